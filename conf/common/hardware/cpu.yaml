@@ -1,0 +1,3 @@
+# Any CPU, in float32.
+name: cpu
+device: cpu

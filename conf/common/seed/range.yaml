@@ -1,0 +1,3 @@
+# @package _global_
+# The planned seeds of each cell.
+seed: range

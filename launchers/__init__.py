@@ -1,0 +1,1 @@
+"""Plans, runs, records and mirrors the units of any study."""

@@ -1,0 +1,107 @@
+"""The `replab` command, for evidence that is already stored."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from launchers.errors import OneLineParser, ReplabError, exit_with, warn
+from launchers.evidence.store import Evidence, StudyFolder
+from launchers.evidence.verify import problems
+from launchers.remote import submission
+from launchers.status import print_status
+from launchers.study import installed_studies, load_study
+from launchers.terminal import say
+from launchers.tracking import location, ui
+
+
+def status(folder: StudyFolder) -> int:
+    """show planned, done, failed and missing units"""
+    evidence = Evidence(folder)
+    print_status(evidence)
+    return _report_damage(evidence)
+
+
+def verify(folder: StudyFolder) -> int:
+    """name every raw file or table that was changed, removed or added"""
+    found = problems(folder)
+    for problem in found:
+        say(problem, style="red")
+    for batch in Evidence(folder).batches:
+        if not batch.sealed:
+            say(f"not sealed yet, so only its ended attempts were checked: {batch.folder}")
+    say(f"{folder.study}: {len(folder.batch_folders())} batches checked, {len(found)} problems")
+    return int(bool(found))
+
+
+def report(folder: StudyFolder) -> int:
+    """rebuild the tables and report.html"""
+    if folder.study not in installed_studies():
+        warn(f"the study {folder.study} is not installed, so its tables are left as they are")
+        return 1
+    with folder.lock("tables"):
+        evidence = Evidence(folder)
+        load_study(folder.study).analyse(evidence, report=True)
+    return _report_damage(evidence)
+
+
+def sync(folder: StudyFolder) -> int:
+    """bring MLflow up to date, or rebuild it"""
+    from launchers.tracking.mirror import catch_up
+    from launchers.tracking.mlflow_store import MlflowStore
+
+    evidence = Evidence(folder)
+    try:
+        catch_up(MlflowStore(folder.output_dir, folder.study), folder, thorough=True)
+    except Exception as error:
+        advice = "check MLFLOW_TRACKING_URI" if location.external_uri() else "delete mlflow.db to have it rebuilt"
+        raise ReplabError(f"MLflow cannot be updated ({str(error)[:300]}); {advice}") from error
+    say(f"{folder.study}: MLflow is up to date with every sweep that has ended")
+    return _report_damage(evidence)
+
+
+def collect(folder: StudyFolder) -> int:
+    """wait for cluster jobs that outlived their terminal, and take in their evidence"""
+    orphans = [batch for batch in Evidence(folder).live if batch.plan.is_submission and not batch.is_held()]
+    if not orphans:
+        say(f"{folder.study}: no job is waiting to be collected")
+        return 0
+    for batch in orphans:
+        submission.collect(folder, batch)
+    code = report(folder) | sync(folder)
+    evidence = Evidence(folder)
+    return code | any(evidence.to_run(batch.plan.units, retry=True) for batch in orphans)
+
+
+COMMANDS: dict[str, Callable[[StudyFolder], int]] = {
+    command.__name__: command for command in (status, verify, report, sync, collect)
+}
+
+
+def main() -> NoReturn:
+    exit_with(_run)
+
+
+def _run() -> int:
+    parser = OneLineParser(prog="replab", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    helps = {name: command.__doc__ for name, command in COMMANDS.items()} | {"ui": "open the MLflow UI on loopback"}
+    for name, text in helps.items():
+        command = commands.add_parser(name, help=text, description=text)
+        command.add_argument("--output-dir", type=Path, default=Path("outputs"), help="default: outputs")
+    commands.choices["ui"].add_argument("--port", type=int, default=5000, help="default: 5000")
+    args = parser.parse_args()
+    folders = StudyFolder.all_in(args.output_dir.expanduser())
+    if args.command != "ui":
+        return max([COMMANDS[args.command](folder) for folder in folders])
+    if location.external_uri().startswith("http"):
+        raise ReplabError("MLFLOW_TRACKING_URI names a server, which has its own UI; unset it to browse a local mirror")
+    ui.require_free(args.port)
+    for folder in folders:
+        sync(folder)
+    return ui.serve(folders[0].output_dir, args.port)
+
+
+def _report_damage(evidence: Evidence) -> int:
+    for damage in evidence.damage:
+        warn(f"a batch is left out: {damage}")
+    return int(bool(evidence.damage))

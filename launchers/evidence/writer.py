@@ -1,0 +1,119 @@
+"""Writing one raw folder: created whole, appended to, and sealed once."""
+
+import fcntl
+import json
+import os
+import time
+import uuid
+from pathlib import Path
+from typing import Any, Self
+
+from launchers import environment
+from launchers.errors import EvidenceError, warn
+from launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Attempt, Batch, Status
+from launchers.evidence.files import files_under, flush_to_disk, move_into_place, sha256_of, write_json
+from launchers.evidence.plan import FORMAT, Plan
+from launchers.units import Unit, fingerprint
+
+
+def staging_for(raw: Path) -> Path:
+    """A folder on the same disk as `raw`, where files are finished before they appear."""
+    folder = raw.parent / ".staging"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+class BatchWriter:
+    """Holds a batch's lock, which tells other processes that the batch is alive."""
+
+    def __init__(self, folder: Path, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self.batch = Batch(folder)
+
+    @classmethod
+    def create(cls, raw: Path, plan: Plan) -> Self:
+        draft = staging_for(raw) / plan.batch_id
+        draft.mkdir()
+        write_json(draft / PLAN, plan.to_json())
+        write_json(draft / ENVIRONMENT, environment.detect())
+        descriptor = _lock(draft / RECORDS)
+        flush_to_disk(draft)
+        raw.mkdir(exist_ok=True)
+        # A rename fails if the target has content, so no batch is ever replaced.
+        move_into_place(draft, raw / plan.batch_id)
+        return cls(raw / plan.batch_id, descriptor)
+
+    @classmethod
+    def adopt(cls, folder: Path) -> Self:
+        """Take over a batch whose writer has died."""
+        return cls(folder, _lock(folder / RECORDS))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.descriptor)
+
+    def record(self, event: str, **fields: Any) -> None:
+        if self.batch.torn:
+            return  # Anything appended to half a line would be unreadable.
+        record = {"event": event, "time": time.time(), **fields}
+        line = (json.dumps(record, allow_nan=False) + "\n").encode()
+        self.batch.torn = True
+        try:
+            while line:
+                line = line[os.write(self.descriptor, line) :]
+            os.fsync(self.descriptor)
+        except OSError as error:
+            raise EvidenceError(
+                f"cannot write {self.batch.folder / RECORDS}: {error.strerror}. "
+                "Earlier evidence is intact; make room and run the same command again"
+            ) from error
+        self.batch.torn = False
+        self.batch.apply(record)
+
+    def start(self, unit: Unit) -> Attempt:
+        attempt_id = uuid.uuid4().hex[:16]
+        self.record("started", attempt_id=attempt_id, unit_id=unit.id, name=unit.name)
+        attempt = self.batch.attempts[attempt_id]
+        attempt.folder.mkdir(parents=True)
+        return attempt
+
+    def end(self, attempt: Attempt, status: Status, **fields: Any) -> None:
+        files = {name: sha256_of(attempt.folder / name) for name in files_under(attempt.folder)}
+        self.record("ended", attempt_id=attempt.id, status=status, **fields, files=files)
+
+    def seal(self) -> None:
+        batch = self.batch
+        if batch.sealed:
+            return
+        if batch.torn:
+            warn(f"{batch.folder / RECORDS} ends in a half-written record, which is kept and ignored")
+        batch.interrupt_open_attempts()
+        # Hashes recorded earlier stand, so that sealing cannot bless a file that was changed since.
+        files = {
+            f"attempts/{attempt.id}/{name}": digest
+            for attempt in batch.attempts.values()
+            for name, digest in attempt.files.items()
+        }
+        for name in files_under(batch.folder):
+            if name not in files:
+                flush_to_disk(batch.folder / name)
+                files[name] = sha256_of(batch.folder / name)
+        manifest = {
+            "format": FORMAT,
+            "batch_id": batch.id,
+            "interrupted": [attempt.id for attempt in batch.attempts.values() if attempt.status is Status.INTERRUPTED],
+            "files": dict(sorted(files.items())),
+        }
+        manifest["sha256"] = fingerprint(manifest)
+        draft = staging_for(batch.folder.parent) / f"{batch.id}.{MANIFEST}"
+        write_json(draft, manifest)
+        move_into_place(draft, batch.folder / MANIFEST)
+        batch.manifest = manifest
+
+
+def _lock(path: Path) -> int:
+    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    return descriptor

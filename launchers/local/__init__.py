@@ -1,0 +1,1 @@
+"""A bounded pool that gives every attempt a fresh process."""

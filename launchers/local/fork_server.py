@@ -1,0 +1,148 @@
+"""Imports a study once, then forks one process for each task that arrives on standard input.
+
+It reports each exit on standard output, and kills its workers when that input closes.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn, TextIO
+
+from launchers.local.orphans import die_with_parent
+from launchers.local.worker import NO_SPACE, STDERR_FILE, STDOUT_FILE, work
+from launchers.study import Study, load_study
+from launchers.units import Config
+
+MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
+POLL_SECONDS = 0.1
+
+
+@dataclass
+class Child:
+    task: Config
+    started: float
+    timed_out: bool = False
+
+
+class ForkServer:
+    def __init__(self, study: Study, replies: TextIO) -> None:
+        self.study = study
+        self.replies = replies
+        self.children: dict[int, Child] = {}
+
+    def serve(self) -> None:
+        wakeup, wakeup_writer = os.pipe()
+        os.set_blocking(wakeup_writer, False)
+        signal.set_wakeup_fd(wakeup_writer)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+        self._reply({"ready": True})
+        unread = b""
+        try:
+            while True:
+                ready, _, _ = select.select([0, wakeup], [], [], POLL_SECONDS)
+                if wakeup in ready:
+                    os.read(wakeup, 4096)
+                self._reap()
+                self._enforce_time_limits()
+                if 0 in ready:
+                    if not (data := os.read(0, 2**16)):
+                        return
+                    *lines, unread = (unread + data).split(b"\n")
+                    for line in lines:
+                        self._fork(json.loads(line))
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            for pid in self.children:
+                _kill_group(pid)
+            for pid in self.children:
+                os.waitpid(pid, 0)
+
+    def _fork(self, task: Config) -> None:
+        started = time.monotonic()
+        if not (pid := os.fork()):
+            self._become_worker(task)
+        # Both sides set the group, so that it exists whichever runs first.
+        with contextlib.suppress(OSError):
+            os.setpgid(pid, pid)
+        self.children[pid] = Child(task, started)
+
+    def _become_worker(self, task: Config) -> NoReturn:
+        try:
+            os.setpgid(0, 0)
+            die_with_parent()
+            signal.set_wakeup_fd(-1)
+            for number in (signal.SIGCHLD, signal.SIGTERM):
+                signal.signal(number, signal.SIG_DFL)
+            self.replies.close()
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            for descriptor, name in ((1, STDOUT_FILE), (2, STDERR_FILE)):
+                os.dup2(os.open(Path(task["folder"], name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), descriptor)
+            if task["fresh_interpreter"]:
+                command = [sys.executable, "-m", "launchers.local.worker", self.study.name, json.dumps(task)]
+                os.execv(sys.executable, command)
+            work(self.study, task)
+        finally:
+            os._exit(NO_SPACE)  # Reached only when the attempt's folder takes no files.
+
+    def _reap(self) -> None:
+        while self.children:
+            pid, status, usage = os.wait4(-1, os.WNOHANG)
+            if not pid:
+                return
+            if child := self.children.pop(pid, None):
+                _kill_group(pid)  # Whatever the unit itself started must not write on.
+                self._reply(
+                    {
+                        "attempt_id": child.task["attempt_id"],
+                        "exit_code": os.waitstatus_to_exitcode(status),
+                        "timed_out": child.timed_out,
+                        "wall_seconds": round(time.monotonic() - child.started, 4),
+                        "peak_memory_mb": round(usage.ru_maxrss / MAXRSS_PER_MB, 1),
+                    }
+                )
+
+    def _enforce_time_limits(self) -> None:
+        for pid, child in self.children.items():
+            limit = child.task["time_limit"]
+            if limit and time.monotonic() - child.started > limit:
+                child.timed_out = True
+                _kill_group(pid)
+
+    def _reply(self, message: Config) -> None:
+        print(json.dumps(message), file=self.replies, flush=True)
+
+
+def _kill_group(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def main(study_name: str, *preload: str) -> None:
+    die_with_parent(signal.SIGTERM)
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # An import that prints must not be taken for a reply.
+    sys.path.append(str(Path.cwd()))  # For a user's own modules, behind the installed ones.
+    gc.disable()
+    study = load_study(study_name)
+    for module in preload:
+        # A broken import happens again in each worker, where it is recorded as that attempt's failure.
+        with contextlib.suppress(Exception):
+            importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
+    with contextlib.suppress(BrokenPipeError):
+        ForkServer(study, replies).serve()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

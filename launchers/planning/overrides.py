@@ -1,0 +1,67 @@
+"""Command-line overrides, expanded into the values that they sweep."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import RangeSweep
+from hydra.errors import HydraException
+
+from launchers.errors import InputError, require
+
+MAX_UNITS = 100_000
+#: Each cell costs one Hydra composition, a tenth of a second or so.
+MAX_CELLS = 1_000
+TOO_MANY_UNITS = f"a sweep is limited to {MAX_UNITS:,} units"
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One override: its key as typed, with any `+` or `~`, and each value as override text."""
+
+    key: str
+    values: Sequence[str]
+    is_sweep: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.key.lstrip("+~")
+
+    def overrides(self) -> list[str]:
+        return [f"{self.key}={value}" for value in self.values] or [self.key]
+
+
+def parse(arguments: Sequence[str]) -> dict[str, Axis]:
+    axes: dict[str, Axis] = {}
+    for axis in map(_parse_one, arguments):
+        require(axis.name not in axes, f"{axis.name} is given twice; to sweep it, write {axis.name}=a,b")
+        axes[axis.name] = axis
+    return axes
+
+
+def _parse_one(argument: str) -> Axis:
+    key, _, text = argument.partition("=")
+    if key == "output_dir" or key.endswith(".dir"):
+        # A path is taken as the shell passed it, since Hydra's grammar refuses accents, commas and brackets.
+        require(text, f"{key} is empty")
+        if text != "null" and text[0] not in "'\"":
+            argument = "{}='{}'".format(key, re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text))
+    try:
+        [override] = OverridesParser.create().parse_overrides([argument])
+    except HydraException as error:
+        raise InputError(f"cannot read {argument!r}: {str(error).splitlines()[0]}") from error
+    key = override.get_key_element()
+    if not override.is_sweep_override():
+        return Axis(key, [argument.partition("=")[2]] if "=" in argument else [])
+    require(override.is_discrete_sweep() and not override.is_hydra_override(), f"{argument} cannot be swept")
+    if isinstance(sweep := override.value(), RangeSweep):
+        require(sweep.step, f"{argument}: the step is zero")
+        require((sweep.stop - sweep.start) / sweep.step <= MAX_UNITS, f"{argument}: {TOO_MANY_UNITS}")
+    try:
+        values = list(override.sweep_string_iterator())
+    except HydraException as error:
+        raise InputError(f"{argument} cannot be swept; list the values") from error
+    require(values, f"{argument} is empty")
+    require(len(set(values)) == len(values), f"{argument} repeats a value")
+    return Axis(key, values, is_sweep=True)

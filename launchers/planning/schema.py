@@ -1,0 +1,53 @@
+"""The config keys that every study has."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from omegaconf import MISSING
+
+
+@dataclass
+class Hardware:
+    name: str = "cpu"
+    device: str = "cpu"
+
+
+@dataclass
+class LaunchConfig:
+    """The base of a study's schema. Of these keys, only `seed` and `hardware` can change a result."""
+
+    #: An integer, a list, "range(start,stop,step)", or "range" for the planned seeds.
+    seed: Any = "range"
+    planned_seeds: list[int] = MISSING
+    hardware: Hardware = field(default_factory=Hardware)
+    #: Lines of overrides, each swept in turn. The command line wins over them.
+    sweep: list[str] = field(default_factory=list)
+    output_dir: str = "outputs"
+    #: Attempts at once, on this machine or in each cluster job. The default is one for each core.
+    workers: int | None = None
+    #: Seconds after which an attempt is killed and fails.
+    time_limit: float | None = None
+    retry: bool = False
+    dry_run: bool = False
+    #: Write report.html at the end. One that exists is always kept up to date.
+    report: bool = False
+    mlflow: bool = True
+
+
+@dataclass
+class HfJobsConfig:
+    _target_: str = "launchers.remote.hf_jobs.HfJobs"
+    flavor: str = "t4-medium"
+    timeout_hours: float = 6.0
+    image: str = "python:3.11"
+    #: The user or organisation that pays. The default is the token's user.
+    namespace: str | None = None
+    #: A private bucket in that namespace, which carries code in and evidence out.
+    bucket: str = "replab"
+
+
+def register() -> None:
+    store = ConfigStore.instance()
+    store.store(name="launch_schema", node=LaunchConfig)
+    store.store(group="hydra/launcher", name="hf_jobs", node=HfJobsConfig)

@@ -1,0 +1,76 @@
+"""A live bar on a terminal, and plain lines anywhere else."""
+
+import time
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from typing import Self
+
+from rich import progress as bars
+
+from launchers.evidence.batch import Attempt, Status
+from launchers.terminal import console, say
+from launchers.units import Unit
+
+BAR_SECONDS = 0.5
+LINE_SECONDS = 30.0
+
+
+class Progress:
+    def __init__(self, units: Sequence[Unit]) -> None:
+        self.total = len(units)
+        self.ended = 0
+        # Units are weighted by their expected duration, or a mixed sweep's time left would mean nothing.
+        self.total_work = sum(unit.cell.seconds for unit in units)
+        self.ended_work = 0.0
+        self.started = self.last_shown = time.monotonic()
+        self.on_terminal = console.is_terminal
+        self.bar = bars.Progress(
+            bars.SpinnerColumn(),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn("{task.description}", markup=False),
+            console=console,
+        )
+        self.task = self.bar.add_task("starting (a first run compiles)", total=self.total_work)
+
+    def __enter__(self) -> Self:
+        if self.on_terminal:
+            self.bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.on_terminal:
+            self.bar.update(self.task, completed=self.ended_work, description=f"{self.ended}/{self.total} units")
+            self.bar.stop()
+
+    def show_ended(self, attempt: Attempt) -> None:
+        self.ended += 1
+        self.ended_work += attempt.unit.cell.seconds
+        line = f"[{self.ended}/{self.total}] {attempt.status} {attempt.unit.name}"
+        if attempt.status is not Status.SUCCEEDED:
+            say(f"{line}: {attempt.cause} (output in {attempt.folder})", style="red")
+        elif not self.on_terminal:
+            print(f"{line} in {attempt.wall_seconds:.2f} s", flush=True)
+
+    def show_running(self, attempts: Collection[Attempt]) -> None:
+        now = time.monotonic()
+        if now - self.last_shown < (BAR_SECONDS if self.on_terminal else LINE_SECONDS):
+            return
+        self.last_shown = now
+        work = self.ended_work + sum(_fraction_done(attempt) * attempt.unit.cell.seconds for attempt in attempts)
+        if not work and not attempts:
+            return
+        text = f"{self.ended}/{self.total} units, {len(attempts)} running"
+        if work:
+            text += f", {timedelta(seconds=round((now - self.started) * (self.total_work / work - 1)))} left"
+        if self.on_terminal:
+            self.bar.update(self.task, completed=work, description=text)
+        else:
+            say(f"{work / self.total_work:.0%} done: {text}")
+
+
+def _fraction_done(attempt: Attempt) -> float:
+    steps = attempt.unit.cell.steps
+    curve = attempt.curve() if steps else []
+    return min(curve[-1]["step"] / steps, 1.0) if curve else 0.0

@@ -1,0 +1,1 @@
+"""Back ends whose jobs run elsewhere and may outlive the terminal."""

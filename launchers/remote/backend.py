@@ -1,0 +1,36 @@
+"""What a cluster has to offer the launcher."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from launchers.evidence.plan import Plan
+from launchers.evidence.store import StudyFolder
+
+
+class Backend(ABC):
+    """Jobs are found by their sweep's id, so that a crash right after submitting loses none of them."""
+
+    poll_seconds: float
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise InputError if nothing could be submitted from here."""
+
+    @abstractmethod
+    def describe(self, jobs: Sequence[Plan]) -> str:
+        """The request that `submit` would make, without contacting anything."""
+
+    @abstractmethod
+    def submit(self, jobs: Sequence[Plan], folder: StudyFolder, scratch: Path) -> list[str]:
+        """Start one job for each plan, never to be run twice, and return their ids."""
+
+    @abstractmethod
+    def active(self, sweep_id: str) -> int:
+        """How many of the sweep's jobs are queued or running."""
+
+    @abstractmethod
+    def cancel(self, sweep_id: str) -> None: ...
+
+    def fetch(self, sweep_id: str, folder: StudyFolder, scratch: Path) -> None:  # noqa: B027
+        """Once no job is active: bring their batches into the raw folder, and their logs into `scratch`."""
