@@ -1,0 +1,1 @@
+"""Tables, coverage, statistics, verdicts and the report shell, for any study."""
