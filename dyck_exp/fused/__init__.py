@@ -1,0 +1,1 @@
+"""A block as one compiled forward and one compiled backward pass, for CPUs."""

@@ -1,0 +1,1 @@
+"""From evidence to tables, the verdict and the report."""

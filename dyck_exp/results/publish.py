@@ -1,0 +1,36 @@
+"""Writes the tables, and prints the result."""
+
+from analysis.tables import training_runs, write_tables
+from analysis.verdicts import Verdict, claims_table, print_claims
+from dyck_exp.results.decision import decide
+from dyck_exp.results.endpoints import PRIMARY, paired_tests, power
+from dyck_exp.results.pairs import comparisons
+from dyck_exp.results.tables import score_tables
+from launchers.evidence.store import Evidence
+from launchers.terminal import print_table, say
+
+SHOWN = ("cohort", "treated", "bucket", "metric", "role", "n", "mean_difference", "t", "ci_low", "ci_high")
+
+
+def publish(evidence: Evidence, report: bool) -> None:
+    found = comparisons(evidence)
+    claim, tests = decide(found), paired_tests(found)
+    tables = {
+        "claims.csv": claims_table([claim]),
+        "paired_tests.csv": tests,
+        "power.csv": power(tests),
+        "training_runs.csv": training_runs(evidence, ("method", "hardware")),
+        **score_tables(evidence),
+    }
+    write_tables(evidence, tables)
+    shown = [
+        [row.get(column) for column in SHOWN]
+        for row in tests.rows
+        if row["role"] == "secondary" or (row["checkpoint"], row["bucket"], row["metric"]) == PRIMARY
+    ]
+    if shown:
+        print_table("Paired differences from p=0", SHOWN, shown)
+    print_claims([claim])
+    if claim.verdict is not Verdict.INCOMPLETE:
+        say(claim.reason)
+    say("This is a reconstruction, and not the original code.")

@@ -1,0 +1,59 @@
+"""The study as the launcher meets it."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from hydra.core.config_store import ConfigStore
+
+from dyck_exp import outputs
+from dyck_exp.checks import check
+from dyck_exp.schema import DyckConfig
+from launchers.evidence.store import Evidence
+from launchers.protocol import FrozenProtocol
+from launchers.study import CONF, Run, Study
+from launchers.units import Cell, Config
+
+SETTINGS = ("model", "train", "validation", "evaluation")
+BUDGETS = ("train.steps", "validation.examples", "evaluation.examples")
+ARMS = {0.0: "p0", 0.5: "p05"}
+SEEDS_PER_JOB = 5
+SECONDS_PER_STEP = 0.04
+
+
+@cache
+def lock() -> FrozenProtocol:
+    return FrozenProtocol.load(DyckStudy.config_dir / "lock.json")
+
+
+class DyckStudy(Study):
+    name = "dyck"
+    config_dir = CONF / "dyck"
+
+    def register_schemas(self) -> None:
+        ConfigStore.instance().store(name="dyck_schema", node=DyckConfig)
+
+    def plan(self, config: Config) -> Cell:
+        check(config)
+        settings = {key: config[key] for key in SETTINGS}
+        p, steps = config["model"]["p"], config["train"]["steps"]
+        arm = ARMS.get(p, f"p={p:g}")
+        return Cell(
+            labels={"method": arm, "hardware": config["hardware"]["name"]},
+            config=settings | {"hardware": config["hardware"]},
+            standing=lock().standing(ARMS.get(p, "p05"), settings, BUDGETS),
+            outputs=outputs.expected(),
+            preload=["dyck_exp.preload"],
+            steps=steps,
+            seconds=steps * SECONDS_PER_STEP,
+            seeds_per_job=SEEDS_PER_JOB,
+        )
+
+    def run(self, run: Run) -> Mapping[str, float]:
+        from dyck_exp.unit import run_unit
+
+        return run_unit(run)
+
+    def analyse(self, evidence: Evidence, report: bool) -> None:
+        from dyck_exp.results.publish import publish
+
+        publish(evidence, report)
