@@ -69,8 +69,8 @@ class Block(nn.Module):
         h = normalise(x)
         q, k = normalise(functional.linear(h, to_query_key).view(*batch.tokens.shape, 2, self.heads, -1)).unbind(2)
         v = functional.linear(h, to_value).view_as(q)
-        heads = (tensor.transpose(1, 2) for tensor in (q * score_gain, k, v))
-        mixed = functional.scaled_dot_product_attention(*heads, is_causal=True, scale=1.0)
+        q, k, v = (tensor.transpose(1, 2) for tensor in (q * score_gain, k, v))
+        mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True, scale=1.0)
         update = functional.linear(mixed.transpose(1, 2).reshape_as(x), attention_out)
         x = normalise(self.alpha * x + update) * attention_gain
         gate, up = functional.linear(normalise(x), to_gate_up).chunk(2, dim=-1)

@@ -46,7 +46,7 @@ class Cell:
     outputs: dict[str, int | None] = field(default_factory=dict)
     #: Paths and the like, which a unit needs and which cannot change its result.
     resources: Config = field(default_factory=dict)
-    #: Modules to import once, before the workers are forked.
+    #: Modules to import, and `module:function` names to call, once before the workers are forked.
     preload: list[str] = field(default_factory=list)
     #: The last step that a unit logs, for the progress bar.
     steps: int = 0

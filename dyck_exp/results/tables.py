@@ -1,6 +1,6 @@
 """The tables of scores."""
 
-from analysis.tables import UNIT_COLUMNS, Table, provenance, successes
+from analysis.tables import UNIT_COLUMNS, Row, Table, provenance, successes
 from dyck_exp import outputs
 from dyck_exp.schema import CHECKPOINTS
 from launchers.evidence.store import Evidence
@@ -10,7 +10,8 @@ TYPES = {"predictor": str, "bucket": str, "step": int, "length": int, "examples"
 
 
 def score_tables(evidence: Evidence) -> dict[str, Table]:
-    scores, rules, lengths = [], {}, []
+    scores, lengths = [], []
+    rules: dict[tuple[str, str], Row] = {}
     for attempt in successes(evidence):
         source = provenance(attempt) | {"arm": attempt.unit.cell.labels["method"]}
         for raw in attempt.rows(outputs.SCORES):

@@ -5,9 +5,9 @@ It reports each exit on standard output, and kills its workers when that input c
 
 import contextlib
 import gc
-import importlib
 import json
 import os
+import pkgutil
 import select
 import signal
 import sys
@@ -133,10 +133,11 @@ def main(study_name: str, *preload: str) -> None:
     sys.path.append(str(Path.cwd()))  # For a user's own modules, behind the installed ones.
     gc.disable()
     study = load_study(study_name)
-    for module in preload:
+    for name in preload:
         # A broken import happens again in each worker, where it is recorded as that attempt's failure.
         with contextlib.suppress(Exception):
-            importlib.import_module(module)
+            if callable(loaded := pkgutil.resolve_name(name)):
+                loaded()
     gc.freeze()
     gc.enable()
     with contextlib.suppress(BrokenPipeError):

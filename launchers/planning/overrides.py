@@ -57,6 +57,7 @@ def _parse_one(argument: str) -> Axis:
     require(override.is_discrete_sweep() and not override.is_hydra_override(), f"{argument} cannot be swept")
     if isinstance(sweep := override.value(), RangeSweep):
         require(sweep.step, f"{argument}: the step is zero")
+        assert sweep.start is not None and sweep.stop is not None
         require((sweep.stop - sweep.start) / sweep.step <= MAX_UNITS, f"{argument}: {TOO_MANY_UNITS}")
     try:
         values = list(override.sweep_string_iterator())

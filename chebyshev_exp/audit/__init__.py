@@ -1,0 +1,1 @@
+"""The numerical audit of Theorem 2.4. docs/theorem.md has the argument."""

@@ -1,0 +1,42 @@
+"""What a unit asks of an engine. Each part is imported on use: the fast engine never loads torch."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+
+from chebyshev_exp.episodes import Episodes, Simulator, play
+from chebyshev_exp.polynomial import Coefficients, Polynomial
+from chebyshev_exp.schema import Ars, Ppo, Reinforce
+from chebyshev_exp.tasks import Task
+from launchers.units import Config
+
+ENGINES = ("fast", "sb3")
+TRAINERS = {"ch_ars": ("ars", Ars), "ch_ppo": ("ppo", Ppo), "ch_reinforce": ("reinforce", Reinforce)}
+
+#: Takes points of the learning curve.
+Log = Callable[[Iterable[Mapping[str, float]]], None]
+
+
+@dataclass
+class Trained:
+    coefficients: Coefficients
+    steps: int
+
+
+def train(engine: str, task: Task, algo: Config, degree: int, seed: int, log: Log) -> Trained:
+    module, schema = TRAINERS[algo["name"]]
+    return import_module(f"chebyshev_exp.{engine}.{module}").train(task, schema(**algo), degree, seed, log)
+
+
+def simulator(engine: str, task: Task, starts: np.ndarray) -> Simulator:
+    return import_module(f"chebyshev_exp.{engine}.simulator").Simulator(task, starts)
+
+
+def evaluate(engine: str, task: Task, policy: Polynomial, starts: np.ndarray) -> Episodes:
+    if engine == "fast":
+        from chebyshev_exp.fast import rollout
+
+        return rollout.evaluate(task, policy, starts)
+    return play(simulator(engine, task, starts), policy)

@@ -1,0 +1,100 @@
+"""`sb3_contrib.ARS`, with the candidates as lanes."""
+
+import math
+import random
+
+import numpy as np
+from numpy import float32, ndarray
+
+from chebyshev_exp.engines import Log, Trained
+from chebyshev_exp.fast.dynamics import World
+from chebyshev_exp.fast.rollout import LENGTH, RETURN, aligned_lanes, roll_out
+from chebyshev_exp.fast.torch_random import Stream, at_once
+from chebyshev_exp.polynomial import small_coefficients
+from chebyshev_exp.schema import Ars
+from chebyshev_exp.tasks import Task
+from replab_simd.jit import inlined, kernel
+from replab_simd.lanes import LANES
+
+#: About how many episodes one call of the kernel plays. The curve is logged between calls.
+EPISODES_PER_CALL = 4096
+
+
+def train(task: Task, algo: Ars, degree: int, seed: int, log: Log) -> Trained:
+    initial = small_coefficients(random.Random(seed), 1, task.coefficient_count(degree))
+    weights = (initial * algo.initial_scale).astype(float32)
+    world, stream, rng = World.of(task, degree), Stream.seeded(seed), np.random.default_rng(seed)
+    # SB3 resets once at set-up, then before and after each candidate's episode.
+    task.random_starts(rng, 1)
+    candidates, steps = 2 * algo.n_delta, 0
+    updates = max(1, EPISODES_PER_CALL // candidates)
+    while steps < algo.steps:
+        starts = task.random_starts(rng, 2 * updates * candidates)[::2].reshape(updates, candidates, 2).copy()
+        settings = (algo.n_top, algo.learning_rate, algo.delta_std)
+        curve = _train(world, weights[0], stream, starts, steps, algo.steps, *settings)
+        log({"step": int(step), "train_return": value} for step, value in curve.tolist())
+        steps = int(curve[-1, 0])
+    return Trained({"mean": weights}, steps)
+
+
+@kernel
+def _train(
+    world: World,
+    weights: ndarray,
+    stream: Stream,
+    starts: ndarray,
+    steps: int,
+    budget: int,
+    n_top: int,
+    learning_rate: float,
+    delta_std: float,
+) -> ndarray:
+    """Update until the budget or the starts run out. Returns the steps and the candidates' mean return after each."""
+    updates, candidates, _ = starts.shape
+    n_delta, terms = candidates // 2, len(weights)
+    curve, returns = np.zeros((updates, 2)), np.empty(candidates, float32)
+    lanes, lane_starts = aligned_lanes(terms), np.empty((2, LANES))
+    for update in range(updates):
+        deltas = at_once(stream, n_delta * terms).reshape(n_delta, terms)
+        for first in range(0, candidates, LANES):
+            for lane in range(LANES):
+                # Spare lanes repeat the last candidate, so that they end when it does.
+                candidate = min(first + lane, candidates - 1)
+                delta, spread = deltas[candidate % n_delta], float32(delta_std if candidate < n_delta else -delta_std)
+                for term in range(terms):
+                    lanes[term, lane] = weights[term] + delta[term] * spread
+                for axis in range(2):
+                    lane_starts[axis, lane] = starts[update, candidate, axis]
+            outcome = roll_out(world, lanes, np.bool_(True), lane_starts)
+            for lane in range(min(LANES, candidates - first)):
+                returns[first + lane] = np.rint(outcome[RETURN, lane] * 1e6) / 1e6  # As SB3's Monitor rounds.
+                curve[update, 1] += outcome[RETURN, lane] / candidates
+                steps += int(outcome[LENGTH, lane])
+        _step(weights, deltas, returns[:n_delta], returns[n_delta:], n_top, learning_rate)
+        curve[update, 0] = steps
+        if steps >= budget:
+            return curve[: update + 1]
+    return curve
+
+
+@inlined
+def _step(weights: ndarray, deltas: ndarray, plus: ndarray, minus: ndarray, n_top: int, learning_rate: float) -> None:
+    top = []
+    for index in range(len(plus)):
+        best, rank = max(plus[index], minus[index]), 0
+        for other in range(len(plus)):
+            rival = max(plus[other], minus[other])
+            rank += rival > best or (rival == best and other < index)
+        if rank < n_top:
+            top.append(index)
+    mean, squares, direction = 0.0, 0.0, np.zeros_like(weights)
+    for index in top:
+        mean += (np.float64(plus[index]) + minus[index]) / (2 * n_top)
+    for index in top:
+        squares += (plus[index] - mean) ** 2 + (minus[index] - mean) ** 2
+        gain, delta = plus[index] - minus[index], deltas[index]
+        for term in range(len(weights)):
+            direction[term] += gain * delta[term]
+    step_size = float32(learning_rate / (n_top * math.sqrt(squares / (2 * n_top - 1)) + 1e-6))
+    for term in range(len(weights)):
+        weights[term] += step_size * direction[term]

@@ -1,0 +1,116 @@
+"""torch's CPU stream of normal numbers, without the seconds that importing torch takes.
+
+torch feeds a Mersenne Twister to the Box-Muller transform, in one way for fewer than 16 numbers and in another for more.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray, uint32
+
+from replab_simd.functions import log, sine_and_cosine
+from replab_simd.jit import inlined, kernel
+from replab_simd.lanes import LANES, load, sqrt, store
+
+WORDS, SHIFT = 624, 397
+BLOCK = 16
+HALF = BLOCK // 2
+
+
+class Stream(NamedTuple):
+    #: The twister's state, followed by room for the next one.
+    words: ndarray
+    #: One element each: how many words are spent, and the second number of the last single draw (or NaN).
+    spent: ndarray
+    spare: ndarray
+
+    @classmethod
+    def seeded(cls, seed: int) -> "Stream":
+        words = np.random.RandomState(seed).get_state(legacy=False)["state"]["key"]  # type: ignore[call-overload]
+        return cls(np.tile(words, 2), np.array([WORDS]), np.array([np.nan]))
+
+
+@inlined
+def _twist(words: ndarray) -> None:
+    for index in range(WORDS):
+        joined = uint32(words[index] & uint32(0x80000000) | words[index + 1] & uint32(0x7FFFFFFF))
+        words[index + WORDS] = words[index + SHIFT] ^ (joined >> uint32(1)) ^ (joined & uint32(1)) * uint32(0x9908B0DF)
+    for index in range(WORDS):
+        words[index] = words[index + WORDS]
+
+
+@inlined
+def _draw_words(stream: Stream, count: int) -> ndarray:
+    drawn, done = np.empty(count, uint32), 0
+    while done < count:
+        if stream.spent[0] == WORDS:
+            _twist(stream.words)
+            stream.spent[0] = 0
+        source, target = stream.words[stream.spent[0] : WORDS], drawn[done:]
+        taken = min(len(source), len(target))
+        for index in range(taken):
+            word = uint32(source[index] ^ source[index] >> uint32(11))
+            word = uint32(word ^ word << uint32(7) & uint32(0x9D2C5680))
+            word = uint32(word ^ word << uint32(15) & uint32(0xEFC60000))
+            target[index] = word ^ word >> uint32(18)
+        stream.spent[0] += taken
+        done += taken
+    return drawn
+
+
+@inlined
+def _uniform53(high: int, low: int) -> float:
+    return (np.int64(high & 0x1FFFFF) << 32 | np.int64(low)) * 2.0**-53
+
+
+@kernel
+def one_by_one(stream: Stream, count: int) -> ndarray:
+    """What `count` draws of one number each would give."""
+    normals = np.empty(count, np.float32)
+    words = _draw_words(stream, 4 * ((count + math.isnan(stream.spare[0])) // 2))
+    at = 0
+    for index in range(count):
+        if math.isnan(stream.spare[0]):
+            angle = 2 * math.pi * _uniform53(words[at], words[at + 1])
+            radius = math.sqrt(-2 * math.log1p(-_uniform53(words[at + 2], words[at + 3])))
+            normals[index], stream.spare[0] = radius * math.cos(angle), radius * math.sin(angle)
+            at += 4
+        else:
+            normals[index], stream.spare[0] = stream.spare[0], math.nan
+    return normals
+
+
+@inlined
+def _blocks(words: ndarray) -> ndarray:
+    """In each block of 16 words, the first eight give radii and the last eight give angles."""
+    blocks = words[: len(words) // BLOCK * BLOCK].reshape(-1, 2, HALF)
+    pairs = np.zeros((2, len(blocks) * HALF + LANES), np.float32)
+    for block in range(len(blocks)):
+        for half in range(2):
+            for index in range(HALF):
+                pairs[half, block * HALF + index] = np.int32(blocks[block, half, index] & uint32(0xFFFFFF))
+    for at in range(0, len(blocks) * HALF, LANES):
+        radius = sqrt(-2.0 * log(1.0 - load(pairs, (0, at)) * 2.0**-24))
+        sine, cosine = sine_and_cosine(load(pairs, (1, at)) * (2 * math.pi * 2.0**-24))
+        store(pairs, (0, at), radius * cosine)
+        store(pairs, (1, at), radius * sine)
+    normals = np.empty(len(words), np.float32)
+    for block in range(len(blocks)):
+        for half in range(2):
+            for index in range(HALF):
+                normals[block * BLOCK + half * HALF + index] = pairs[half, block * HALF + index]
+    return normals
+
+
+@kernel
+def at_once(stream: Stream, count: int) -> ndarray:
+    """What one draw of a float32 tensor with `count` numbers would give."""
+    if count < BLOCK:
+        return one_by_one(stream, count)
+    normals = _blocks(_draw_words(stream, count))
+    if count % BLOCK:
+        last = _blocks(_draw_words(stream, BLOCK))
+        for index in range(BLOCK):
+            normals[count - BLOCK + index] = last[index]
+    return normals

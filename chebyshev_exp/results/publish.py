@@ -1,0 +1,72 @@
+"""Writes the tables and the report, and prints the result."""
+
+from analysis.tables import RawRows, Table, successes, training_runs, write_tables
+from analysis.verdicts import Verdict, claims_table, print_claims
+from chebyshev_exp import outputs
+from chebyshev_exp.methods import select
+from chebyshev_exp.results.actions import action_values
+from chebyshev_exp.results.claims import all_claims
+from chebyshev_exp.results.findings import Findings, claimed_return, grade, key_of
+from chebyshev_exp.results.odds import odds_tables
+from chebyshev_exp.results.parameters import parameter_audit
+from chebyshev_exp.results.summary import summary
+from chebyshev_exp.results.theorem import theorem_audit
+from launchers.evidence.store import Evidence
+from launchers.terminal import print_table, say
+
+LABELS = ("method", "env", "engine", "hardware")
+MOST_PANELS_SHOWN = 30
+ODDS_SHOWN = {
+    "method": "method",
+    "env": "env",
+    "variant": "variant",
+    "cohorts": "cohorts",
+    "selected_median": "median",
+    "reported": "reported",
+    "within_tolerance_share": "within 0.05",
+    "beat_baseline_share": "beat zoo_ars",
+    "learnt_share": "seeds learnt",
+}
+
+
+def publish(evidence: Evidence, report: bool) -> None:
+    findings, succeeded = Findings(evidence), successes(evidence)
+    groups = all_claims(findings)
+    claims = [claim for group in groups.values() for claim in group]
+    tables = {
+        "claims.csv": claims_table(claims),
+        "summary.csv": summary(findings),
+        "training_runs.csv": training_runs(evidence, LABELS, ["grid_mean_return", "regret"]),
+        "parameter_audit.csv": parameter_audit(findings),
+        "theorem_audit.csv": theorem_audit(succeeded),
+        "action_values.csv": action_values(findings),
+        **odds_tables(findings),
+    }
+    write_tables(
+        evidence, tables | {"episodes.csv": RawRows(LABELS, outputs.EPISODE_COLUMNS, outputs.EPISODES, succeeded)}
+    )
+    _print_results(findings, tables["odds.csv"])
+    if report:
+        print_claims(claims)
+    else:
+        unsettled = sum(claim.verdict is Verdict.INCOMPLETE for claim in claims)
+        say(
+            f"claims.csv: {unsettled} of {len(claims)} verdicts are incomplete. experiment=paper runs all that they need."
+        )
+
+
+def _print_results(findings: Findings, odds: Table) -> None:
+    rows = []
+    for panel in findings.panels[:MOST_PANELS_SHOWN]:
+        best = select(panel.attempts) if panel.attempts else None
+        standing = "exploratory" if not panel.declared else "protocol" if panel.complete else "incomplete"
+        numbers = (best.unit.seed, best.metrics["grid_mean_return"]) if best else (None, None)
+        reported = claimed_return(key_of(panel)) if panel.declared else None
+        coverage = f"{len(panel.attempts)}/{len(panel.seeds)}"
+        rows.append((panel.cell.name, coverage, *numbers, reported, standing, grade(panel)))
+    print_table("Results", ["cell", "seeds", "selected", "mean return", "paper", "standing", "grade"], rows)
+    if len(findings.panels) > MOST_PANELS_SHOWN:
+        say(f"summary.csv has {len(findings.panels) - MOST_PANELS_SHOWN} more cells.")
+    if odds.rows:
+        shown = [[row.get(column) for column in ODDS_SHOWN] for row in odds.rows]
+        print_table("Replication odds (exploratory)", list(ODDS_SHOWN.values()), shown)

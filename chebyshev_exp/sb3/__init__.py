@@ -1,0 +1,1 @@
+"""`engine=sb3`: Stable-Baselines3, torch and Gymnasium themselves."""

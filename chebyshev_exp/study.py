@@ -1,0 +1,87 @@
+"""The study as the launcher meets it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from chebyshev_exp import outputs, schema
+from chebyshev_exp.checks import check
+from chebyshev_exp.engines import TRAINERS
+from chebyshev_exp.methods import COHORT, FIRST_FRESH_SEED, TRAINED, ZOO
+from chebyshev_exp.protocol import CONFIG_DIR, cell_name, frozen
+from chebyshev_exp.tasks import task_of
+from chebyshev_exp.zoo.files import read_checkpoint
+from launchers.evidence.store import Evidence
+from launchers.study import Run, Study
+from launchers.units import Cell, Config
+
+ENV_SETTINGS = ("name", "gym_id", "kwargs", "observation_low", "observation_high", "starts")
+BUDGETS = ("env.starts", "algo.steps", "algo.episodes", "algo.selection_episodes", "algo.guesses")
+#: Rough costs, which only weigh the progress bar and group units into cluster jobs.
+SECONDS_PER_STEP = {"fast": 3e-8, "sb3": 3e-4}
+FIXED_SECONDS = {"least_effort": 15.0, "analytic": 0.1}
+
+
+def settings_of(config: Config) -> Config:
+    """What the frozen protocol fixes. The engine and the hardware are free, though part of a unit's identity."""
+    degree = {"degree": config["degree"]} if config["algo"]["name"] in TRAINED else {}
+    return {"env": {key: config["env"][key] for key in ENV_SETTINGS}, "algo": config["algo"], **degree}
+
+
+class ChebyshevStudy(Study):
+    name = "chebyshev"
+    config_dir = CONFIG_DIR
+
+    def register_schemas(self) -> None:
+        schema.register()
+
+    def plan(self, config: Config) -> Cell:
+        task = task_of(config["env"])
+        check(config, task)
+        settings, algo, engine = settings_of(config), config["algo"], config["engine"]
+        method, env = algo["name"], config["env"]["name"]
+        steps = algo.get("steps") or algo.get("episodes", 0) * task.horizon
+        folder = config["baselines"]["dir"]
+        baselines = config["baselines"] | {"dir": folder and str(Path(folder).expanduser().resolve())}
+        return Cell(
+            labels={"method": method, "env": env, "engine": engine, "hardware": config["hardware"]["name"]},
+            config=settings | {"engine": engine, "hardware": config["hardware"]},
+            standing=frozen().standing(cell_name(env, method), settings, BUDGETS),
+            outputs=outputs.expected(task, config),
+            resources=baselines if method in ZOO else {},
+            preload=_preload(engine, method),
+            steps=algo.get("steps") or algo.get("episodes") or config["env"]["starts"],
+            seconds=0.05 + steps * SECONDS_PER_STEP[engine] if steps else FIXED_SECONDS.get(method, 0.5),
+        )
+
+    def seeds(self, config: Config) -> Sequence[int]:
+        method = config["algo"]["name"]
+        if method not in TRAINED:
+            return [0]  # These have nothing to draw.
+        if config["seed"] != "fresh":
+            return config["planned_seeds"]
+        cohorts = frozen().cells.get(cell_name(config["env"]["name"], method), {}).get("cohorts", {})
+        size = len(cohorts.get(COHORT, config["planned_seeds"]))
+        return range(FIRST_FRESH_SEED, FIRST_FRESH_SEED + config["cohorts"] * size)
+
+    def prepare(self, cell: Cell) -> None:
+        if cell.labels["method"] in ZOO:
+            read_checkpoint(schema.Zoo(**cell.config["algo"]), schema.Baselines(**cell.resources))
+
+    def run(self, run: Run) -> Mapping[str, float]:
+        from chebyshev_exp.unit import run_unit
+
+        return run_unit(run)
+
+    def analyse(self, evidence: Evidence, report: bool) -> None:
+        from chebyshev_exp.results.publish import publish
+
+        publish(evidence, report)
+
+
+def _preload(engine: str, method: str) -> list[str]:
+    names = ["chebyshev_exp.unit", "chebyshev_exp.warm_up:simulator" if engine == "fast" else "gymnasium"]
+    if method in TRAINED and engine == "fast":
+        return [*names, f"chebyshev_exp.warm_up:{method}"]
+    if method in TRAINED:
+        return [*names, f"chebyshev_exp.sb3.{TRAINERS[method][0]}"]
+    return [*names, "chebyshev_exp.zoo.network"] if method in ZOO else names

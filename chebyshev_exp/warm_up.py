@@ -1,0 +1,30 @@
+"""Called once before the workers fork, so that none of them compiles or loads a kernel."""
+
+from chebyshev_exp import engines
+from chebyshev_exp.polynomial import Polynomial
+from chebyshev_exp.protocol import cell_name, frozen
+from chebyshev_exp.tasks import MOUNTAIN_CAR
+from chebyshev_exp.unit import analytic_mean
+
+
+def simulator() -> None:
+    analytic_mean("fast", frozen().cells[cell_name("mountaincar", "analytic")]["settings"]["env"]["starts"])
+
+
+def ch_ars() -> None:
+    _train("ch_ars", steps=1)
+
+
+def ch_ppo() -> None:
+    _train("ch_ppo", steps=1)
+
+
+def ch_reinforce() -> None:
+    _train("ch_reinforce", episodes=1)
+
+
+def _train(method: str, **budget: int) -> None:
+    algo = frozen().cells[cell_name("mountaincar", method)]["settings"]["algo"] | budget
+    trained = engines.train("fast", MOUNTAIN_CAR, algo, 1, 0, lambda _: None)
+    policy = Polynomial.of(MOUNTAIN_CAR, method, 1, trained.coefficients)
+    engines.evaluate("fast", MOUNTAIN_CAR, policy, MOUNTAIN_CAR.grid(1))

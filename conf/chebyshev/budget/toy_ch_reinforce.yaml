@@ -1,0 +1,3 @@
+# @package algo
+episodes: 2
+selection_episodes: 5

@@ -1,0 +1,5 @@
+# @package algo
+weights: ars/MountainCarContinuous-v0_1/MountainCarContinuous-v0.zip
+weights_sha256: f52f51c6f7b8379b602b2bacd08bf3a34323c17019ab81a452fbc3520b78d0e4
+statistics: ars/MountainCarContinuous-v0_1/MountainCarContinuous-v0/vecnormalize.pkl
+statistics_sha256: 2fb0792148d877091a0ad29aaea91d4a126e5d7df118b50083f44f2b67e234cc

@@ -1,0 +1,5 @@
+# @package algo
+weights: ppo/MountainCarContinuous-v0_1/MountainCarContinuous-v0.zip
+weights_sha256: 893202514403c8bda7e82c24302bb82bd118f6815d25ce8d7e4152b6209ca7db
+statistics: ppo/MountainCarContinuous-v0_1/MountainCarContinuous-v0/vecnormalize.pkl
+statistics_sha256: 28212ce949c825be0e57b5a1daad10c449130f5040de2953f1738509c899d152

@@ -1,0 +1,3 @@
+# @package algo
+weights: sac/MountainCarContinuous-v0_1/MountainCarContinuous-v0.zip
+weights_sha256: 4ab1fc5997732993f0a699593d76824913cd9d9b1072a2f05a0d288acace494d
