@@ -60,7 +60,7 @@ class Claim:
 
     @property
     def code_name(self) -> str:
-        return f"{self.code.__module__}.{self.code.__qualname__}" if self.code else ""
+        return f"{self.code.__module__}.{self.code.__qualname__.partition('.<locals>')[0]}" if self.code else ""
 
 
 def claims_table(claims: Sequence[Claim]) -> Table:

@@ -57,7 +57,8 @@ class Polynomial:
     def from_json(cls, text: bytes) -> Self:
         stored = json.loads(text)
         arrays = {name: np.array(rows, np.float32) for name, rows in stored.pop("coefficients").items()}
-        return cls(**{key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()}, coefficients=arrays)
+        stored |= {key: tuple(value) for key, value in stored.items() if isinstance(value, list)}
+        return cls(**stored, coefficients=arrays)
 
     def to_json(self) -> str:
         return json.dumps(vars(self), default=np.ndarray.tolist, allow_nan=False) + "\n"

@@ -42,7 +42,7 @@ class DyckStudy(Study):
             config=settings | {"hardware": config["hardware"]},
             standing=lock().standing(ARMS.get(p, "p05"), settings, BUDGETS),
             outputs=outputs.expected(),
-            preload=["dyck_exp.preload"],
+            preload=["dyck_exp.warm_up:fused_block"],
             steps=steps,
             seconds=steps * SECONDS_PER_STEP,
             seeds_per_job=SEEDS_PER_JOB,

@@ -1,6 +1,6 @@
 """torch's CPU stream of normal numbers, without the seconds that importing torch takes.
 
-torch feeds a Mersenne Twister to the Box-Muller transform, in one way for fewer than 16 numbers and in another for more.
+torch feeds a Mersenne Twister to the Box-Muller transform, in one way below 16 numbers and in another from there on.
 """
 
 import math
@@ -27,7 +27,7 @@ class Stream(NamedTuple):
 
     @classmethod
     def seeded(cls, seed: int) -> "Stream":
-        words = np.random.RandomState(seed).get_state(legacy=False)["state"]["key"]  # type: ignore[call-overload]
+        words = np.random.RandomState(seed).get_state(legacy=False)["state"]["key"]
         return cls(np.tile(words, 2), np.array([WORDS]), np.array([np.nan]))
 
 

@@ -97,7 +97,7 @@ def mean_return(findings: Findings, key: Key, order: Sequence[Key]) -> Claim:
 
 def analytic_range(findings: Findings) -> Claim:
     attempt = findings.selected(ANALYTIC)
-    measured = attempt and f"{attempt.metrics['grid_min_return']:.2f} to {attempt.metrics['grid_max_return']:.2f}"
+    measured = "{grid_min_return:.2f} to {grid_max_return:.2f}".format(**attempt.metrics) if attempt else None
     reason = "The paper's range was not at hand, so there is nothing to compare with."
     claim = unverified("analytic_range", "Lowest and highest return of the analytic policy.", reason, measured)
     claim.code, claim.attempts = analytic_range, [attempt] if attempt else []

@@ -1,9 +1,11 @@
 """Writes the tables and the report, and prints the result."""
 
+from analysis.report.page import write_report
 from analysis.tables import RawRows, Table, successes, training_runs, write_tables
 from analysis.verdicts import Verdict, claims_table, print_claims
 from chebyshev_exp import outputs
 from chebyshev_exp.methods import select
+from chebyshev_exp.report.sections import sections
 from chebyshev_exp.results.actions import action_values
 from chebyshev_exp.results.claims import all_claims
 from chebyshev_exp.results.findings import Findings, claimed_return, grade, key_of
@@ -48,11 +50,10 @@ def publish(evidence: Evidence, report: bool) -> None:
     _print_results(findings, tables["odds.csv"])
     if report:
         print_claims(claims)
+        write_report(evidence, "Chebyshev policies: a replication", groups, sections(findings, claims, tables), tables)
     else:
         unsettled = sum(claim.verdict is Verdict.INCOMPLETE for claim in claims)
-        say(
-            f"claims.csv: {unsettled} of {len(claims)} verdicts are incomplete. experiment=paper runs all that they need."
-        )
+        say(f"claims.csv: {unsettled} of {len(claims)} verdicts are incomplete. experiment=paper runs them all.")
 
 
 def _print_results(findings: Findings, odds: Table) -> None:

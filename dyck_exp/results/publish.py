@@ -1,9 +1,11 @@
 """Writes the tables, and prints the result."""
 
+from analysis.report.page import write_report
 from analysis.tables import training_runs, write_tables
 from analysis.verdicts import Verdict, claims_table, print_claims
 from dyck_exp.results.decision import decide
 from dyck_exp.results.endpoints import PRIMARY, paired_tests, power
+from dyck_exp.results.figures import sections
 from dyck_exp.results.pairs import comparisons
 from dyck_exp.results.tables import score_tables
 from launchers.evidence.store import Evidence
@@ -34,3 +36,6 @@ def publish(evidence: Evidence, report: bool) -> None:
     if claim.verdict is not Verdict.INCOMPLETE:
         say(claim.reason)
     say("This is a reconstruction, and not the original code.")
+    if report:
+        title = "Dyck-1: LoopDeepNorm p=.5 against p=0, in a reconstruction"
+        write_report(evidence, title, {"Confirmatory endpoint": [claim]}, sections(found, tables), tables)

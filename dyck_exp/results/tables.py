@@ -11,7 +11,7 @@ TYPES = {"predictor": str, "bucket": str, "step": int, "length": int, "examples"
 
 def score_tables(evidence: Evidence) -> dict[str, Table]:
     scores, lengths = [], []
-    rules: dict[tuple[str, str], Row] = {}
+    rules: dict[tuple[object, object], Row] = {}
     for attempt in successes(evidence):
         source = provenance(attempt) | {"arm": attempt.unit.cell.labels["method"]}
         for raw in attempt.rows(outputs.SCORES):

@@ -16,7 +16,7 @@ from launchers.units import flatten
 
 RUN_STATUS = {Status.SUCCEEDED: "FINISHED", Status.FAILED: "FAILED", Status.INTERRUPTED: "KILLED"}
 MOST_CURVE_POINTS = 50
-#: Larger files, and tables of rows, stay in the raw folder that the run's `raw_folder` tag names.
+#: Larger files, and tables and arrays, stay in the raw folder that the run's `raw_folder` tag names.
 LARGEST_ARTIFACT = 64_000
 
 
@@ -67,7 +67,12 @@ class SweepMirror:
         self.store.log(run, attempt.started, [*points, final], params, tags)
         files = [attempt.folder / name for name in attempt.files if name not in (RESULT_FILE, CURVE_FILE)]
         self.store.attach(
-            run, [path for path in files if path.suffix != ".csv" and 0 < path.stat().st_size <= LARGEST_ARTIFACT]
+            run,
+            [
+                path
+                for path in files
+                if path.suffix not in (".csv", ".npy") and 0 < path.stat().st_size <= LARGEST_ARTIFACT
+            ],
         )
         self.store.finish(run, RUN_STATUS[attempt.status], attempt.ended or attempt.started)
 

@@ -1,0 +1,127 @@
+"""Returns by start, by seed, over training, and against the number of parameters."""
+
+from analysis.coverage import Panel
+from analysis.report.parts import BLACK, GREY, Figure, Json, label, thinned
+from analysis.tables import Table
+from chebyshev_exp.methods import TRAINED, ZOO, select
+from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS, MOST_POINTS, MOST_SEEDS, grid_column, name_of
+from chebyshev_exp.results.findings import MOUNTAINCAR, Findings, Key, claimed_return, key_of
+from chebyshev_exp.results.parameters import STATED
+
+MOST_MARKERS = 1000
+
+
+def per_start(shown: dict[Key, Panel]) -> Figure:
+    traces: list[Json] = []
+    for (env, method), panel in shown.items():
+        if env == MOUNTAINCAR:
+            best = select(panel.attempts)
+            x, y = (thinned(grid_column(best, name), MOST_POINTS) for name in ("start_position", "episode_return"))
+            line = {"color": COLOURS[method], "dash": "dot" if method in ZOO else "solid", "width": 2}
+            traces.append({"x": x, "y": y, "name": name_of(panel), "mode": "lines", "line": line})
+    caption, layout = "Each Chebyshev method shows its selected seed. Neural policies are dotted.", {}
+    below = [trace["name"] for trace in traces if min(trace["y"]) < GOOD_RETURNS[0]]
+    if len(below) < len(traces):
+        layout = {"yaxis": {"range": GOOD_RETURNS}}
+        caption += f" Below the range at some starts: {', '.join(below)}. Double-click to zoom out." if below else ""
+    return Figure("Return from each start", caption, traces, "start position (track units)", "episode return", layout)
+
+
+def seed_strips(findings: Findings) -> list[Figure]:
+    panels = findings.shown() | findings.counted
+    figures = []
+    for env in dict.fromkeys(env for env, _ in panels):
+        trained = [panel for (where, method), panel in panels.items() if where == env and method in TRAINED]
+        means = [attempt.metrics["grid_mean_return"] for panel in trained for attempt in panel.attempts]
+        floor = min(means, default=0) - 0.08 * (max(means, default=0) - min(means, default=0)) - 1
+        traces = [trace for index, panel in enumerate(trained) for trace in _strip(index, panel, floor)]
+        names = [name_of(panel) for panel in trained]
+        axis = {"tickvals": list(range(len(names))), "ticktext": names, "range": [-0.6, len(names) - 0.4]}
+        caption = (
+            "A star is the selected seed and a bar the paper's value. A cross below the rest is a seed with no result."
+        )
+        layout = {"xaxis": axis, "showlegend": False}
+        figures.append(Figure(f"Every seed: {env}", caption, traces, "method", "mean return on the grid", layout))
+        if env == MOUNTAINCAR and max(means, default=0) > GOOD_RETURNS[0]:
+            zoomed = layout | {"yaxis": {"range": [92, 100]}}
+            caption = "The same seeds, closer. REINFORCE is selected by its own 50 episodes, and not by this mean."
+            figures.append(Figure("The seeds above 92", caption, traces, "method", "mean return on the grid", zoomed))
+    return figures
+
+
+def _strip(index: int, panel: Panel, floor: float) -> list[Json]:
+    best = select(panel.attempts) if panel.attempts else None
+    seeds = sorted({*thinned(panel.seeds, MOST_MARKERS), *([best.unit.seed] if best else [])})
+    attempts = [panel.outcomes[seed] for seed in seeds]
+    means = [attempt.metrics.get("grid_mean_return") if attempt else None for attempt in attempts]
+    symbols = [
+        "x" if m is None else "star" if a is best else "circle-open" for a, m in zip(attempts, means, strict=True)
+    ]
+    dots = {
+        "x": [round(index + 0.6 * ((rank + 0.5) / len(seeds) - 0.5), 4) for rank in range(len(seeds))],
+        "y": [floor if mean is None else round(mean, 4) for mean in means],
+        "text": [f"seed {seed}: {a.status if a else 'missing'}" for seed, a in zip(seeds, attempts, strict=True)],
+        "hoverinfo": "text+y",
+        "mode": "markers",
+        "marker": {
+            "color": COLOURS[key_of(panel)[1]],
+            "symbol": symbols,
+            "size": [15 if symbol == "star" else 8 for symbol in symbols],
+            "opacity": 1,
+        },
+    }
+    reported = claimed_return(key_of(panel))
+    bar = {"x": [index - 0.4, index + 0.4], "y": [reported] * 2, "mode": "lines", "line": {"color": BLACK, "width": 1}}
+    return [dots] if reported is None else [bar | {"name": "paper"}, dots]
+
+
+def learning_curves(shown: dict[Key, Panel]) -> list[Figure]:
+    figures = []
+    for (env, method), panel in shown.items():
+        if method not in TRAINED:
+            continue
+        best, traces = select(panel.attempts), []
+        for attempt in [*(other for other in thinned(panel.attempts, MOST_SEEDS) if other is not best), best]:
+            points = thinned(attempt.curve(), MOST_POINTS)
+            trace = {"x": [p["step"] for p in points], "y": [round(p["train_return"], 2) for p in points]}
+            line = {"color": COLOURS[method], "width": 3 if attempt is best else 1}
+            style = {"line": line, "opacity": 1 if attempt is best else 0.25, "showlegend": attempt is best}
+            name = f"seed {attempt.unit.seed}{' (selected)' if attempt is best else ''}"
+            traces.append(trace | style | {"name": name, "mode": "lines" if len(points) > 1 else "markers"})
+        x = "training episode" if method == "ch_reinforce" else "environment steps"
+        caption = "One line for each seed. These returns include the exploration noise."
+        figures.append(
+            Figure(f"{name_of(panel)} on {env}", caption, traces, x, "training return", {"showlegend": True})
+        )
+    return figures
+
+
+def pareto(findings: Findings, audit: Table) -> Figure:
+    points = []
+    for row in audit.rows:
+        # The stated network is drawn at the regret of zoo_ars, with which the paper pairs it.
+        method = "zoo_ars" if row["count_source"] == STATED else row["method"]
+        attempt = findings.selected((row["env"], method))
+        if attempt and row["env"] == MOUNTAINCAR and row["counted_part"] != "weights":
+            points.append((row["parameters"], attempt.metrics["regret"], method, row))
+    symbols = {"acting": "circle", "stored": "circle-open", "weights_and_biases": "diamond"}
+    traces: list[Json] = []
+    for method in dict.fromkeys(point[2] for point in points):
+        counts, regrets, _, rows = zip(*(point for point in points if point[2] == method), strict=True)
+        text = [label(f"{r['method']}: {r['parameters']} ({r['count_source']}, {r['counted_part']})") for r in rows]
+        marker = {"color": COLOURS[method], "size": 11, "symbol": [symbols[row["counted_part"]] for row in rows]}
+        traces.append({"x": counts, "y": regrets, "name": method, "text": text, "mode": "markers", "marker": marker})
+    front: list[tuple[int, float]] = []
+    for count, regret in sorted(point[:2] for point in points if point[3]["counted_part"] == "acting"):
+        front += [(count, regret)] if not front or regret < front[-1][1] else []
+    if front:
+        x, y = zip(*front, (2 * max(point[0] for point in points), front[-1][1]), strict=True)
+        traces.insert(
+            0, {"x": x, "y": y, "name": "Pareto front", "mode": "lines", "line": {"color": GREY, "shape": "hv"}}
+        )
+    caption = (
+        "Filled circles count the acting part of the executable state, and open ones all that is stored. The diamond "
+        "is the stated 2-64-64-1 network, at the regret of zoo_ars. Lower and further left is better."
+    )
+    layout = {"xaxis": {"type": "log", "dtick": 1}, "yaxis": {"rangemode": "tozero"}}
+    return Figure("Parameters against regret", caption, traces, "parameters (log scale)", "regret (return)", layout)

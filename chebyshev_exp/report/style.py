@@ -1,0 +1,41 @@
+"""One colour for each method, and what the figures share."""
+
+from analysis.coverage import Panel
+from analysis.report import parts
+from chebyshev_exp import outputs
+from chebyshev_exp.results.findings import key_of
+from launchers.evidence.batch import Attempt
+
+COLOURS = {
+    "analytic": parts.BLACK,
+    "least_effort": parts.GREY,
+    "zoo_ars": parts.ORANGE,
+    "zoo_ars_corrected": parts.ORANGE,
+    "zoo_ppo": parts.PURPLE,
+    "zoo_sac": parts.SKY,
+    "ch_ars": parts.BLUE,
+    "ch_ppo": parts.VERMILION,
+    "ch_reinforce": parts.GREEN,
+}
+POSITION, VELOCITY = "position x (track units)", "velocity ẋ (track units per step)"
+MOST_SEEDS, MOST_POINTS = 30, 100
+#: Every policy that drives well scores in this range.
+GOOD_RETURNS = (89, 100)
+
+
+def name_of(panel: Panel) -> str:
+    """The method, marked wherever it is anything less than a complete protocol panel."""
+    mark = (
+        "toy"
+        if panel.cell.standing.toy
+        else "exploratory"
+        if not panel.declared
+        else ""
+        if panel.complete
+        else "partial"
+    )
+    return f"{key_of(panel)[1]} ({mark})" if mark else key_of(panel)[1]
+
+
+def grid_column(attempt: Attempt, column: str) -> list[float]:
+    return [float(row[column]) for row in attempt.rows(outputs.EPISODES) if row["episode_set"] == "grid"]
