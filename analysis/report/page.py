@@ -3,7 +3,6 @@
 import importlib.util
 import inspect
 import pkgutil
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import jinja2
 from analysis.coverage import panels
 from analysis.report.parts import Section
 from analysis.tables import Table
-from analysis.verdicts import Claim
+from analysis.verdicts import Claim, Verdict
 from launchers.evidence.batch import Status
 from launchers.evidence.files import move_into_place
 from launchers.evidence.store import Evidence
@@ -46,7 +45,7 @@ def write_report(
         title=title,
         groups=claims,
         claims=every,
-        counts=Counter(claim.verdict for claim in every),
+        counts={verdict: sum(claim.verdict is verdict for claim in every) for verdict in Verdict},
         grades={claim.grade for claim in every},
         notes={note: number for number, note in enumerate(notes, start=1)},
         gaps=[*evidence.damage, *(panel.gaps for panel in panels(evidence) if not panel.complete)],

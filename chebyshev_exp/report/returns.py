@@ -1,5 +1,7 @@
 """Returns by start, by seed, over training, and against the number of parameters."""
 
+import math
+
 from analysis.coverage import Panel
 from analysis.report.parts import BLACK, GREY, Figure, Json, label, thinned
 from analysis.tables import Table
@@ -9,6 +11,8 @@ from chebyshev_exp.results.findings import MOUNTAINCAR, Findings, Key, claimed_r
 from chebyshev_exp.results.parameters import STATED
 
 MOST_MARKERS = 1000
+#: An unclipped REINFORCE policy can score thousands below zero, which would flatten every other seed.
+LOWEST_DRAWN = {MOUNTAINCAR: -300.0}
 
 
 def per_start(shown: dict[Key, Panel]) -> Figure:
@@ -33,13 +37,12 @@ def seed_strips(findings: Findings) -> list[Figure]:
     for env in dict.fromkeys(env for env, _ in panels):
         trained = [panel for (where, method), panel in panels.items() if where == env and method in TRAINED]
         means = [attempt.metrics["grid_mean_return"] for panel in trained for attempt in panel.attempts]
-        floor = min(means, default=0) - 0.08 * (max(means, default=0) - min(means, default=0)) - 1
+        lowest = max(min(means, default=0), LOWEST_DRAWN.get(env, -math.inf))
+        floor = lowest - 0.08 * (max(means, default=0) - lowest) - 1
         traces = [trace for index, panel in enumerate(trained) for trace in _strip(index, panel, floor)]
         names = [name_of(panel) for panel in trained]
         axis = {"tickvals": list(range(len(names))), "ticktext": names, "range": [-0.6, len(names) - 0.4]}
-        caption = (
-            "A star is the selected seed and a bar the paper's value. A cross below the rest is a seed with no result."
-        )
+        caption = "Star: selected. Bar: the paper. Cross: a seed with no result. Triangle: below the axis."
         layout = {"xaxis": axis, "showlegend": False}
         figures.append(Figure(f"Every seed: {env}", caption, traces, "method", "mean return on the grid", layout))
         if env == MOUNTAINCAR and max(means, default=0) > GOOD_RETURNS[0]:
@@ -57,11 +60,15 @@ def _strip(index: int, panel: Panel, floor: float) -> list[Json]:
     symbols = [
         "x" if m is None else "star" if a is best else "circle-open" for a, m in zip(attempts, means, strict=True)
     ]
+    symbols = ["triangle-down" if m is not None and m < floor else s for s, m in zip(symbols, means, strict=True)]
+    results = [
+        f"{m:.4f}" if m is not None else a.status if a else "missing" for a, m in zip(attempts, means, strict=True)
+    ]
     dots = {
         "x": [round(index + 0.6 * ((rank + 0.5) / len(seeds) - 0.5), 4) for rank in range(len(seeds))],
-        "y": [floor if mean is None else round(mean, 4) for mean in means],
-        "text": [f"seed {seed}: {a.status if a else 'missing'}" for seed, a in zip(seeds, attempts, strict=True)],
-        "hoverinfo": "text+y",
+        "y": [floor if mean is None else max(floor, round(mean, 4)) for mean in means],
+        "text": [f"seed {seed}: {result}" for seed, result in zip(seeds, results, strict=True)],
+        "hoverinfo": "text",
         "mode": "markers",
         "marker": {
             "color": COLOURS[key_of(panel)[1]],
@@ -90,9 +97,11 @@ def learning_curves(shown: dict[Key, Panel]) -> list[Figure]:
             traces.append(trace | style | {"name": name, "mode": "lines" if len(points) > 1 else "markers"})
         x = "training episode" if method == "ch_reinforce" else "environment steps"
         caption = "One line for each seed. These returns include the exploration noise."
-        figures.append(
-            Figure(f"{name_of(panel)} on {env}", caption, traces, x, "training return", {"showlegend": True})
-        )
+        layout: Json = {"showlegend": True}
+        if any(value < LOWEST_DRAWN.get(env, -math.inf) for trace in traces for value in trace["y"]):
+            layout["yaxis"] = {"range": [LOWEST_DRAWN[env], 100]}
+            caption += " Some fall below the axis."
+        figures.append(Figure(f"{name_of(panel)} on {env}", caption, traces, x, "training return", layout))
     return figures
 
 

@@ -82,7 +82,7 @@ def mean_return(findings: Findings, key: Key, order: Sequence[Key]) -> Claim:
         return Outcome(close.holds and ordered.holds, f"{close.reason}; {ordered.reason}.")
 
     name = return_claim(key)
-    statement = f"Mean return of {'the selected ' if key[1] in TRAINED else ''}{key[1]} policy on {key[0]}."
+    statement = f"Mean return of the {'selected ' if key[1] in TRAINED else ''}{key[1]} policy on {key[0]}."
     claim = judge(
         findings, name, statement, claimed()[name], findings.mean(key), list(dict.fromkeys([key, *order])), rule
     )
@@ -189,7 +189,7 @@ def proportional_law(findings: Findings) -> Claim:
         return Outcome(
             gain <= TOLERANCE + SLACK,
             f"Free control returns {means['best_return']:.4f}, and the law with C1 searched for each start "
-            f"{means['searched_return']:.4f}; the gain may be at most {TOLERANCE}. α = C·ẋ fits the free control with "
+            f"{means['searched_return']:.4f}; the rule allows a gain of {TOLERANCE}. α = C·ẋ fits the free control with "
             f"R² {means['phase1_r2']:.3f} before the wall and {means['phase2_r2']:.3f} after it.",
         )
 

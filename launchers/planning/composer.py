@@ -68,7 +68,8 @@ class Composer:
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         key = tuple(overrides)
         if key not in self._composed:
-            numbers = {}
+            # A study need not list the seed group in its defaults for `seed=range` to work.
+            plain: dict[str, tuple[str, int | str]] = {"seed=range": ("seed", "range")} if "seed=range" in key else {}
             for override in overrides:
                 name, _, value = override.partition("=")
                 if name in NUMBERED_GROUPS and (plans := self.options(name)) and value not in plans:
@@ -76,13 +77,13 @@ class Composer:
                         re.fullmatch(r"-?\d+", value),
                         f"{override}: expected an integer, range(start,stop,step) or one of: {', '.join(plans)}",
                     )
-                    numbers[override] = (name, int(value))
+                    plain[override] = (name, int(value))
             with config_errors():
                 config = self.hydra.config_loader.load_configuration(
-                    self.config_name, [override for override in overrides if override not in numbers], RunMode.RUN
+                    self.config_name, [override for override in overrides if override not in plain], RunMode.RUN
                 )
-                for name, number in numbers.values():
-                    config[name] = number
+                for name, setting in plain.values():
+                    config[name] = setting
             self._composed[key] = config
         return self._composed[key]
 

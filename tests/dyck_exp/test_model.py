@@ -3,13 +3,13 @@ import random
 
 import pytest
 import torch
-from plain_dyck import plain_logits
 from torch.nn import functional as F
 
 from dyck_exp.data import draw
 from dyck_exp.model import LoopedTransformer
 from dyck_exp.packing import Padded, Tree, padded
 from dyck_exp.schema import Model
+from plain_dyck import plain_logits
 
 LOCKED = Model(0.5, 2, 8, 8, 32, 2, 80, "add", "fixed", "max")
 EXAMPLES = draw(random.Random(0), 24, 2, 20)

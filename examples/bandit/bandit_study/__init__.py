@@ -1,0 +1,1 @@
+"""A third study: how much does exploring cost a ten-armed bandit?"""

@@ -1,0 +1,141 @@
+"""The verdict rules, on constructed evidence."""
+
+import pytest
+from scipy import stats
+
+from chebyshev_exp.results.claims import all_claims
+from chebyshev_exp.results.findings import Findings
+from chebyshev_exp.results.odds import odds_tables
+from chebyshev_exp.results.summary import summary
+from constructed import plan, record, write_rows
+from launchers.evidence.store import Evidence, StudyFolder
+from launchers.local.judge import judge
+
+T4_JOB = {"hf_job": "1", "gpus": ["Tesla T4"]}
+
+
+class Constructed:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def add(self, overrides, best, but=(), other=None, **detected):
+        """Seed 123, or a method's only seed, returns `best`, and the other seeds less."""
+        units = [unit for unit in plan("chebyshev", *overrides.split()) if unit.seed not in but]
+
+        def outcome(attempt):
+            seed = attempt.unit.seed
+            mean = best if len(units) == 1 or seed == 123 else best - 10
+            metrics = {"grid_mean_return": mean, "regret": 99.39 - mean, "acting_parameters": 16, "terminated_share": 1}
+            return {
+                "metrics": metrics | {"grid_min_return": 0, "grid_max_return": 100} | (other(seed) if other else {})
+            }
+
+        record(self.folder, "chebyshev", units, outcome, **detected)
+        return self
+
+    def baselines(self, zoo_ars=96.67, **detected):
+        return self.add("algo=analytic", 99.39, **detected).add("algo=zoo_ars", zoo_ars, **detected)
+
+    def findings(self):
+        return Findings(Evidence(StudyFolder(self.folder, "chebyshev")))
+
+    def claim(self, name="ch_ars_return"):
+        return next(claim for group in all_claims(self.findings()).values() for claim in group if claim.claim == name)
+
+
+@pytest.fixture
+def made(tmp_path):
+    return Constructed(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("best", "holds"), [(98.95, True), (98.9, True), (99.0, True), (98.899, False), (99.001, False)]
+)
+def test_the_tolerance_is_005_either_way(made, best, holds):
+    claim = made.baselines().add("", best).claim()
+    assert (claim.verdict, claim.measured) == ("reproduced" if holds else "not_reproduced", best)
+
+
+def test_the_right_number_in_the_wrong_order_is_not_reproduced(made):
+    assert made.baselines(zoo_ars=99.0).add("", 98.95).claim().verdict == "not_reproduced"
+
+
+def test_without_its_baseline_a_claim_is_incomplete_and_says_how_to_supply_it(made):
+    claim = made.add("algo=analytic", 99.39).add("", 98.95).claim()
+    assert claim.verdict == "incomplete" and "baselines.dir" in claim.reason
+    assert made.claim("ch_ars_regret").verdict == "reproduced"
+
+
+def test_one_missing_seed_makes_the_panel_incomplete(made):
+    claim = made.baselines(**T4_JOB).add("", 98.95, but=[246], **T4_JOB).claim()
+    assert (claim.verdict, claim.measured, claim.grade) == ("incomplete", None, "local")
+    assert "246" in claim.reason
+    assert not any(row.get("mean_return") for row in summary(made.findings()).rows if row["method"] == "ch_ars")
+
+
+def test_one_missing_start_fails_its_unit_and_so_the_panel(made):
+    def outcome(attempt):
+        for name in attempt.unit.cell.outputs:
+            write_rows(attempt.folder / name, ["x"], [[0]] * 99)
+        (attempt.folder / "result.json").write_text('{"metrics": {"grid_mean_return": 98.95}, "facts": {}}')
+        return judge(attempt, exit_code=0, timed_out=False)
+
+    record(made.folder, "chebyshev", plan("chebyshev", "seed=246"), outcome)
+    claim = made.baselines().add("", 98.95, but=[246]).claim()
+    assert claim.verdict == "incomplete" and "failed (246)" in claim.reason
+
+
+def test_a_toy_run_supports_no_claim(made):
+    claim = made.baselines(**T4_JOB).add("profile=toy", 98.95, **T4_JOB).claim()
+    assert (claim.verdict, claim.grade, claim.measured) == ("incomplete", "toy", None)
+
+
+@pytest.mark.parametrize("overrides", ["degree=4", "algo.learning_rate=0.03", "seed=7", "planned_seeds=[7]"])
+def test_an_exploratory_unit_enters_no_panel(made, overrides):
+    assert made.baselines().add("", 90).add(overrides, 98.95).claim().measured == 90
+
+
+@pytest.mark.parametrize(
+    ("detected", "grade"),
+    [
+        (T4_JOB, "full"),
+        ({}, "local"),
+        ({"gpus": ["Tesla T4"]}, "local"),
+        ({"hf_job": "1", "gpus": ["NVIDIA T400"]}, "local"),
+    ],
+)
+def test_the_grade_comes_from_what_was_detected_and_not_from_the_flag(made, detected, grade):
+    claim = made.baselines(**T4_JOB).add("hardware=t4", 98.95, **detected).claim()
+    assert (claim.verdict, claim.grade) == ("reproduced", grade)
+    assert any("T4 job" in deviation for deviation in claim.deviations) == (grade == "local")
+
+
+def test_the_other_engine_is_no_second_chance(made):
+    assert made.baselines().add("", 98.0).add("engine=sb3", 98.95).claim().verdict == "not_reproduced"
+
+
+def test_reinforce_is_selected_by_its_own_episodes(made):
+    made.add("algo=ch_reinforce", 98.62, other=lambda seed: {"selection_mean_return": float(seed == 369)})
+    assert made.findings().selected(("mountaincar", "ch_reinforce")).unit.seed == 369
+
+
+def test_stale_and_current_wordings_get_their_own_verdicts(made):
+    made.baselines().add("", 98.95)
+    for name in ("ch_ars_regret", "ch_ars_improvement"):
+        assert (made.claim(name).verdict, made.claim(f"{name}_stale").verdict) == ("reproduced", "not_reproduced")
+    assert {made.claim(name).verdict for name in ("aero2", "theorem_priority")} == {"unverified"}
+
+
+def test_odds_count_whole_cohorts_and_change_no_verdict(made):
+    def other(seed):
+        cohort, member = divmod(seed - 1_000_000, 20)
+        return {"grid_mean_return": [98.95, 97, 90, 98.95][cohort] - member, "terminated_share": float(member < 5)}
+
+    made.baselines().add("seed=fresh cohorts=4", 0, but=[1_000_079], other=other)
+    [row] = odds_tables(made.findings())["odds.csv"].rows
+    assert (row["cohorts"], row["incomplete_cohorts"], row["selected_median"]) == (3, 1, 97)
+    shares = [row[f"{name}_share"] for name in ("within_tolerance", "beat_baseline", "learnt")]
+    assert shares == pytest.approx([1 / 3, 2 / 3, 1 / 4])
+    assert row["within_tolerance_high"] == pytest.approx(stats.beta.ppf(0.975, 2, 2))
+    assert row["iqm_low"] < row["iqm"] < row["iqm_high"]
+    assert made.claim().verdict == "incomplete"

@@ -1,0 +1,81 @@
+import gymnasium
+import numpy as np
+import pytest
+from numpy.polynomial.chebyshev import chebval3d
+from sb3_contrib import ARS
+from stable_baselines3 import PPO
+
+from chebyshev_exp import load_policy
+from chebyshev_exp.policies import ChebyshevARSPolicy, ChebyshevPPOPolicy
+from chebyshev_exp.polynomial import Polynomial
+from chebyshev_exp.tasks import PENDULUM
+
+PUCK = """
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+
+
+class Puck(gymnasium.Env):
+    def __init__(self, edge=2.0):
+        self.observation_space, self.action_space = Box(-edge, edge, (2, 1), float), Box(0.0, 1.0, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.uniform(-1, 1, (2, 1))
+        return self.place, {}
+
+    def step(self, action):
+        self.place = np.clip(self.place + 0.1 * (action[:, None] - 0.5), -2, 2)
+        return self.place, -float((self.place**2).sum()), False, False, {}
+
+
+gymnasium.register("Puck-v0", Puck, max_episode_steps=20)
+gymnasium.register("OpenPuck-v0", Puck, max_episode_steps=20, kwargs={"edge": np.inf})
+"""
+
+
+@pytest.fixture
+def puck(lab):
+    (lab.path / "pucks.py").write_text(PUCK)
+    (lab.path / "mine/env").mkdir(parents=True)
+    (lab.path / "mine/env/puck.yaml").write_text("name: puck\ngym_id: pucks:Puck-v0\n")
+    return ("chebyshev_exp", "-m", "--config-dir", "mine", "env=puck", "mlflow=false")
+
+
+def test_a_users_environment_runs_from_one_small_file(lab, puck):
+    lab.run(*puck, "engine=sb3", "algo=ch_ars,ch_ppo,ch_reinforce", "profile=toy", "seed=0", "report=true")
+    assert [(row["status"], row["exploratory"]) for row in lab.table(study="chebyshev")] == [("succeeded", "true")] * 3
+    push = load_policy(lab.outputs, env="puck")(np.array([[1.0, 1.0], [-1.0, -1.0]]))
+    assert (push[0] < push[1]).all()  # It has learnt to push towards the middle.
+
+
+def test_what_a_users_environment_lacks_is_asked_for(lab, puck):
+    assert "engine=sb3" in lab.run(*puck, code=2)
+    unbounded = (*puck, "engine=sb3", "env.gym_id=pucks:OpenPuck-v0", "dry_run=true")
+    assert "env.observation_low" in lab.run(*unbounded, code=2)
+    lab.run(*unbounded, "env.observation_low=[-2,-2]", "env.observation_high=[2,2]")
+    assert "Box" in lab.run(*puck, "engine=sb3", "env.gym_id=CartPole-v1", code=2)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "policy", "settings"),
+    [(ARS, ChebyshevARSPolicy, {"zero_policy": False, "n_delta": 1}), (PPO, ChebyshevPPOPolicy, {"n_steps": 64})],
+)
+def test_the_policies_train_save_and_load_in_a_users_script(tmp_path, algorithm, policy, settings):
+    model = algorithm(policy, "Pendulum-v1", policy_kwargs={"degree": 2}, seed=0, device="cpu", **settings).learn(128)
+    model.save(tmp_path / "model")
+    model.policy.save(tmp_path / "policy")
+    observations = PENDULUM.observe(PENDULUM.field_states())
+    weights = model.policy.mean.detach().numpy()
+    expected = 2 * np.clip(chebval3d(*(observations / [1, 1, 8]).T, weights.reshape(3, 3, 3)), -1, 1)[:, None]
+    for loaded in (algorithm.load(tmp_path / "model"), policy.load(tmp_path / "policy")):
+        np.testing.assert_allclose(loaded.predict(observations, deterministic=True)[0], expected, atol=1e-6)
+    np.testing.assert_allclose(
+        Polynomial.of(PENDULUM, "ch_ars", 2, {"mean": weights})(observations), expected, atol=1e-6
+    )
+
+
+def test_a_policy_asks_for_the_bounds_that_a_space_lacks():
+    with pytest.raises(ValueError, match="bounds"):
+        ChebyshevARSPolicy(gymnasium.spaces.Box(-np.inf, np.inf, (2,)), gymnasium.spaces.Box(-1, 1, (1,)))

@@ -1,0 +1,91 @@
+import functools
+import hashlib
+import pickle
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from sb3_contrib import ARS
+from stable_baselines3 import PPO, SAC
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+from chebyshev_exp.schema import Baselines, Zoo
+from chebyshev_exp.tasks import MOUNTAIN_CAR, PENDULUM
+from chebyshev_exp.zoo.files import read_checkpoint
+from chebyshev_exp.zoo.network import Network
+from chebyshev_exp.zoo.statistics import mean_and_variance
+from launchers.errors import UnavailableError
+
+MODELS = {
+    "ars": functools.partial(ARS, zero_policy=False, policy_kwargs={"net_arch": [16]}),
+    "ppo": functools.partial(PPO, use_sde=True),
+    "sac": functools.partial(SAC, use_sde=True, buffer_size=1, policy_kwargs={"net_arch": [64, 64]}),
+}
+MEASURED = {
+    ("mountaincar", "analytic"): (99.3941, 0.0768, 99.1494, 99.5179),
+    ("mountaincar", "zoo_ars"): (96.6663, 0.8562, 92.5054, 97.4158),
+    ("mountaincar", "zoo_sac"): (94.6052, 1.2345, 89.7010, 95.7723),
+    ("mountaincar", "zoo_ppo"): (93.9056, 1.1694, 90.8603, 95.2299),
+    ("pendulum", "zoo_ars"): (-218.32,),
+    ("pendulum", "zoo_ars_corrected"): (-216.10,),
+}
+
+
+@pytest.mark.parametrize(("kind", "task"), [("ars", PENDULUM), *((kind, MOUNTAIN_CAR) for kind in MODELS)])
+def test_a_checkpoint_acts_as_it_does_in_stable_baselines3(tmp_path, kind, task):
+    observations = task.observe(task.field_states())
+    env = VecNormalize(DummyVecEnv([task.make]))
+    env.obs_rms.update(observations[:30])  # So few that the others reach the clip at ±10.
+    model = MODELS[kind]("MlpPolicy", env, seed=0, device="cpu")
+    for parameter in model.policy.parameters():
+        parameter.data *= 3
+    model.save(tmp_path / "model.zip")
+    network = Network(kind, task, (tmp_path / "model.zip").read_bytes(), pickle.dumps(env, protocol=3))
+    expected, _ = model.predict(env.normalize_obs(observations), deterministic=True)
+    np.testing.assert_allclose(network(observations), expected, atol=1e-4)
+
+    policy = network.with_raw_first_observation()
+    np.testing.assert_allclose(policy(observations), model.predict(observations, deterministic=True)[0], atol=1e-4)
+    np.testing.assert_allclose(policy(observations), expected, atol=1e-4)
+
+
+def test_reading_the_statistics_runs_none_of_the_pickles_code(tmp_path):
+    class Toucher:
+        def __reduce__(self):
+            return open, (str(tmp_path / "touched"), "w")
+
+    env = VecNormalize(DummyVecEnv([MOUNTAIN_CAR.make]))
+    env.extra = Toucher()
+    np.testing.assert_array_equal(mean_and_variance(pickle.dumps(env, protocol=3)), [[0, 0], [1, 1]])
+    assert not (tmp_path / "touched").exists()
+
+
+@pytest.mark.parametrize("served", [False, True])
+def test_files_are_checked_by_hash_from_a_folder_and_from_a_server(tmp_path, monkeypatch, served):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "cache")
+    (tmp_path / "model.zip").write_bytes(b"weights")
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        source = Baselines(None if served else str(tmp_path), f"http://127.0.0.1:{server.server_port}")
+        right = hashlib.sha256(b"weights").hexdigest()
+        assert read_checkpoint(Zoo(weights="model.zip", weights_sha256=right), source) == (b"weights", None)
+        for name in ("model.zip", "absent.zip"):
+            with pytest.raises(UnavailableError, match=r"baselines\.dir"):
+                read_checkpoint(Zoo(weights=name, weights_sha256="0" * 64), source)
+        server.shutdown()
+
+
+def test_the_real_checkpoints_give_the_independently_measured_returns(lab, zoo):
+    for cells in (["algo=analytic,zoo_ars,zoo_sac,zoo_ppo"], ["env=pendulum", "algo=zoo_ars,zoo_ars_corrected"]):
+        lab.run("chebyshev_exp", "-m", *cells, f"baselines.dir={zoo}", "mlflow=false")
+    rows = {(row["env"], row["method"]): row for row in lab.table("summary", "chebyshev")}
+    for key, expected in MEASURED.items():
+        measured = [float(rows[key][f"{name}_return"]) for name in ("mean", "std", "min", "max")]
+        assert measured[: len(expected)] == pytest.approx(expected, abs=0.01)
+    counts = {
+        (r["method"], r["env"], r["counted_part"]): r["parameters"] for r in lab.table("parameter_audit", "chebyshev")
+    }
+    assert (counts["zoo_ars", "mountaincar", "acting"], counts["zoo_ppo", "mountaincar", "stored"]) == ("65", "8898")

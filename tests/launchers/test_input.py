@@ -1,0 +1,88 @@
+import pytest
+import torch
+
+from constructed import plan
+from launchers.errors import InputError
+from launchers.planning.composer import Composer
+from launchers.planning.planner import plan_sweep
+from launchers.study import load_study
+
+REFUSED = {
+    "seed=rnage": "rnage",
+    "seed=0,0": "repeats",
+    "seed=-1": "from 0",
+    "seed=0123": "0123",
+    "seed=1.5": "1.5",
+    "seed=range(5,5)": "empty",
+    "seed=range(0,1000000000)": "100,000 units",
+    "seed=range(0,60000) degree=1,2": "100,000 units",
+    "+sead=1": "sead",
+    "sead=1": "sead",
+    "+algo.lerning_rate=1": "lerning_rate",
+    "algo=ch_arz": "ch_ars",
+    "degree=-1": "degree=-1",
+    "degree=100000": "1,000,000 coefficients",
+    "algo.learning_rate=nan": "finite",
+    "algo.learning_rate=fast": "learning_rate",
+    "algo.n_top=5": "above",
+    "env=pendulum algo=analytic": "does not exist",
+    "env=pendulum algo=zoo_sac": "does not exist",
+    "env.gym_id=Pendulum-v1": "env.name",
+    "engine=jax": "sb3",
+    "workers=0": "positive",
+    "hydra/launcher=submitit_local": "not supported",
+}
+
+
+@pytest.mark.parametrize(("overrides", "cause"), REFUSED.items())
+def test_bad_input_is_refused_with_its_cause(overrides, cause):
+    with pytest.raises(InputError, match=cause):
+        plan("chebyshev", *overrides.split())
+
+
+@pytest.mark.parametrize(
+    "override", ["seed=rnage", "algo=ch_arz", "hardware=mps", "output_dir=file/below", "--nonsense"]
+)
+def test_a_refusal_is_one_line_and_leaves_no_folder(lab, override):
+    if override == "hardware=mps" and torch.backends.mps.is_available():
+        pytest.skip("this machine has the device")
+    (lab.path / "file").touch()
+    [line] = lab.run("chebyshev_exp", "-m", override, code=2).splitlines()
+    assert line.startswith("error: ")
+    assert [path.name for path in lab.path.iterdir()] == ["file"]
+
+
+def test_every_way_to_name_the_planned_seeds_gives_the_same_units():
+    listed = "seed=" + ",".join(str(123 * index) for index in range(20))
+    forms = [(), ("seed=range",), ("seed=range(0,2460,123)",), (listed, "degree=3", "algo.learning_rate=1.8e-2")]
+    assert len({tuple(unit.id for unit in plan("chebyshev", *form)) for form in forms}) == 1
+
+
+def test_range_means_each_cells_own_seeds():
+    assert len(plan("chebyshev", "env=mountaincar,pendulum", "algo=ch_ars,ch_ppo", "seed=range")) == 100
+    assert len({unit.id for unit in plan("chebyshev", "degree=range(0,4)", "engine=fast,sb3", "seed=0")}) == 8
+
+
+@pytest.mark.parametrize("study", ["chebyshev", "dyck"])
+def test_every_option_of_every_group_composes(study):
+    composer = Composer(load_study(study))
+    for group in ("env", "algo", "degree", "seed", "engine", "hardware", "profile", "experiment", "arm", "cohort"):
+        for option in composer.options(group):
+            extra = ["env=pendulum"] if option == "zoo_ars_corrected" else []
+            assert plan_sweep(composer, [f"{group}={option}", *extra]).units
+
+
+@pytest.mark.parametrize(
+    ("flags", "shown"), [(["--help"], "ch_reinforce"), (["--cfg", "job", "degree=4"], "degree: 4")]
+)
+def test_hydras_flags_work(lab, flags, shown):
+    assert shown in lab.run("chebyshev_exp", *flags)
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+def test_a_users_yaml_works_as_it_is_really_saved(tmp_path, encoding, newline):
+    path = tmp_path / "mes expériences (2)/experiment/mine.yaml"
+    path.parent.mkdir(parents=True)
+    path.write_text("# @package _global_\n# Où\ndegree: 4\nalgo:\n  n_top: 2\n", encoding, newline=newline)
+    units = plan_sweep(Composer(load_study("chebyshev"), user_dir=str(path.parent.parent)), ["experiment=mine"]).units
+    assert [unit.id for unit in units] == [unit.id for unit in plan("chebyshev", "degree=4", "algo.n_top=2")]

@@ -1,0 +1,98 @@
+"""A working directory in which tests type commands, as a user would."""
+
+import csv
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+
+from launchers.evidence.store import Evidence, StudyFolder
+
+SUPPORT = Path(__file__).parent
+REPOSITORY = SUPPORT.parent.parent
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return result
+
+
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Lab:
+    def __init__(self, path):
+        self.path = path
+        self.outputs = path / "outputs"
+        inherited = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
+        self.env = inherited | {"PYTHONPATH": str(SUPPORT), "MLFLOW_DISABLE_TELEMETRY": "true"}
+        self.started = []
+
+    def start(self, module, *arguments):
+        program = [Path(sys.executable).with_name("replab")] if module == "replab" else [sys.executable, "-m", module]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        self.started.append(subprocess.Popen([*program, *arguments], cwd=self.path, env=self.env, **pipes))
+        return self.started[-1]
+
+    def finish(self, process, code=0):
+        output, _ = process.communicate(timeout=400)
+        assert process.returncode == code, output
+        assert "Traceback" not in output, output
+        return output
+
+    def run(self, module, *arguments, code=0):
+        return self.finish(self.start(module, *arguments), code)
+
+    def sweep(self, *arguments, code=0):
+        return self.run("fault_study", "-m", "mlflow=false", *arguments, code=code)
+
+    def arm(self, *faults):
+        for fault in faults:
+            (self.path / fault).touch()
+
+    def disarm(self, *faults):
+        for fault in faults:
+            (self.path / fault).unlink()
+
+    def hanging(self, seed):
+        """Wait for a seed to hang, and return its worker's process id."""
+        path = self.path / f"hanging-{seed}"
+        return int(wait_until(lambda: path.exists() and path.read_text()))
+
+    def evidence(self, study="faults"):
+        return Evidence(StudyFolder(self.outputs, study))
+
+    def table(self, name="training_runs", study="faults"):
+        with (self.outputs / study / "runs/tables" / f"{name}.csv").open(encoding="utf-8", newline="") as file:
+            return list(csv.DictReader(file))
+
+    def outcomes(self):
+        return sorted((attempt.unit.seed, attempt.status.value) for attempt in self.evidence().attempts)
+
+    def files(self, pattern):
+        return {path: path.read_bytes() for path in self.outputs.glob(pattern) if path.is_file()}
+
+    def mlflow(self, query):
+        with closing(sqlite3.connect(self.outputs / "mlflow.db", timeout=60)) as database:
+            return database.execute(query).fetchall()
+
+    def mirrored(self):
+        """Each MLflow run that stands for an attempt: the attempt's id and the run's status."""
+        return sorted(self.mlflow("SELECT value, status FROM runs JOIN tags USING (run_uuid) WHERE key = 'attempt_id'"))
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
