@@ -188,7 +188,7 @@ def proportional_law(findings: Findings) -> Claim:
         assert gain is not None
         return Outcome(
             gain <= TOLERANCE + SLACK,
-            f"Free control returns {means['best_return']:.4f}, and the law with C1 searched for each start "
+            f"Free control earns {means['best_return']:.4f}, and the law with C1 searched for each start "
             f"{means['searched_return']:.4f}; the rule allows a gain of {TOLERANCE}. α = C·ẋ fits the free control with "
             f"R² {means['phase1_r2']:.3f} before the wall and {means['phase2_r2']:.3f} after it.",
         )

@@ -34,7 +34,8 @@ def train(engine, overrides, seed):
         ("env=pendulum algo.steps=4000 degree=1 algo.n_delta=10 algo.n_top=4 algo.delta_std=0.05", 123),
         ("algo=ch_ppo algo.steps=6144", 0),
         (
-            "algo=ch_ppo algo.steps=1500 algo.n_steps=500 algo.batch_size=64 algo.clip_range=0.01 algo.clip_range_vf=0.01 algo.ent_coef=0.1",
+            "algo=ch_ppo algo.steps=1500 algo.n_steps=500 algo.batch_size=64 "
+            "algo.clip_range=0.01 algo.clip_range_vf=0.01 algo.ent_coef=0.1",
             9,
         ),
         ("env=pendulum algo=ch_ppo algo.steps=2048", 123),

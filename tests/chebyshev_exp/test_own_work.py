@@ -46,8 +46,11 @@ def puck(lab):
 def test_a_users_environment_runs_from_one_small_file(lab, puck):
     lab.run(*puck, "engine=sb3", "algo=ch_ars,ch_ppo,ch_reinforce", "profile=toy", "seed=0", "report=true")
     assert [(row["status"], row["exploratory"]) for row in lab.table(study="chebyshev")] == [("succeeded", "true")] * 3
-    push = load_policy(lab.outputs, env="puck")(np.array([[1.0, 1.0], [-1.0, -1.0]]))
-    assert (push[0] < push[1]).all()  # It has learnt to push towards the middle.
+    policy, place, earned = load_policy(lab.outputs, env="puck"), np.random.default_rng(0).uniform(-1, 1, 2), 0
+    for _ in range(20):
+        place = np.clip(place + 0.1 * (policy(place) - 0.5), -2, 2)
+        earned -= (place**2).sum()
+    assert float(lab.table("episodes", "chebyshev")[0]["episode_return"]) == pytest.approx(earned, abs=1e-4)
 
 
 def test_what_a_users_environment_lacks_is_asked_for(lab, puck):

@@ -1,0 +1,85 @@
+"""Training and evaluation on one core: the compiled engine against Stable-Baselines3, JAX and the core's peak."""
+
+from benchmarks.measure import one_core, seconds, warm_median
+
+one_core()
+
+import numpy as np
+
+from benchmarks import jax_ars
+from chebyshev_exp import engines
+from chebyshev_exp.polynomial import Polynomial
+from chebyshev_exp.tasks import task_of
+from constructed import plan
+from launchers.units import Config
+from replab_simd.jit import kernel
+from replab_simd.lanes import LANES, fma, load, total
+
+#: Each trained cell of the paper, and the short budget from which SB3's time is extrapolated.
+CELLS = {
+    "algo=ch_ars": {"steps": 16_000},
+    "algo=ch_ppo": {"steps": 8192},
+    "algo=ch_reinforce": {"episodes": 4},
+    "env=pendulum": {"steps": 32_000},
+}
+SAMPLED_STARTS = 20
+
+
+@kernel
+def multiply_adds(values: np.ndarray, rounds: int) -> float:
+    """Six independent chains: enough to fill the pipelines, and few enough to stay in registers."""
+    a, b, c = load(values, 0), load(values, 1), load(values, 2)
+    d, e, f = load(values, 3), load(values, 4), load(values, 5)
+    for _ in range(rounds):
+        a, b, c, d, e, f = (
+            fma(a, 0.5, 1),
+            fma(b, 0.5, 1),
+            fma(c, 0.5, 1),
+            fma(d, 0.5, 1),
+            fma(e, 0.5, 1),
+            fma(f, 0.5, 1),
+        )
+    return total(a + b + c + d + e + f)
+
+
+def run(engine: str, config: Config, budget: Config, starts: int | None) -> tuple[int, float, float]:
+    """Training steps, training seconds, and the seconds that the whole grid takes or would take."""
+    task, algo, degree = task_of(config["env"]), config["algo"] | budget, config["degree"]
+    found = []
+    training = seconds(lambda: found.append(engines.train(engine, task, algo, degree, config["seed"], list)))
+    # The policy of a short run plays longer episodes than a trained one, so both engines evaluate a trained one.
+    trained = engines.train("fast", task, config["algo"], degree, config["seed"], list)
+    policy, grid = Polynomial.of(task, algo["name"], degree, trained.coefficients), task.grid(config["env"]["starts"])
+    sample = grid[:: len(grid) // (starts or len(grid))]
+    evaluation = seconds(lambda: engines.evaluate(engine, task, policy, sample))
+    return found[0].steps, training, evaluation * len(grid) / len(sample)
+
+
+def main() -> None:
+    totals = np.zeros(2)
+    for overrides, budget in CELLS.items():
+        configs = [unit.config for unit in plan("chebyshev", overrides)]
+        run("fast", configs[0], {}, None)
+        run("sb3", configs[0], dict.fromkeys(budget, 1), 1)
+        steps, training, evaluation = np.sum([run("fast", config, {}, None) for config in configs], axis=0)
+        short_steps, short_training, one_grid = run("sb3", configs[0], budget, SAMPLED_STARTS)
+        rate, slow_rate = steps / training, short_steps / short_training
+        times = (training + evaluation, steps / slow_rate + len(configs) * one_grid)
+        totals += times
+        print(f"{overrides}: {rate:,.0f} steps/s against SB3's {slow_rate:,.0f}, {rate / slow_rate:,.0f}x")
+        print(f"  all seeds with evaluation: {times[0]:.2f} s against {times[1]:,.0f} s (extrapolated)")
+    print(f"the paper's 90 trained units: {totals[0]:.2f} s against {totals[1]:,.0f} s, {totals[1] / totals[0]:,.0f}x")
+
+    updates = 25
+    jax_seconds = warm_median(lambda: jax_ars.train(30, updates).block_until_ready(), 3)
+    jax_rate = 30 * updates * jax_ars.STEPS_PER_UPDATE / jax_seconds
+    print(f"Pendulum in JAX, 30 seeds vmapped: {jax_rate:,.0f} steps/s; ours is {rate / jax_rate:.1f}x")
+    curve = jax_ars.train(2, 625).mean(axis=0)
+    print(f"  it learns too: mean return {curve[:10].mean():.0f} at first and {curve[-10:].mean():.0f} at the end")
+    rounds = 50_000_000
+    peak = 6 * LANES * rounds / warm_median(lambda: multiply_adds(np.ones(2 * LANES, np.float32), rounds), 3)
+    print(f"the polynomial's 343 multiply-adds a step are {343 * rate / peak:.0%} of the peak, {peak / 1e9:.1f} G/s")
+
+
+if __name__ == "__main__":
+    main()
