@@ -87,7 +87,8 @@ def learning_curves(shown: dict[Key, Panel]) -> list[Figure]:
     for (env, method), panel in shown.items():
         if method not in TRAINED:
             continue
-        best, traces = select(panel.attempts), []
+        best = select(panel.attempts)
+        traces: list[Json] = []
         for attempt in [*(other for other in thinned(panel.attempts, MOST_SEEDS) if other is not best), best]:
             points = thinned(attempt.curve(), MOST_POINTS)
             trace = {"x": [p["step"] for p in points], "y": [round(p["train_return"], 2) for p in points]}

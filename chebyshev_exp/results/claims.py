@@ -189,8 +189,8 @@ def proportional_law(findings: Findings) -> Claim:
         return Outcome(
             gain <= TOLERANCE + SLACK,
             f"Free control earns {means['best_return']:.4f}, and the law with C1 searched for each start "
-            f"{means['searched_return']:.4f}; the rule allows a gain of {TOLERANCE}. α = C·ẋ fits the free control with "
-            f"R² {means['phase1_r2']:.3f} before the wall and {means['phase2_r2']:.3f} after it.",
+            f"{means['searched_return']:.4f}; the rule allows a gain of {TOLERANCE}. α = C·ẋ fits the free control "
+            f"with R² {means['phase1_r2']:.3f} before the wall and {means['phase2_r2']:.3f} after it.",
         )
 
     statement = "Return that a freely optimised control gains over α = C·ẋ."
