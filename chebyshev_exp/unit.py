@@ -25,15 +25,14 @@ def run_unit(run: Run) -> dict[str, float]:
     task, method = task_of(config["env"]), config["algo"]["name"]
     grid = task.grid(config["env"]["starts"])
     run.facts["device"] = "cpu"  # Whatever GPU is present: these policies are too small to gain from one.
-    played, metrics = (_trained if method in TRAINED else _fixed)(run, task, grid)
+    played, particular = (_trained if method in TRAINED else _fixed)(run, task, grid)
 
     run.write_csv(outputs.EPISODES, outputs.EPISODE_COLUMNS, _episode_rows(task, played))
     episodes = played["grid"][1]
     if episodes.trace is not None:
         steps = [episodes.trace[:length, index] for index, length in enumerate(episodes.lengths)]
         np.save(run.folder / outputs.TRAJECTORIES, np.concatenate(steps))
-    for name, (_, outcome) in played.items():
-        metrics[f"{name}_mean_return"] = outcome.returns.round(DECIMALS).mean()
+    metrics = {f"{name}_mean_return": outcome.returns.round(DECIMALS).mean() for name, (_, outcome) in played.items()}
     returns = episodes.returns.round(DECIMALS)
     metrics |= {"grid_std_return": returns.std(), "grid_min_return": returns.min(), "grid_max_return": returns.max()}
     metrics |= {"mean_episode_length": episodes.lengths.mean(), "terminated_share": episodes.terminated.mean()}
@@ -41,7 +40,7 @@ def run_unit(run: Run) -> dict[str, float]:
         metrics["mean_terminal_velocity"] = episodes.terminal_velocities.mean()
     if task == MOUNTAIN_CAR:
         metrics["regret"] = analytic_mean(config["engine"], len(grid)) - returns.mean()
-    return metrics
+    return metrics | particular
 
 
 @cache

@@ -98,7 +98,10 @@ def _run() -> int:
     ui.require_free(args.port)
     for folder in folders:
         sync(folder)
-    return ui.serve(folders[0].output_dir, args.port)
+    from launchers.tracking.mlflow_store import MlflowStore
+
+    experiments = {folder.study: MlflowStore(folder.output_dir, folder.study).experiment_id for folder in folders}
+    return ui.serve(folders[0].output_dir, args.port, experiments)
 
 
 def _report_damage(evidence: Evidence) -> int:

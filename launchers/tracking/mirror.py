@@ -28,7 +28,7 @@ class SweepMirror:
         self.plan = plan = batch.plan
         self.runs = store.find("sweep_id", plan.sweep_id, "attempt_id")
         words = [word for word in plan.command.split() if "=" in word and "dir=" not in word]
-        name = f"sweep {' '.join(words)} ({datetime.fromtimestamp(plan.created, UTC):%b %d %H:%M} UTC)"
+        name = f"{' '.join(words) or 'defaults'} ({datetime.fromtimestamp(plan.created, UTC):%b %d %H:%M} UTC)"
         tags = {"kind": "sweep", "sweep": plan.sweep_id, "command": plan.command}
         known = store.find("sweep", plan.sweep_id, "sweep")
         self.run = known.get(plan.sweep_id) or store.create(name, plan.created, tags, None)
@@ -51,7 +51,7 @@ class SweepMirror:
 
     def _update(self, attempt: Attempt) -> None:
         if attempt.id not in self.runs:
-            self.runs[attempt.id] = self.store.create(attempt.unit.name, attempt.started, _tags(attempt), self.run)
+            self.runs[attempt.id] = self.store.create(_name(attempt), attempt.started, _tags(attempt), self.run)
         run = self.runs[attempt.id]
         if run.finished:
             return
@@ -64,7 +64,7 @@ class SweepMirror:
         usage = {"wall_seconds": attempt.wall_seconds, "peak_memory_mb": attempt.peak_memory_mb}
         final = {"step": 0, **attempt.metrics, **{name: value for name, value in usage.items() if value is not None}}
         tags = {"outcome": attempt.status.value, "cause": attempt.cause, **attempt.facts}
-        self.store.log(run, attempt.started, [*points, final], params, tags)
+        self.store.log(run, attempt.started, [final, *points], params, tags)
         files = [attempt.folder / name for name in attempt.files if name not in (RESULT_FILE, CURVE_FILE)]
         self.store.attach(
             run,
@@ -93,6 +93,12 @@ def catch_up(store: MlflowStore, folder: StudyFolder, skip: Collection[str] = ()
             # Whoever holds the lock is mirroring this sweep already.
             with contextlib.suppress(Timeout), folder.lock(f"mirror-{sweep_id}").acquire(timeout=0):
                 SweepMirror(store, batches[0]).finish(batches)
+
+
+def _name(attempt: Attempt) -> str:
+    """The UI's name column shows some 18 characters, so the method and the seed come first."""
+    first, _, rest = attempt.unit.cell.name.partition(" ")
+    return f"{first} seed={attempt.unit.seed} {rest}".strip()
 
 
 def _tags(attempt: Attempt) -> dict[str, str]:
