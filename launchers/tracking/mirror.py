@@ -50,8 +50,13 @@ class SweepMirror:
         self.store.finish(self.run, RUN_STATUS[status], ended)
 
     def _update(self, attempt: Attempt) -> None:
+        outcome = {"outcome": attempt.status.value, "cause": attempt.cause, **attempt.facts}
         if attempt.id not in self.runs:
-            self.runs[attempt.id] = self.store.create(_name(attempt), attempt.started, _tags(attempt), self.run)
+            # Tags are cheaper to set with the run than after it.
+            self.runs[attempt.id] = self.store.create(
+                _name(attempt), attempt.started, _tags(attempt) | outcome, self.run
+            )
+            outcome = {}
         run = self.runs[attempt.id]
         if run.finished:
             return
@@ -63,8 +68,7 @@ class SweepMirror:
             return
         usage = {"wall_seconds": attempt.wall_seconds, "peak_memory_mb": attempt.peak_memory_mb}
         final = {"step": 0, **attempt.metrics, **{name: value for name, value in usage.items() if value is not None}}
-        tags = {"outcome": attempt.status.value, "cause": attempt.cause, **attempt.facts}
-        self.store.log(run, attempt.started, [final, *points], params, tags)
+        self.store.log(run, attempt.started, [final, *points], params, outcome)
         files = [attempt.folder / name for name in attempt.files if name not in (RESULT_FILE, CURVE_FILE)]
         self.store.attach(
             run,

@@ -20,7 +20,9 @@ from launchers.tracking import location
 os.environ.update(location.quiet_environment())  # MLflow reads these as it is imported.
 
 import mlflow
+import sqlalchemy
 from mlflow.entities import Metric, Param, ViewType
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 PAGE_SIZE = 1000
 LONGEST_VALUE = 5000
@@ -29,6 +31,7 @@ LONGEST_VALUE = 5000
 @dataclass
 class MirroredRun:
     id: str
+    artifact_uri: str
     finished: bool = False
     #: How many points of its curve have been sent.
     points: int = 0
@@ -54,7 +57,9 @@ class MlflowStore:
             raise ValueError(f"{value!r} is not an id")
         return {
             run.data.tags[key]: MirroredRun(
-                run.info.run_id, run.info.status != "RUNNING" or run.info.lifecycle_stage != "active"
+                run.info.run_id,
+                run.info.artifact_uri,
+                run.info.status != "RUNNING" or run.info.lifecycle_stage != "active",
             )
             for run in self._search(f"tags.{tag} = '{value}'")
         }
@@ -63,7 +68,7 @@ class MlflowStore:
         nesting = {"mlflow.parentRunId": parent.id} if parent else {}
         short = {key: value[:LONGEST_VALUE] for key, value in tags.items() if value}
         run = self.client.create_run(self.experiment_id, int(started * 1000), short | nesting, name[:250])
-        return MirroredRun(run.info.run_id)
+        return MirroredRun(run.info.run_id, run.info.artifact_uri)
 
     def log(
         self,
@@ -89,8 +94,10 @@ class MlflowStore:
         )
 
     def attach(self, run: MirroredRun, files: Iterable[Path]) -> None:
+        # The client's own log_artifact would first read the whole run back.
+        repository = get_artifact_repository(run.artifact_uri, tracking_uri=self.client.tracking_uri)
         for path in files:
-            self.client.log_artifact(run.id, str(path))
+            repository.log_artifact(str(path))
 
     def finish(self, run: MirroredRun, status: str, ended: float) -> None:
         self.client.set_terminated(run.id, status, int(ended * 1000))
@@ -119,7 +126,14 @@ def _embedded_uri(output_dir: Path) -> str:
         flush_to_disk(draft)
         move_into_place(draft, path)
     _point_artifacts_at(location.artifact_root(output_dir), path)
+    sqlalchemy.event.listen(sqlalchemy.Engine, "connect", _skip_flushes)
     return location.sqlite_uri(path)
+
+
+def _skip_flushes(connection: sqlite3.Connection, _: object) -> None:
+    """Waiting for the disk was most of a run's cost. A kill stays harmless, and after a power cut it can be rebuilt."""
+    connection.execute("PRAGMA synchronous = OFF")
+    connection.execute("PRAGMA journal_mode = TRUNCATE")
 
 
 def _empty_database() -> Path:
