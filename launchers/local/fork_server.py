@@ -22,7 +22,7 @@ from launchers.study import Study, load_study
 from launchers.units import Config
 
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
-POLL_SECONDS = 0.1
+LONGEST_WAIT = 3600.0
 
 
 @dataclass
@@ -30,6 +30,11 @@ class Child:
     task: Config
     started: float
     timed_out: bool = False
+
+    @property
+    def deadline(self) -> float | None:
+        limit = self.task["time_limit"]
+        return self.started + limit if limit and not self.timed_out else None
 
 
 class ForkServer:
@@ -48,7 +53,7 @@ class ForkServer:
         unread = b""
         try:
             while True:
-                ready, _, _ = select.select([0, wakeup], [], [], POLL_SECONDS)
+                ready, _, _ = select.select([0, wakeup], [], [], self._until_next_limit())
                 if wakeup in ready:
                     os.read(wakeup, 4096)
                 self._reap()
@@ -110,10 +115,13 @@ class ForkServer:
                     }
                 )
 
+    def _until_next_limit(self) -> float | None:
+        deadlines = [child.deadline for child in self.children.values() if child.deadline]
+        return min(max(0, min(deadlines) - time.monotonic()), LONGEST_WAIT) if deadlines else None
+
     def _enforce_time_limits(self) -> None:
         for pid, child in self.children.items():
-            limit = child.task["time_limit"]
-            if limit and time.monotonic() - child.started > limit:
+            if child.deadline and time.monotonic() >= child.deadline:
                 child.timed_out = True
                 _kill_group(pid)
 
