@@ -1,6 +1,7 @@
 """Errors that a user can act on, and how a command reports them."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Callable
@@ -40,6 +41,8 @@ def warn(message: str) -> None:
 def exit_with(command: Callable[[], int]) -> NoReturn:
     """Run a command and exit with its code: 2 for bad input, 130 if stopped, 1 for any other error."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = command()
     except KeyboardInterrupt:

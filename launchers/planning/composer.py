@@ -28,7 +28,7 @@ NUMBERED_GROUPS = ("seed", "degree")
 
 
 class UserConfigSource(FileConfigSource):
-    """A user's folder. Hydra's own source misses a `# @package` line behind a BOM, and says nothing."""
+    """A user's folder. Hydra's own source silently misses a `# @package` line behind a BOM or a comment."""
 
     @staticmethod
     def scheme() -> str:
@@ -41,7 +41,12 @@ class UserConfigSource(FileConfigSource):
             config = OmegaConf.create(text)
         except (UnicodeDecodeError, yaml.YAMLError) as error:
             raise InputError(f"{path} is not valid UTF-8 YAML: {error}") from error
-        return ConfigResult(self.provider, f"user://{self.path}", config, self._get_header_dict(text))
+        header = self._get_header_dict("\n".join(re.findall(r"^#\s*@package\b.*", text, re.MULTILINE)))
+        require(
+            header["package"] or path.parent.name != "experiment",
+            f"{path} needs the line '# @package _global_'",
+        )
+        return ConfigResult(self.provider, f"user://{self.path}", config, header)
 
 
 class Composer:
@@ -97,11 +102,11 @@ def config_errors() -> Iterator[None]:
         choices = f"; choose from: {', '.join(error.options)}" if error.options else ""
         raise InputError(f"there is no config {error.missing_cfg_file!r}{choices}") from error
     except (HydraException, OmegaConfBaseException, ConfigLoadError, ValueError) as error:
-        causes = [_first_line(cause) for cause in (error, error.__cause__) if cause and str(cause)]
+        causes = [_headline(cause) for cause in (error, error.__cause__) if cause and str(cause)]
         raise InputError(": ".join(dict.fromkeys(causes))) from error
 
 
-def _first_line(error: BaseException) -> str:
-    line = str(error).strip().splitlines()[0].rstrip(".")
+def _headline(error: BaseException) -> str:
+    line = str(error).strip().replace(":\n", ": ").splitlines()[0].rstrip(".")
     key = getattr(error, "full_key", None)
     return f"{line} (at {key})" if key else line

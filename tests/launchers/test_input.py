@@ -79,10 +79,29 @@ def test_hydras_flags_work(lab, flags, shown):
     assert shown in lab.run("chebyshev_exp", *flags)
 
 
+def plan_own_experiment(folder, text, encoding="utf-8", newline="\n"):
+    (folder / "experiment").mkdir(parents=True)
+    (folder / "experiment/mine.yaml").write_text(text, encoding, newline=newline)
+    return plan_sweep(Composer(load_study("chebyshev"), user_dir=str(folder)), ["experiment=mine"]).units
+
+
+@pytest.mark.parametrize("opening", ["", "# Où\n", "---\n"])
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
-def test_a_users_yaml_works_as_it_is_really_saved(tmp_path, encoding, newline):
-    path = tmp_path / "mes expériences (2)/experiment/mine.yaml"
-    path.parent.mkdir(parents=True)
-    path.write_text("# @package _global_\n# Où\ndegree: 4\nalgo:\n  n_top: 2\n", encoding, newline=newline)
-    units = plan_sweep(Composer(load_study("chebyshev"), user_dir=str(path.parent.parent)), ["experiment=mine"]).units
+def test_a_users_yaml_works_as_it_is_really_saved(tmp_path, opening, encoding, newline):
+    text = f"{opening}# @package _global_\ndegree: 4\nalgo:\n  n_top: 2\n"
+    units = plan_own_experiment(tmp_path / "mes expériences (2)", text, encoding, newline)
     assert [unit.id for unit in units] == [unit.id for unit in plan("chebyshev", "degree=4", "algo.n_top=2")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("# @package _global_\ndegre: 4", "degre"),
+        ("# @package _global_\nworkers: many", "many"),
+        ("a: [", "YAML"),
+        ("degree: 4", "@package"),
+    ],
+)
+def test_a_mistake_in_a_users_yaml_is_named(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        plan_own_experiment(tmp_path, text)
