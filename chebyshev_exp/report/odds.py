@@ -8,6 +8,7 @@ from chebyshev_exp.results.odds import SHARES
 
 MOST_VARIANTS, MOST_COHORTS = 12, 500
 TEXT = (
+    "experiment=odds and experiment=sensitivity fill this section. "
     "Each dot repeats a whole protocol, selection included. None of this changes a verdict. "
     "Brackets hold 95% intervals: exact ones for shares, and a bootstrap for the interquartile mean (iqm) of all seeds."
 )
