@@ -1,10 +1,13 @@
 """The selected result of each repeated cohort."""
 
+from collections.abc import Sequence
+
 from analysis.report.parts import Figure, Json, Section, label, rule_line, thinned
 from analysis.tables import Row, Table
-from chebyshev_exp.report.style import COLOURS
-from chebyshev_exp.results.findings import TOLERANCE
-from chebyshev_exp.results.odds import SHARES
+from analysis.verdicts import Claim
+from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS
+from chebyshev_exp.results.findings import TOLERANCE, return_claim
+from chebyshev_exp.results.odds import PERTURBATION, SHARES
 
 MOST_VARIANTS, MOST_COHORTS = 12, 500
 TEXT = (
@@ -23,15 +26,31 @@ def odds_section(odds: Table, cohorts: Table) -> Section:
         band = rule_line(reported - TOLERANCE, "x") | {"type": "rect", "x1": reported + TOLERANCE, "opacity": 0.35}
         shapes = [band | {"fillcolor": "black", "line": {"width": 1}}]
         # A baseline far below every cohort would only squeeze the dots together.
-        lowest = min(value for trace in traces for value in trace["x"])
-        shapes += [rule_line(baseline, "x")] if baseline is not None and baseline > lowest else []
+        values = [value for trace in traces for value in trace["x"]]
+        shapes += [rule_line(baseline, "x")] if baseline is not None and baseline > min(values) else []
         caption = "The dark band is the paper's value ±0.05. A dotted line is zoo_ars, if any cohort falls below it."
         layout = {"shapes": shapes, "showlegend": False, "yaxis": {"autorange": "reversed"}}
+        if 0 < (poor := sum(value < GOOD_RETURNS[0] for value in values)) < len(values):
+            layout["xaxis"] = {"range": GOOD_RETURNS}
+            caption += f" {poor} of {len(values)} cohorts lie left of the axis: double-click to zoom out."
         x = "mean return of the selected seed"
         figures.append(Figure(f"{method} on {env}", caption, traces, x, "setting", layout, "exploratory"))
-    plain = ("method", "env", "variant", "cohorts", "selected_median", "reported", "share_below_reported")
-    table = Table([*plain, *SHARES, "iqm"], [row | _intervals(row) for row in odds.rows])
-    return Section("Replication odds", TEXT, figures, table)
+    columns = ("method", "env", "setting", "cohorts", "median", "reported", "below it", *SHARES, "iqm")
+    return Section("Replication odds", TEXT, figures, Table(columns, [row | _readable(row) for row in odds.rows]))
+
+
+def note_spread(claims: Sequence[Claim], odds: Table) -> None:
+    """Show beside a verdict how far rounding alone moves its result."""
+    by_name = {claim.claim: claim for claim in claims}
+    for row in odds.rows:
+        claim = by_name.get(return_claim((row["env"], row["method"])))
+        if claim and row["variant"] == f"{PERTURBATION} varied" and "selected_min" in row:
+            spread = f"{row['selected_min']:.2f} to {row['selected_max']:.2f}"
+            claim.reason += f" Exploratory: {row['cohorts']} rescalings of the initial coefficients gave {spread}."
+
+
+def _setting(row: Row) -> str:
+    return row["variant"].replace("algo.", "").replace("initial_", "")
 
 
 def _dots(variant: Row, cohorts: Table) -> Json:
@@ -39,7 +58,7 @@ def _dots(variant: Row, cohorts: Table) -> Json:
     rows = thinned([row for row in cohorts.rows if same.items() <= row.items()], MOST_COHORTS)
     return {
         "type": "box",
-        "name": label(variant["variant"].replace("algo.", "").replace("initial_", "")),
+        "name": label(_setting(variant)),
         "x": [round(row["selected_return"], 4) for row in rows],
         "text": [label(row["cohort"]) for row in rows],
         "marker": {"color": COLOURS[variant["method"]], "size": 5},
@@ -48,9 +67,10 @@ def _dots(variant: Row, cohorts: Table) -> Json:
     }
 
 
-def _intervals(row: Row) -> Row:
+def _readable(row: Row) -> Row:
     formats = {name: (f"{name}_share", ".0%") for name in SHARES} | {"iqm": ("iqm", ".2f")}
-    return {
+    below = f"{row['share_below_reported']:.0%}" if "share_below_reported" in row else None
+    return {"setting": _setting(row), "median": row.get("selected_median"), "below it": below} | {
         name: f"{row[key]:{spec}} [{row[f'{name}_low']:{spec}}, {row[f'{name}_high']:{spec}}]"
         for name, (key, spec) in formats.items()
         if key in row

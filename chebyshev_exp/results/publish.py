@@ -5,6 +5,7 @@ from analysis.tables import RawRows, Table, successes, training_runs, write_tabl
 from analysis.verdicts import Verdict, claims_table, print_claims
 from chebyshev_exp import outputs
 from chebyshev_exp.methods import select
+from chebyshev_exp.report.odds import note_spread
 from chebyshev_exp.report.sections import sections
 from chebyshev_exp.results.actions import action_values
 from chebyshev_exp.results.claims import all_claims
@@ -50,6 +51,7 @@ def publish(evidence: Evidence, report: bool) -> None:
     _print_results(findings, tables["odds.csv"])
     if report:
         print_claims(claims)
+        note_spread(claims, tables["odds.csv"])  # After claims.csv is written, which exploratory runs never change.
         write_report(evidence, "Chebyshev policies: a replication", groups, sections(findings, claims, tables), tables)
     else:
         unsettled = sum(claim.verdict is Verdict.INCOMPLETE for claim in claims)

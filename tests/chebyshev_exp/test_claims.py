@@ -3,6 +3,7 @@
 import pytest
 from scipy import stats
 
+from chebyshev_exp.report.odds import note_spread
 from chebyshev_exp.results.claims import all_claims
 from chebyshev_exp.results.findings import Findings
 from chebyshev_exp.results.odds import odds_tables
@@ -139,3 +140,11 @@ def test_odds_count_whole_cohorts_and_change_no_verdict(made):
     assert row["within_tolerance_high"] == pytest.approx(stats.beta.ppf(0.975, 2, 2))
     assert row["iqm_low"] < row["iqm"] < row["iqm_high"]
     assert made.claim().verdict == "incomplete"
+
+
+def test_the_spread_under_rounding_is_shown_beside_its_verdict(made):
+    made.add("env=pendulum algo.initial_scale=0.999999", -151).add("env=pendulum algo.initial_scale=1.000001", -150)
+    pendulum, car = made.claim("pendulum_ch_ars_return"), made.claim()
+    note_spread([pendulum, car], odds_tables(made.findings())["odds.csv"])
+    assert "-151.00 to -150.00" in pendulum.reason
+    assert "Exploratory" not in car.reason
