@@ -47,7 +47,7 @@ class Panel:
         for status, seeds in by_status.items():
             named = ", ".join(map(str, seeds[:MOST_SEEDS_NAMED])) + (", …" if len(seeds) > MOST_SEEDS_NAMED else "")
             parts.append(f"{len(seeds)} of {len(self.seeds)} seeds {status} ({named})")
-        return f"{self.cell.name}: {'; '.join(parts)}" if parts else ""
+        return f"{self.cell.name}: {', and '.join(parts)}" if parts else ""
 
 
 def panels(evidence: Evidence) -> list[Panel]:

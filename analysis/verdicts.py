@@ -79,10 +79,11 @@ def claims_table(claims: Sequence[Claim]) -> Table:
 
 
 def print_claims(claims: Sequence[Claim]) -> None:
-    rows = [(c.claim, c.paper_version, c.reported, c.measured, c.verdict, c.grade) for c in claims]
-    print_table("Verdicts", ["claim", "version", "reported", "measured", "verdict", "grade"], rows)
-    for reason in dict.fromkeys(claim.reason for claim in claims if claim.verdict is Verdict.INCOMPLETE):
-        say(f"incomplete: {reason}")
+    rows = [(c.claim, c.reported, c.measured, c.verdict, c.grade) for c in claims]
+    print_table("Verdicts", ["claim", "reported", "measured", "verdict", "grade"], rows)
+    reasons = (claim.reason for claim in claims if claim.verdict is Verdict.INCOMPLETE)
+    for gap in dict.fromkeys(gap for reason in reasons for gap in reason.split("; ")):
+        say(f"incomplete: {gap}")
     if any(claim.grade is Grade.LOCAL for claim in claims):
         say("Grade local: not on the hardware that the protocol names, so not a full reproduction.")
     say("claims.csv gives each verdict's rule, assumptions and deviations.")

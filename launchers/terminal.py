@@ -18,12 +18,18 @@ def say(message: str, style: str | None = None) -> None:
 
 
 def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, pad_edge=False)
-    for column in columns:
-        table.add_column(column, overflow="fold")
-    for row in rows:
-        table.add_row(*map(format_value, row))
-    console.print(table)
+    table = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+    table.show_edge = table.pad_edge = False
+    cells = [[format_value(value) for value in row] for row in rows]
+    texts = list(zip(columns, *cells, strict=True))
+    needed = sum(max(map(len, " ".join(column).split())) + 2 for column in texts) - 2
+    for column in texts:
+        # Where there is room, wrap only the columns that can break at a space.
+        whole = needed <= console.width and " " not in "".join(column)
+        table.add_column(column[0], overflow="fold", no_wrap=whole)
+    for row in cells:
+        table.add_row(*row)
+    console.print("", table, "")
 
 
 def format_value(value: object) -> str:

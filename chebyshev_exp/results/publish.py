@@ -67,7 +67,7 @@ def _print_results(findings: Findings, odds: Table) -> None:
         reported = claimed_return(key_of(panel)) if panel.declared else None
         coverage = f"{len(panel.attempts)}/{len(panel.seeds)}"
         rows.append((panel.cell.name, coverage, *numbers, reported, standing, grade(panel)))
-    print_table("Results", ["cell", "seeds", "selected", "mean return", "paper", "standing", "grade"], rows)
+    print_table("Results", ["cell", "seeds", "best", "return", "paper", "standing", "grade"], rows)
     if len(findings.panels) > MOST_PANELS_SHOWN:
         say(f"summary.csv has {len(findings.panels) - MOST_PANELS_SHOWN} more cells.")
     if odds.rows:
