@@ -35,4 +35,4 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[obje
 def format_value(value: object) -> str:
     if value is None:
         return ""
-    return f"{value:.4f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)
+    return f"{value:z.4f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)
