@@ -1,0 +1,50 @@
+"""Evidence from earlier releases has to open, whole. Never regenerate a sample: add one for each new format."""
+
+import csv
+import hashlib
+import json
+import shutil
+from collections import Counter
+
+import pytest
+
+from chebyshev_exp import load_policy
+from lab import REPOSITORY
+
+
+@pytest.fixture
+def sample(lab):
+    shutil.copytree(REPOSITORY / "tests/samples/format-1", lab.outputs)
+    return lab
+
+
+def test_format_1_opens_and_gives_its_tables_again(sample):
+    sample.run("replab", "verify")
+    names = {"chebyshev": ("episodes", "theorem_audit"), "dyck": ("evaluations", "accuracy_by_length")}
+    before = {(name, study): sample.table(name, study) for study in names for name in names[study]}
+    sample.run("replab", "report")
+    for key, rows in before.items():
+        assert rows and all(old.items() <= new.items() for old, new in zip(rows, sample.table(*key), strict=True))
+    statuses = Counter(row["status"] for row in sample.table(study="chebyshev"))
+    assert statuses == {"succeeded": 6, "failed": 1, "interrupted": 1}
+    assert load_policy(sample.outputs, seed=1107).degree == 3
+    sample.run("replab", "sync")
+    assert len(sample.mirrored()) == 12
+
+
+def test_format_1_units_keep_their_identity(sample):
+    dyck = "model.width=16 model.heads=1 model.feed_forward=16 model.blocks=1"
+    for command in ("chebyshev_exp seed=1107", f"dyck_exp profile=toy {dyck}"):
+        assert ", 0 to run" in sample.run(*command.split(), "dry_run=true")
+
+
+@pytest.mark.parametrize(("cohort", "seeds"), [("discovery", range(15)), ("replication", range(15, 30))])
+def test_the_published_dyck_tables_match_their_manifest_and_the_lock(cohort, seeds):
+    folder = REPOSITORY / "docs/results/dyck" / cohort
+    for name, entry in json.loads((folder / "MANIFEST.json").read_text())["tables"].items():
+        assert hashlib.sha256((folder / name).read_bytes()).hexdigest() == entry["sha256"]
+    runs = list(csv.DictReader((folder / "training_runs.csv").read_text().splitlines()))
+    lock = json.loads((REPOSITORY / "conf/dyck/lock.json").read_text())["sha256"]
+    assert {row["protocol_hash"] for row in runs} == {lock}
+    counted = sorted((row["method"], int(row["seed"])) for row in runs if row["counted"] == "true")
+    assert counted == [(arm, seed) for arm in ("p0", "p05") for seed in seeds]
