@@ -24,10 +24,16 @@ def aligned_lanes(rows: int) -> ndarray:
 
 
 @inlined
+def _row(rows: ndarray, index: int) -> Lanes:
+    """Of flattened rows. With a constant stride, unrolled loops spend nothing on addresses."""
+    return load(rows, index * LANES)
+
+
+@inlined
 def _fill_basis(basis: ndarray, at: int, size: int, x: Lanes) -> None:
     previous, current, twice = -x, single(1), x + x
     for order in range(size):
-        store(basis, (at + order, 0), current)
+        store(basis, (at + order) * LANES, current)
         previous, current = -current, fma(twice, current, previous)
 
 
@@ -42,11 +48,11 @@ def _polynomial(
         plane = single(0)
         for j in range(size):
             row = (i * size + j) * size
-            line = load(coefficients, (row, 0))
+            line = _row(coefficients, row)
             for k in range(1, size):
-                line = fma(load(coefficients, (row + k, 0)), load(basis, (2 * size + k, 0)), line)
-            plane = fma(line, load(basis, (size + j, 0)), plane)
-        value = fma(plane, load(basis, (i, 0)), value)
+                line = fma(_row(coefficients, row + k), _row(basis, 2 * size + k), line)
+            plane = fma(line, _row(basis, size + j), plane)
+        value = fma(plane, _row(basis, i), value)
     return value
 
 
@@ -54,7 +60,7 @@ def _polynomial(
 def roll_out(world: World, coefficients: ndarray, clipped: bool, starts: ndarray) -> ndarray:
     """`coefficients` has a column for each lane, and `starts` one for each episode, in whole lanes."""
     outcome = np.empty((4, starts.shape[1]))
-    basis = aligned_lanes(3 * world.size)
+    rows, basis = coefficients.ravel(), aligned_lanes(3 * world.size).ravel()
     for at in range(0, starts.shape[1], LANES):
         position, velocity = load(starts, (0, at)), load(starts, (1, at))
         returns, lengths, last_velocity, running = double(0), single(0), single(0), single(1) > 0
@@ -62,9 +68,9 @@ def roll_out(world: World, coefficients: ndarray, clipped: bool, starts: ndarray
             observation, sine = observe(world, position, velocity)
             # With the protocol's size as a constant, the compiler unrolls the loops.
             if world.size == 7:
-                output = _polynomial(world, 7, coefficients, basis, observation)
+                output = _polynomial(world, 7, rows, basis, observation)
             else:
-                output = _polynomial(world, world.size, coefficients, basis, observation)
+                output = _polynomial(world, world.size, rows, basis, observation)
             action = (clip(output, -1.0, 1.0) if clipped else output) * world.largest_action
             position, velocity, reward, terminated = advance(world, position, velocity, sine, action, step)
             if world.pendulum:  # It never ends early, so it needs no masks.
