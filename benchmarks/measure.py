@@ -23,6 +23,12 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def rate_of(work: Callable[[], int]) -> float:
+    """`work` returns how much it did."""
+    started = time.perf_counter()
+    return work() / (time.perf_counter() - started)
+
+
 def warm_median(work: Callable[[], object], repeats: int) -> float:
     work()
     return statistics.median(seconds(work) for _ in range(repeats))

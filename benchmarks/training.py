@@ -1,6 +1,6 @@
 """Training and evaluation on one core: the compiled engine against Stable-Baselines3, JAX and the core's peak."""
 
-from benchmarks.measure import one_core, seconds, warm_median
+from benchmarks.measure import one_core, rate_of, seconds
 
 one_core()
 
@@ -23,6 +23,7 @@ CELLS = {
     "env=pendulum": {"steps": 32_000},
 }
 SAMPLED_STARTS = 20
+TURNS = 21
 
 
 @kernel
@@ -55,6 +56,32 @@ def run(engine: str, config: Config, budget: Config, starts: int | None) -> tupl
     return found[0].steps, training, evaluation * len(grid) / len(sample)
 
 
+def compare_pendulum() -> None:
+    """The three take turns, because the speed of a shared machine drifts by more than the margins that matter here."""
+    configs, updates, rounds = [unit.config for unit in plan("chebyshev", "env=pendulum")], 25, 50_000_000
+    task, algo, degree = task_of(configs[0]["env"]), configs[0]["algo"], configs[0]["degree"]
+
+    def ours() -> int:
+        return sum(engines.train("fast", task, algo, degree, config["seed"], list).steps for config in configs)
+
+    def jax() -> int:
+        jax_ars.train(len(configs), updates).block_until_ready()
+        return len(configs) * updates * jax_ars.STEPS_PER_UPDATE
+
+    def peak() -> int:
+        multiply_adds(np.ones(2 * LANES, np.float32), rounds)
+        return 6 * LANES * rounds
+
+    # The first turn compiles.
+    our_rates, jax_rates, peaks = np.array([list(map(rate_of, (ours, jax, peak))) for _ in range(1 + TURNS)])[1:].T
+    ratios, share = our_rates / jax_rates, np.median((degree + 1) ** 3 * our_rates / peaks)
+    print(f"Pendulum against JAX: {np.median(our_rates):,.0f} and {np.median(jax_rates):,.0f} steps/s")
+    print(f"  {np.median(ratios):.1f}x, from {ratios.min():.1f} to {ratios.max():.1f} over {TURNS} turns")
+    curve = jax_ars.train(2, 625).mean(axis=0)
+    print(f"  JAX learns too: mean return {curve[:10].mean():.0f} at first and {curve[-10:].mean():.0f} at the end")
+    print(f"the polynomial's multiply-adds are {share:.0%} of the peak, {np.median(peaks) / 1e9:.1f} G/s")
+
+
 def main() -> None:
     totals = np.zeros(2)
     for overrides, budget in CELLS.items():
@@ -69,16 +96,7 @@ def main() -> None:
         print(f"{overrides}: {rate:,.0f} steps/s against SB3's {slow_rate:,.0f}, {rate / slow_rate:,.0f}x")
         print(f"  all seeds with evaluation: {times[0]:.2f} s against {times[1]:,.0f} s (extrapolated)")
     print(f"the paper's 90 trained units: {totals[0]:.2f} s against {totals[1]:,.0f} s, {totals[1] / totals[0]:,.0f}x")
-
-    updates = 25
-    jax_seconds = warm_median(lambda: jax_ars.train(30, updates).block_until_ready(), 3)
-    jax_rate = 30 * updates * jax_ars.STEPS_PER_UPDATE / jax_seconds
-    print(f"Pendulum in JAX, 30 seeds vmapped: {jax_rate:,.0f} steps/s; ours is {rate / jax_rate:.1f}x")
-    curve = jax_ars.train(2, 625).mean(axis=0)
-    print(f"  it learns too: mean return {curve[:10].mean():.0f} at first and {curve[-10:].mean():.0f} at the end")
-    rounds = 50_000_000
-    peak = 6 * LANES * rounds / warm_median(lambda: multiply_adds(np.ones(2 * LANES, np.float32), rounds), 3)
-    print(f"the polynomial's 343 multiply-adds a step are {343 * rate / peak:.0%} of the peak, {peak / 1e9:.1f} G/s")
+    compare_pendulum()
 
 
 if __name__ == "__main__":
