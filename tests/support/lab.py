@@ -2,6 +2,7 @@
 
 import csv
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -15,6 +16,9 @@ from launchers.evidence.store import Evidence, StudyFolder
 
 SUPPORT = Path(__file__).parent
 REPOSITORY = SUPPORT.parent.parent
+
+# A shell's background job ignores Ctrl-C, and every command started from here would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def wait_until(condition, seconds=120):
