@@ -29,7 +29,7 @@ def disturb(lab: Lab, rng: random.Random, duration: float, tally: Counter[str]) 
         except subprocess.TimeoutExpired:
             process.send_signal(rng.choice(SIGNALS))
             process.communicate()
-            tally["kills"] += 1
+            tally["kills"] += process.returncode != 0  # A signal that stopped nothing is no kill.
             seen |= {attempt.id for attempt in lab.evidence("chebyshev").attempts}
         else:
             assert process.returncode == 0
