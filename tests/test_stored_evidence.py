@@ -1,7 +1,6 @@
 """Evidence from earlier releases has to open, whole. Never regenerate a sample: add one for each new format."""
 
 import csv
-import hashlib
 import json
 import shutil
 from collections import Counter
@@ -10,6 +9,7 @@ import pytest
 
 from chebyshev_exp import load_policy
 from lab import REPOSITORY
+from launchers.evidence.files import sha256_of
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_format_1_units_keep_their_identity(sample):
 def test_the_published_dyck_tables_match_their_manifest_and_the_lock(cohort, seeds):
     folder = REPOSITORY / "docs/results/dyck" / cohort
     for name, entry in json.loads((folder / "MANIFEST.json").read_text())["tables"].items():
-        assert hashlib.sha256((folder / name).read_bytes()).hexdigest() == entry["sha256"]
+        assert sha256_of(folder / name) == entry["sha256"]
     runs = list(csv.DictReader((folder / "training_runs.csv").read_text().splitlines()))
     lock = json.loads((REPOSITORY / "conf/dyck/lock.json").read_text())["sha256"]
     assert {row["protocol_hash"] for row in runs} == {lock}

@@ -7,7 +7,7 @@ from analysis.tables import Row, Table
 from analysis.verdicts import Claim
 from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS
 from chebyshev_exp.results.findings import TOLERANCE, return_claim
-from chebyshev_exp.results.odds import PERTURBATION, SHARES
+from chebyshev_exp.results.odds import PERTURBED_VARIANT, SHARES
 
 MOST_VARIANTS, MOST_COHORTS = 12, 500
 TEXT = (
@@ -44,7 +44,7 @@ def note_spread(claims: Sequence[Claim], odds: Table) -> None:
     by_name = {claim.claim: claim for claim in claims}
     for row in odds.rows:
         claim = by_name.get(return_claim((row["env"], row["method"])))
-        if claim and row["variant"] == f"{PERTURBATION} varied" and "selected_min" in row:
+        if claim and row["variant"] == PERTURBED_VARIANT and "selected_min" in row:
             spread = f"{row['selected_min']:.2f} to {row['selected_max']:.2f}"
             claim.reason += f" Exploratory: {row['cohorts']} rescalings of the initial coefficients gave {spread}."
 

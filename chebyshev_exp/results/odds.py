@@ -13,6 +13,7 @@ from chebyshev_exp.results.findings import MOUNTAINCAR, TOLERANCE, Findings, Key
 from launchers.units import fingerprint, flatten
 
 PERTURBATION = "algo.initial_scale"
+PERTURBED_VARIANT = f"{PERTURBATION} varied"
 #: A seed has learnt if its car reaches the goal from half of the starts, or if its pendulum's mean return is this
 #: high. A pendulum left hanging or spinning scores below -900.
 PENDULUM_LEARNT = -400.0
@@ -57,7 +58,7 @@ def repeats(findings: Findings) -> list[Repeats]:
         if standing.differs == [PERTURBATION] and set(panel.seeds) & set(planned):
             scale = settings.pop(PERTURBATION)
             name = " ".join(cell.labels.values())
-            group = found.setdefault(fingerprint(settings), Repeats(key_of(panel), f"{PERTURBATION} varied", name))
+            group = found.setdefault(fingerprint(settings), Repeats(key_of(panel), PERTURBED_VARIANT, name))
             group.cohorts[f"{PERTURBATION}={scale}"] = Panel(panel.evidence, cell, panel.cohort, planned)
     return sorted(found.values(), key=lambda group: (bool(group.variant), group.key, group.variant))
 
