@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from launchers.evidence.batch import Attempt, Status
-from launchers.evidence.store import Evidence
-from launchers.units import EXPLORATORY, Cell, Unit
+from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.units import EXPLORATORY, Cell, Unit
 
 MOST_SEEDS_NAMED = 6
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from launchers.environment import describe_hardware
-from launchers.evidence.batch import Attempt, Status
-from launchers.evidence.files import flush_to_disk, move_into_place, write_json
-from launchers.evidence.plan import FORMAT
-from launchers.evidence.store import TABLES_MANIFEST, Evidence
-from launchers.evidence.writer import staging_for
-from launchers.units import Unit, fingerprint
+from replab.launchers.environment import describe_hardware
+from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.files import flush_to_disk, move_into_place, write_json
+from replab.launchers.evidence.plan import FORMAT
+from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence
+from replab.launchers.evidence.writer import staging_for
+from replab.launchers.units import Unit, fingerprint
 
 Row = dict[str, Any]
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from analysis.coverage import Panel
-from analysis.tables import Table
-from launchers.evidence.batch import Attempt
-from launchers.terminal import print_table, say
+from replab.analysis.coverage import Panel
+from replab.analysis.tables import Table
+from replab.launchers.evidence.batch import Attempt
+from replab.launchers.terminal import print_table, say
 
 
 class Verdict(StrEnum):

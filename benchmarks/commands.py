@@ -4,7 +4,7 @@ import os
 import statistics
 
 from benchmarks.measure import scratch_lab, timed_command
-from launchers.environment import usable_cores
+from replab.launchers.environment import usable_cores
 
 PENDULUM_STEPS = 30 * 2_000_000
 

@@ -11,9 +11,9 @@ from chebyshev_exp import engines
 from chebyshev_exp.polynomial import Polynomial
 from chebyshev_exp.tasks import task_of
 from constructed import plan
-from launchers.units import Config
-from replab_simd.jit import kernel
-from replab_simd.lanes import LANES, fma, load, total
+from replab.launchers.units import Config
+from replab.simd.jit import kernel
+from replab.simd.lanes import LANES, fma, load, total
 
 #: Each trained cell of the paper, and the short budget from which SB3's time is extrapolated.
 CELLS = {

@@ -4,7 +4,7 @@ from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    # `python -m` runs this file while the working directory can still hide our packages, so it imports nothing.
+    # On first use, so that importing any other part of the study stays quick.
     if name == "load_policy":
         from chebyshev_exp.recorded import load_policy
 

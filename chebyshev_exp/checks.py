@@ -6,9 +6,9 @@ from chebyshev_exp.engines import ENGINES
 from chebyshev_exp.methods import METHODS, MOUNTAIN_CAR_ONLY, TRAINED, ZOO
 from chebyshev_exp.polynomial import MOST_COEFFICIENTS
 from chebyshev_exp.tasks import MOUNTAIN_CAR, PENDULUM, Task
-from launchers.errors import require
-from launchers.planning.checks import require_between, require_choice
-from launchers.units import Config
+from replab.launchers.errors import require
+from replab.launchers.planning.checks import require_between, require_choice
+from replab.launchers.units import Config
 
 MOST_STARTS = 100_000
 #: ARS holds all its perturbations at once, and the plain-torch methods all their features.

@@ -10,7 +10,7 @@ from chebyshev_exp.episodes import Episodes, Simulator, play
 from chebyshev_exp.polynomial import Coefficients, Polynomial
 from chebyshev_exp.schema import Ars, Ppo, Reinforce
 from chebyshev_exp.tasks import Task
-from launchers.units import Config
+from replab.launchers.units import Config
 
 ENGINES = ("fast", "sb3")
 TRAINERS = {"ch_ars": ("ars", Ars), "ch_ppo": ("ppo", Ppo), "ch_reinforce": ("reinforce", Reinforce)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from launchers.evidence.batch import Attempt
+from replab.launchers.evidence.batch import Attempt
 
 TRAINED = ("ch_ars", "ch_ppo", "ch_reinforce")
 ZOO = ("zoo_ars", "zoo_ppo", "zoo_sac", "zoo_ars_corrected")

@@ -2,7 +2,7 @@
 
 from chebyshev_exp.methods import TRAINED
 from chebyshev_exp.tasks import MOUNTAIN_CAR, Task
-from launchers.units import Config
+from replab.launchers.units import Config
 
 EPISODES = "episodes.csv"
 #: `episode_set` is `grid`, or `selection` for the random starts that REINFORCE is selected by.

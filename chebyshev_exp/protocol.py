@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from launchers.protocol import FrozenProtocol
-from launchers.study import CONF
+from replab.launchers.protocol import FrozenProtocol
+from replab.launchers.study import CONF
 
 CONFIG_DIR = CONF / "chebyshev"
 

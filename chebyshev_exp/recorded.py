@@ -6,9 +6,9 @@ from pathlib import Path
 from chebyshev_exp.methods import COHORT, select
 from chebyshev_exp.outputs import POLICY
 from chebyshev_exp.polynomial import Polynomial
-from launchers.errors import require
-from launchers.evidence.batch import Status
-from launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.errors import require
+from replab.launchers.evidence.batch import Status
+from replab.launchers.evidence.store import Evidence, StudyFolder
 
 
 def load_policy(

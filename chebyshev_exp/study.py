@@ -10,9 +10,9 @@ from chebyshev_exp.methods import COHORT, FIRST_FRESH_SEED, TRAINED, ZOO
 from chebyshev_exp.protocol import CONFIG_DIR, cell_name, frozen
 from chebyshev_exp.tasks import task_of
 from chebyshev_exp.zoo.files import read_checkpoint
-from launchers.evidence.store import Evidence
-from launchers.study import Run, Study
-from launchers.units import Cell, Config
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.study import Run, Study
+from replab.launchers.units import Cell, Config
 
 ENV_SETTINGS = ("name", "gym_id", "kwargs", "observation_low", "observation_high", "starts")
 BUDGETS = ("env.starts", "algo.steps", "algo.episodes", "algo.selection_episodes", "algo.guesses")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from launchers.errors import InputError, require
-from launchers.units import Config
+from replab.launchers.errors import InputError, require
+from replab.launchers.units import Config
 
 if TYPE_CHECKING:
     import gymnasium

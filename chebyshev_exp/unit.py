@@ -13,7 +13,7 @@ from chebyshev_exp.polynomial import Polynomial
 from chebyshev_exp.protocol import analytic_constants
 from chebyshev_exp.schema import Baselines, Zoo
 from chebyshev_exp.tasks import MOUNTAIN_CAR, Task, task_of
-from launchers.study import Run
+from replab.launchers.study import Run
 
 DECIMALS = 6
 #: For each episode set, its starts and what came of them.

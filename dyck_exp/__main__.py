@@ -1,10 +1,5 @@
-import sys
+from dyck_exp.study import DyckStudy
+from replab.launchers.app import main
 
 if __name__ == "__main__":
-    # `python -m` puts the working directory first, where a user's own `analysis` package would hide ours.
-    sys.path.append(sys.path.pop(0))
-
-    from dyck_exp.study import DyckStudy
-    from launchers.app import main
-
     main(DyckStudy())

@@ -1,8 +1,8 @@
 """Settings that the schema's types allow and the study cannot run."""
 
-from launchers.errors import require
-from launchers.planning.checks import require_between, require_choice
-from launchers.units import Config
+from replab.launchers.errors import require
+from replab.launchers.planning.checks import require_between, require_choice
+from replab.launchers.units import Config
 
 LONGEST_STRING = 512
 RANGES = {

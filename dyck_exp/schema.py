@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from omegaconf import MISSING
 
-from launchers.planning.schema import LaunchConfig
+from replab.launchers.planning.schema import LaunchConfig
 
 #: Of every RMSNorm.
 EPSILON = 1e-5

@@ -8,10 +8,10 @@ from hydra.core.config_store import ConfigStore
 from dyck_exp import outputs
 from dyck_exp.checks import check
 from dyck_exp.schema import DyckConfig
-from launchers.evidence.store import Evidence
-from launchers.protocol import FrozenProtocol
-from launchers.study import CONF, Run, Study
-from launchers.units import Cell, Config
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.protocol import FrozenProtocol
+from replab.launchers.study import CONF, Run, Study
+from replab.launchers.units import Cell, Config
 
 SETTINGS = ("model", "train", "validation", "evaluation")
 BUDGETS = ("train.steps", "validation.examples", "evaluation.examples")

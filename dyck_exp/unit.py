@@ -10,7 +10,7 @@ from dyck_exp.evaluation import FixedSet, accuracy_by_length, scores
 from dyck_exp.model import LoopedTransformer
 from dyck_exp.schema import BUCKETS, Model, Training
 from dyck_exp.training import Trainer
-from launchers.study import Run
+from replab.launchers.study import Run
 
 
 def run_unit(run: Run) -> dict[str, float]:

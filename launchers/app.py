@@ -8,12 +8,12 @@ from typing import NoReturn
 
 from omegaconf import OmegaConf
 
-from launchers.errors import InputError, OneLineParser, exit_with
-from launchers.planning.composer import Composer, config_errors
-from launchers.planning.overrides import parse
-from launchers.planning.planner import plan_sweep
-from launchers.study import Study
-from launchers.sweep import Launch
+from replab.launchers.errors import InputError, OneLineParser, exit_with
+from replab.launchers.planning.composer import Composer, config_errors
+from replab.launchers.planning.overrides import parse
+from replab.launchers.planning.planner import plan_sweep
+from replab.launchers.study import Study
+from replab.launchers.sweep import Launch
 
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 

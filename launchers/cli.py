@@ -4,14 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from launchers.errors import OneLineParser, ReplabError, exit_with, warn
-from launchers.evidence.store import Evidence, StudyFolder
-from launchers.evidence.verify import problems
-from launchers.remote import submission
-from launchers.status import print_status
-from launchers.study import installed_studies, load_study
-from launchers.terminal import say
-from launchers.tracking import location, ui
+from replab.launchers.errors import OneLineParser, ReplabError, exit_with, warn
+from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.verify import problems
+from replab.launchers.remote import submission
+from replab.launchers.status import print_status
+from replab.launchers.study import installed_studies, load_study
+from replab.launchers.terminal import say
+from replab.launchers.tracking import location, ui
 
 
 def status(folder: StudyFolder) -> int:
@@ -46,8 +46,8 @@ def report(folder: StudyFolder) -> int:
 
 def sync(folder: StudyFolder) -> int:
     """bring MLflow up to date, or rebuild it"""
-    from launchers.tracking.mirror import catch_up
-    from launchers.tracking.mlflow_store import MlflowStore
+    from replab.launchers.tracking.mirror import catch_up
+    from replab.launchers.tracking.mlflow_store import MlflowStore
 
     evidence = Evidence(folder)
     try:
@@ -98,7 +98,7 @@ def _run() -> int:
     ui.require_free(args.port)
     for folder in folders:
         sync(folder)
-    from launchers.tracking.mlflow_store import MlflowStore
+    from replab.launchers.tracking.mlflow_store import MlflowStore
 
     experiments = {folder.study: MlflowStore(folder.output_dir, folder.study).experiment_id for folder in folders}
     return ui.serve(folders[0].output_dir, args.port, experiments)

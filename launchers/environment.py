@@ -11,11 +11,12 @@ from pathlib import Path
 
 import psutil
 
-from launchers.units import Config
+from replab.launchers.units import Config
 
-ROOT = Path(__file__).resolve().parent.parent
-PACKAGES = ("analysis", "chebyshev_exp", "conf", "dyck_exp", "launchers", "replab_simd")
-COMMIT_STAMP = "launchers/COMMIT"
+#: A checkout, or the folder that the wheel was installed into.
+ROOT = Path(__file__).parents[2]
+PACKAGES = ("chebyshev_exp", "dyck_exp", "hydra_plugins/replab_launcher", "replab")
+COMMIT_STAMP = "replab/COMMIT"
 
 
 def usable_cores() -> int:
@@ -25,7 +26,12 @@ def usable_cores() -> int:
 
 
 def source_files() -> list[Path]:
-    files = (path for package in PACKAGES for path in (ROOT / package).rglob("*") if path.is_file())
+    files = (
+        Path(folder, name)
+        for package in PACKAGES
+        for folder, _, names in os.walk(ROOT / package, followlinks=True)
+        for name in names
+    )
     return sorted(path for path in files if "__pycache__" not in path.parts and path != ROOT / COMMIT_STAMP)
 
 

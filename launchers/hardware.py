@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from launchers.errors import require
-from launchers.units import Cell
+from replab.launchers.errors import require
+from replab.launchers.units import Cell
 
 
 def require_devices(cells: Iterable[Cell]) -> None:

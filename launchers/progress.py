@@ -7,9 +7,9 @@ from typing import Self
 
 from rich import progress as bars
 
-from launchers.evidence.batch import Attempt, Status
-from launchers.terminal import console, say
-from launchers.units import Unit
+from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.terminal import console, say
+from replab.launchers.units import Unit
 
 BAR_SECONDS = 0.5
 LINE_SECONDS = 30.0

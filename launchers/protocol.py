@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from launchers.errors import InputError
-from launchers.units import Config, Standing, fingerprint, flatten
+from replab.launchers.errors import InputError
+from replab.launchers.units import Config, Standing, fingerprint, flatten
 
 
 @dataclass(frozen=True)

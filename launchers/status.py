@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 
-from launchers.evidence.batch import Status
-from launchers.evidence.store import Evidence
-from launchers.terminal import print_table, say
-from launchers.units import Unit
+from replab.launchers.evidence.batch import Status
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.terminal import print_table, say
+from replab.launchers.units import Unit
 
 MOST_FAILURES_SHOWN = 20
 

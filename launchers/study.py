@@ -9,11 +9,11 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from launchers.errors import InputError
-from launchers.units import Cell, Config
+from replab.launchers.errors import InputError
+from replab.launchers.units import Cell, Config
 
 if TYPE_CHECKING:
-    from launchers.evidence.store import Evidence
+    from replab.launchers.evidence.store import Evidence
 
 ENTRY_POINT_GROUP = "replab.studies"
 CONF = Path(__file__).resolve().parent.parent / "conf"

@@ -5,20 +5,20 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 
-from launchers.errors import InputError, UnavailableError, warn
-from launchers.evidence.batch import Batch, Status
-from launchers.evidence.plan import Plan
-from launchers.evidence.store import Evidence, StudyFolder
-from launchers.evidence.writer import BatchWriter
-from launchers.hardware import require_devices
-from launchers.local.pool import Pool
-from launchers.planning.planner import Sweep
-from launchers.progress import Progress
-from launchers.remote import submission
-from launchers.study import Study
-from launchers.terminal import print_table, say
-from launchers.tracking.follower import Follower
-from launchers.units import Cell, Unit
+from replab.launchers.errors import InputError, UnavailableError, warn
+from replab.launchers.evidence.batch import Batch, Status
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.hardware import require_devices
+from replab.launchers.local.pool import Pool
+from replab.launchers.planning.planner import Sweep
+from replab.launchers.progress import Progress
+from replab.launchers.remote import submission
+from replab.launchers.study import Study
+from replab.launchers.terminal import print_table, say
+from replab.launchers.tracking.follower import Follower
+from replab.launchers.units import Cell, Unit
 
 WAIT_SECONDS = 0.5
 

@@ -22,7 +22,7 @@ def test_an_installed_copy_runs_beside_a_users_own_conf_and_analysis(lab, tmp_pa
     for name in ("conf", "analysis"):
         (lab.path / name).mkdir()
         (lab.path / name / "__init__.py").write_text("raise SystemExit('the wrong package')")
-    stamp = tmp_path / "site/launchers/COMMIT"
+    stamp = tmp_path / "site/replab/COMMIT"
     stamp.write_text(stamp.read_text().strip() + "-installed")
     lab.env["PYTHONPATH"] = str(tmp_path / "site")
     assert "98.9503" in lab.run("chebyshev_exp", "-m", "algo=ch_ars", "seed=range", "report=true")

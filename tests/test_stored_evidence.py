@@ -9,7 +9,7 @@ import pytest
 
 from chebyshev_exp import load_policy
 from lab import REPOSITORY
-from launchers.evidence.files import sha256_of
+from replab.launchers.evidence.files import sha256_of
 
 
 @pytest.fixture

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import jinja2
 
-from analysis.coverage import panels
-from analysis.report.parts import Section
-from analysis.tables import Table
-from analysis.verdicts import Claim, Verdict
-from launchers.evidence.batch import Status
-from launchers.evidence.files import move_into_place
-from launchers.evidence.store import Evidence
-from launchers.evidence.writer import staging_for
-from launchers.terminal import format_value, say
+from replab.analysis.coverage import panels
+from replab.analysis.report.parts import Section
+from replab.analysis.tables import Table
+from replab.analysis.verdicts import Claim, Verdict
+from replab.launchers.evidence.batch import Status
+from replab.launchers.evidence.files import move_into_place
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.evidence.writer import staging_for
+from replab.launchers.terminal import format_value, say
 
 #: Lists that grow with the evidence stop here, which keeps the file small enough to send.
 LONGEST_LIST = 100

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from markupsafe import Markup
 
-from analysis.tables import Table
+from replab.analysis.tables import Table
 
 Json = dict[str, Any]
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from numpy import ndarray
 from scipy.optimize import minimize
 
 from chebyshev_exp.analytic import WALL
-from replab_simd.jit import kernel
+from replab.simd.jit import kernel
 
 GOAL, POWER, GRAVITY, TOP_SPEED = 0.45, 0.0015, 0.0025, 0.07
 #: Aim this far past the wall or the goal, so that Gymnasium's float32 gets there too.

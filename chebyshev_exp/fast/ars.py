@@ -13,8 +13,8 @@ from chebyshev_exp.fast.torch_random import Stream, at_once
 from chebyshev_exp.polynomial import small_coefficients
 from chebyshev_exp.schema import Ars
 from chebyshev_exp.tasks import Task
-from replab_simd.jit import inlined, kernel
-from replab_simd.lanes import LANES
+from replab.simd.jit import inlined, kernel
+from replab.simd.lanes import LANES
 
 #: About how many episodes one call of the kernel plays. The curve is logged between calls.
 EPISODES_PER_CALL = 4096

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from chebyshev_exp.polynomial import scaling_ends
 from chebyshev_exp.tasks import PENDULUM, Task
-from replab_simd.functions import clip, sine_and_cosine
-from replab_simd.jit import inlined
-from replab_simd.lanes import Lanes, double, fma, nearest, single, where
+from replab.simd.functions import clip, sine_and_cosine
+from replab.simd.jit import inlined
+from replab.simd.lanes import Lanes, double, fma, nearest, single, where
 
 
 class World(NamedTuple):

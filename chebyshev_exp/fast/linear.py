@@ -10,8 +10,8 @@ import numpy as np
 from numpy import float32, ndarray
 
 from chebyshev_exp.fast.dynamics import World
-from replab_simd.jit import inlined
-from replab_simd.lanes import LANES, Lanes, first, fma, load, single, sqrt, store, total
+from replab.simd.jit import inlined
+from replab.simd.lanes import LANES, Lanes, first, fma, load, single, sqrt, store, total
 
 BETA1, BETA2 = 0.9, 0.999
 

@@ -14,9 +14,9 @@ from chebyshev_exp.fast.torch_random import Stream, one_by_one
 from chebyshev_exp.polynomial import constant, small_coefficients
 from chebyshev_exp.schema import Ppo
 from chebyshev_exp.tasks import Task
-from replab_simd.functions import clip
-from replab_simd.jit import inlined, kernel
-from replab_simd.lanes import LANES, Lanes, anywhere, double, first, fma, load, single, store
+from replab.simd.functions import clip
+from replab.simd.jit import inlined, kernel
+from replab.simd.lanes import LANES, Lanes, anywhere, double, first, fma, load, single, store
 
 POLYNOMIALS = ("mean", "value", "log_sigma")
 MEAN, VALUE, LOG_SIGMA = range(3)

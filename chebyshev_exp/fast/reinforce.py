@@ -12,8 +12,8 @@ from chebyshev_exp.fast.torch_random import Stream, one_by_one
 from chebyshev_exp.polynomial import REINFORCE_INITIAL_MEAN, constant
 from chebyshev_exp.schema import Reinforce
 from chebyshev_exp.tasks import Task
-from replab_simd.jit import kernel
-from replab_simd.lanes import anywhere, double, first, single
+from replab.simd.jit import kernel
+from replab.simd.lanes import anywhere, double, first, single
 
 MEAN, LOG_SIGMA = range(2)
 

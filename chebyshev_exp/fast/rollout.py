@@ -8,9 +8,9 @@ from chebyshev_exp.fast.dynamics import World, advance, observe
 from chebyshev_exp.fast.simulator import in_lanes
 from chebyshev_exp.polynomial import Polynomial
 from chebyshev_exp.tasks import Task
-from replab_simd.functions import clip
-from replab_simd.jit import inlined, kernel
-from replab_simd.lanes import LANES, Lanes, anywhere, double, fma, load, single, store, where
+from replab.simd.functions import clip
+from replab.simd.jit import inlined, kernel
+from replab.simd.lanes import LANES, Lanes, anywhere, double, fma, load, single, store, where
 
 RETURN, LENGTH, VELOCITY, TERMINATED = range(4)
 

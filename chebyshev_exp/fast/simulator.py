@@ -5,8 +5,8 @@ from numpy import ndarray
 
 from chebyshev_exp.fast.dynamics import World, advance, observe
 from chebyshev_exp.tasks import Task
-from replab_simd.jit import kernel
-from replab_simd.lanes import LANES, load, store, where
+from replab.simd.jit import kernel
+from replab.simd.lanes import LANES, load, store, where
 
 
 def in_lanes(rows: ndarray, dtype: type = np.float64) -> ndarray:

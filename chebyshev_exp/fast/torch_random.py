@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray, uint32
 
-from replab_simd.functions import log, sine_and_cosine
-from replab_simd.jit import inlined, kernel
-from replab_simd.lanes import LANES, load, sqrt, store
+from replab.simd.functions import log, sine_and_cosine
+from replab.simd.jit import inlined, kernel
+from replab.simd.lanes import LANES, load, sqrt, store
 
 WORDS, SHIFT = 624, 397
 BLOCK = 16

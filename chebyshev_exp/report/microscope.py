@@ -12,15 +12,15 @@ import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
-from analysis.coverage import Panel
-from analysis.report.parts import DIVERGING, Json, thinned
 from chebyshev_exp import outputs
 from chebyshev_exp.methods import select
 from chebyshev_exp.report.style import COLOURS, MOST_POINTS, MOST_SEEDS, POSITION, VELOCITY, grid_column, name_of
 from chebyshev_exp.results.actions import array_of
 from chebyshev_exp.results.findings import MOUNTAINCAR, Key
 from chebyshev_exp.tasks import FIELD_POINTS, MOUNTAIN_CAR
-from launchers.evidence.batch import Attempt
+from replab.analysis.coverage import Panel
+from replab.analysis.report.parts import DIVERGING, Json, thinned
+from replab.launchers.evidence.batch import Attempt
 
 HIGHEST_DEGREE = 20
 #: Recorded positions and velocities are sent as 16-bit multiples of these.

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from analysis.report.parts import Figure, Json, Section, label, rule_line, thinned
-from analysis.tables import Row, Table
-from analysis.verdicts import Claim
 from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS
 from chebyshev_exp.results.findings import TOLERANCE, return_claim
 from chebyshev_exp.results.odds import PERTURBED_VARIANT, SHARES
+from replab.analysis.report.parts import Figure, Json, Section, label, rule_line, thinned
+from replab.analysis.tables import Row, Table
+from replab.analysis.verdicts import Claim
 
 MOST_VARIANTS, MOST_COHORTS = 12, 500
 TEXT = (

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from analysis.coverage import Panel
-from analysis.report.parts import DIVERGING, Figure, Json, thinned
 from chebyshev_exp.methods import ZOO, select
 from chebyshev_exp.report.style import MOST_POINTS, grid_column, name_of
 from chebyshev_exp.results.findings import PENDULUM, Key
+from replab.analysis.coverage import Panel
+from replab.analysis.report.parts import DIVERGING, Figure, Json, thinned
 
 X, Y = "start angle (rad, 0 is upright)", "start angular velocity (rad/s)"
 

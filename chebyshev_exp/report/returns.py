@@ -2,13 +2,13 @@
 
 import math
 
-from analysis.coverage import Panel
-from analysis.report.parts import BLACK, GREY, Figure, Json, label, thinned
-from analysis.tables import Table
 from chebyshev_exp.methods import TRAINED, ZOO, select
 from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS, MOST_POINTS, MOST_SEEDS, grid_column, name_of
 from chebyshev_exp.results.findings import MOUNTAINCAR, Findings, Key, claimed_return, key_of
 from chebyshev_exp.results.parameters import STATED
+from replab.analysis.coverage import Panel
+from replab.analysis.report.parts import BLACK, GREY, Figure, Json, label, thinned
+from replab.analysis.tables import Table
 
 MOST_MARKERS = 1000
 #: An unclipped REINFORCE policy can score thousands below zero, which would flatten every other seed.

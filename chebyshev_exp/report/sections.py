@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
-from analysis.report.parts import Section
-from analysis.tables import Table
-from analysis.verdicts import Claim
 from chebyshev_exp.report import returns
 from chebyshev_exp.report.microscope import microscope
 from chebyshev_exp.report.odds import odds_section
 from chebyshev_exp.report.pendulum import heat_maps
 from chebyshev_exp.report.theorem import audit_figures
 from chebyshev_exp.results.findings import MOUNTAINCAR, Findings
+from replab.analysis.report.parts import Section
+from replab.analysis.tables import Table
+from replab.analysis.verdicts import Claim
 
 MICROSCOPE = (
     "The colour is a Mountain Car policy's action in each state, and the line its trajectory from the dot to the goal "

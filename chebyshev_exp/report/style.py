@@ -1,10 +1,10 @@
 """One colour for each method, and what the figures share."""
 
-from analysis.coverage import Panel
-from analysis.report import parts
 from chebyshev_exp import outputs
 from chebyshev_exp.results.findings import key_of
-from launchers.evidence.batch import Attempt
+from replab.analysis.coverage import Panel
+from replab.analysis.report import parts
+from replab.launchers.evidence.batch import Attempt
 
 COLOURS = {
     "analytic": parts.BLACK,

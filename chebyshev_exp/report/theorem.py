@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from analysis.coverage import Panel
-from analysis.report.parts import BLACK, GREY, Figure, Json, thinned
 from chebyshev_exp import outputs
 from chebyshev_exp.report.style import COLOURS, MOST_POINTS, VELOCITY, grid_column
 from chebyshev_exp.results.actions import array_of
 from chebyshev_exp.results.theorem import audit_rows
+from replab.analysis.coverage import Panel
+from replab.analysis.report.parts import BLACK, GREY, Figure, Json, thinned
 
 
 def audit_figures(panel: Panel | None) -> list[Figure]:

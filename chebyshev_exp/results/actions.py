@@ -4,11 +4,11 @@ import io
 
 import numpy as np
 
-from analysis.tables import Table
 from chebyshev_exp import outputs
 from chebyshev_exp.results.findings import Findings
 from chebyshev_exp.tasks import task_of
-from launchers.evidence.batch import Attempt
+from replab.analysis.tables import Table
+from replab.launchers.evidence.batch import Attempt
 
 COLUMNS = ("method", "env", "seed", "attempt_id", "position", "velocity", "action")
 

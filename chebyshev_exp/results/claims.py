@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from analysis.verdicts import Claim
 from chebyshev_exp.methods import TRAINED
 from chebyshev_exp.results.findings import (
     MOUNTAINCAR,
@@ -19,6 +18,7 @@ from chebyshev_exp.results.findings import (
 from chebyshev_exp.results.judge import Outcome, judge, unverified
 from chebyshev_exp.results.parameters import stated_counts
 from chebyshev_exp.results.theorem import audit_means
+from replab.analysis.verdicts import Claim
 
 ANALYTIC, ARS, PPO, REINFORCE, ZOO_ARS, ZOO_SAC, ZOO_PPO, LEAST_EFFORT = (
     (MOUNTAINCAR, method) for method in ("analytic", *TRAINED, "zoo_ars", "zoo_sac", "zoo_ppo", "least_effort")

@@ -5,12 +5,12 @@ from functools import cache
 
 import yaml
 
-from analysis.coverage import Panel, panels
-from analysis.verdicts import Grade, grade_of
 from chebyshev_exp.methods import METHODS, select
 from chebyshev_exp.protocol import CONFIG_DIR
-from launchers.evidence.batch import Attempt
-from launchers.evidence.store import Evidence
+from replab.analysis.coverage import Panel, panels
+from replab.analysis.verdicts import Grade, grade_of
+from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.store import Evidence
 
 MOUNTAINCAR, PENDULUM = "mountaincar", "pendulum"
 #: The spec's, in units of return.

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from analysis.verdicts import Claim, Grade, Verdict, grade_of
 from chebyshev_exp.methods import TRAINED, ZOO
 from chebyshev_exp.results.findings import Claimed, Findings, Key, on_named_hardware
 from chebyshev_exp.results.summary import primary_panel
-from launchers.environment import describe_hardware
+from replab.analysis.verdicts import Claim, Grade, Verdict, grade_of
+from replab.launchers.environment import describe_hardware
 
 ASSUMPTIONS = {
     "ch_ars": ["Initial coefficients are uniform in ±0.001, from Python's generator. This was inferred."],

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from analysis.coverage import Panel
-from analysis.statistics import interquartile_mean, share_interval
-from analysis.tables import Row, Table
 from chebyshev_exp.methods import COHORT, FIRST_FRESH_SEED, TRAINED, select
 from chebyshev_exp.results.findings import MOUNTAINCAR, TOLERANCE, Findings, Key, claimed_return, key_of
-from launchers.units import fingerprint, flatten
+from replab.analysis.coverage import Panel
+from replab.analysis.statistics import interquartile_mean, share_interval
+from replab.analysis.tables import Row, Table
+from replab.launchers.units import fingerprint, flatten
 
 PERTURBATION = "algo.initial_scale"
 PERTURBED_VARIANT = f"{PERTURBATION} varied"

@@ -2,8 +2,8 @@
 
 import itertools
 
-from analysis.tables import Row, Table
 from chebyshev_exp.results.findings import MOUNTAINCAR, Findings
+from replab.analysis.tables import Row, Table
 
 #: That the paper means this network is our assumption.
 STATED_LAYERS = (2, 64, 64, 1)

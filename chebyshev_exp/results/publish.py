@@ -1,8 +1,5 @@
 """Writes the tables and the report, and prints the result."""
 
-from analysis.report.page import write_report
-from analysis.tables import RawRows, Table, successes, training_runs, write_tables
-from analysis.verdicts import Verdict, claims_table, print_claims
 from chebyshev_exp import outputs
 from chebyshev_exp.methods import select
 from chebyshev_exp.report.odds import note_spread
@@ -14,8 +11,11 @@ from chebyshev_exp.results.odds import odds_tables
 from chebyshev_exp.results.parameters import parameter_audit
 from chebyshev_exp.results.summary import summary
 from chebyshev_exp.results.theorem import theorem_audit
-from launchers.evidence.store import Evidence
-from launchers.terminal import print_table, say
+from replab.analysis.report.page import write_report
+from replab.analysis.tables import RawRows, Table, successes, training_runs, write_tables
+from replab.analysis.verdicts import Verdict, claims_table, print_claims
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.terminal import print_table, say
 
 LABELS = ("method", "env", "engine", "hardware")
 MOST_PANELS_SHOWN = 30

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from analysis.coverage import Panel
-from analysis.tables import Row, Table
 from chebyshev_exp.methods import TRAINED, select, selection_metric
 from chebyshev_exp.results.findings import Findings, claimed_return, grade, key_of
+from replab.analysis.coverage import Panel
+from replab.analysis.tables import Row, Table
 
 ALL_SEEDS = "training_all_seeds_v1"
 BEST_BY = {"grid_mean_return": "best_by_fixed_grid_mean_v1", "selection_mean_return": "best_by_selection_mean_v1"}

@@ -2,9 +2,9 @@
 
 import statistics
 
-from analysis.tables import UNIT_COLUMNS, Row, Table, provenance
 from chebyshev_exp import outputs
-from launchers.evidence.batch import Attempt
+from replab.analysis.tables import UNIT_COLUMNS, Row, Table, provenance
+from replab.launchers.evidence.batch import Attempt
 
 
 def audit_rows(attempt: Attempt) -> list[Row]:

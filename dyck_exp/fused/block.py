@@ -10,8 +10,8 @@ from torch import Tensor
 from dyck_exp.fused import layers
 from dyck_exp.packing import Tree
 from dyck_exp.schema import Model
-from replab_simd.jit import kernel
-from replab_simd.lanes import LANES
+from replab.simd.jit import kernel
+from replab.simd.lanes import LANES
 
 Arrays = tuple[ndarray, ...]
 

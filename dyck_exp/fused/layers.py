@@ -4,9 +4,9 @@ import numpy as np
 from numpy import ndarray
 
 from dyck_exp.schema import EPSILON
-from replab_simd.functions import exp
-from replab_simd.jit import inlined
-from replab_simd.lanes import LANES, fma, load, single, store, total
+from replab.simd.functions import exp
+from replab.simd.jit import inlined
+from replab.simd.lanes import LANES, fma, load, single, store, total
 
 
 @inlined

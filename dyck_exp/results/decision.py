@@ -1,9 +1,9 @@
 """The protocol's one confirmatory decision."""
 
-from analysis.statistics import PairedTest
-from analysis.verdicts import Claim, Grade, Verdict
 from dyck_exp.results.endpoints import PRIMARY, compare
 from dyck_exp.results.pairs import REPLICATION, Comparison, counted, on_named_hardware
+from replab.analysis.statistics import PairedTest
+from replab.analysis.verdicts import Claim, Grade, Verdict
 
 CRITICAL_T = 2.1447867
 DISCOVERY_T = 2.247

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields
 
-from analysis.statistics import PairedTest, paired_power, paired_test
-from analysis.tables import Row, Table
 from dyck_exp.results.pairs import DISCOVERY, POOLED, REPLICATION, Comparison, Scores, counted
 from dyck_exp.schema import BUCKETS, CHECKPOINTS
+from replab.analysis.statistics import PairedTest, paired_power, paired_test
+from replab.analysis.tables import Row, Table
 
 METRICS = ("exact_match", "balanced_exact_match")
 #: Checkpoint, bucket and metric.

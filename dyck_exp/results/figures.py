@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 from statistics import fmean
 
-from analysis.coverage import Panel
-from analysis.report.parts import BLACK, BLUE, GREY, ORANGE, Figure, Json, Section, label, rule_line, thinned
-from analysis.tables import Row, Table
 from dyck_exp import outputs
 from dyck_exp.data import SIMPLE_RULES
 from dyck_exp.results.endpoints import PRIMARY, SECONDARY, role_of
 from dyck_exp.results.pairs import DISCOVERY, REPLICATION, Comparison, counted
 from dyck_exp.schema import CHECKPOINTS
+from replab.analysis.coverage import Panel
+from replab.analysis.report.parts import BLACK, BLUE, GREY, ORANGE, Figure, Json, Section, label, rule_line, thinned
+from replab.analysis.tables import Row, Table
 
 ACCURACY = "exact match (share of examples)"
 SYMBOLS = {"confirmatory": "square", "secondary": "circle", "descriptive": "diamond-open", "exploratory": "x-thin-open"}

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from analysis.coverage import Panel, panels
-from analysis.verdicts import Grade, grade_of
 from dyck_exp import outputs
-from launchers.evidence.batch import Attempt, Status
-from launchers.evidence.store import Evidence
-from launchers.units import fingerprint, flatten
+from replab.analysis.coverage import Panel, panels
+from replab.analysis.verdicts import Grade, grade_of
+from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.units import fingerprint, flatten
 
 DISCOVERY, REPLICATION, POOLED = "discovery", "replication", "pooled"
 

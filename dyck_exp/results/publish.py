@@ -1,15 +1,15 @@
 """Writes the tables, and prints the result."""
 
-from analysis.report.page import write_report
-from analysis.tables import training_runs, write_tables
-from analysis.verdicts import Verdict, claims_table, print_claims
 from dyck_exp.results.decision import decide
 from dyck_exp.results.endpoints import PRIMARY, paired_tests, power
 from dyck_exp.results.figures import sections
 from dyck_exp.results.pairs import comparisons
 from dyck_exp.results.tables import score_tables
-from launchers.evidence.store import Evidence
-from launchers.terminal import print_table, say
+from replab.analysis.report.page import write_report
+from replab.analysis.tables import training_runs, write_tables
+from replab.analysis.verdicts import Verdict, claims_table, print_claims
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.terminal import print_table, say
 
 SHOWN = ("cohort", "treated", "bucket", "metric", "role", "n", "mean_difference", "t", "ci_low", "ci_high")
 

@@ -1,9 +1,9 @@
 """The tables of scores."""
 
-from analysis.tables import UNIT_COLUMNS, Row, Table, provenance, successes
 from dyck_exp import outputs
 from dyck_exp.schema import CHECKPOINTS
-from launchers.evidence.store import Evidence
+from replab.analysis.tables import UNIT_COLUMNS, Row, Table, provenance, successes
+from replab.launchers.evidence.store import Evidence
 
 LABELS = ("arm", "hardware", *UNIT_COLUMNS)
 TYPES = {"predictor": str, "bucket": str, "step": int, "length": int, "examples": int}

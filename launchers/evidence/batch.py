@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from launchers.errors import EvidenceError
-from launchers.evidence.plan import Plan
-from launchers.study import CURVE_FILE
-from launchers.units import Config, Unit
+from replab.launchers.errors import EvidenceError
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.study import CURVE_FILE
+from replab.launchers.units import Config, Unit
 
 PLAN = "plan.json"
 ENVIRONMENT = "environment.json"

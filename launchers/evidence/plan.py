@@ -5,8 +5,8 @@ import time
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 
-from launchers.errors import EvidenceError
-from launchers.units import Cell, Config, Standing, Unit
+from replab.launchers.errors import EvidenceError
+from replab.launchers.units import Cell, Config, Standing, Unit
 
 FORMAT = 1
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from launchers.errors import EvidenceError, InputError
-from launchers.evidence.batch import Attempt, Batch, Status
-from launchers.evidence.plan import NewerFormatError
-from launchers.evidence.writer import BatchWriter
-from launchers.units import Unit
+from replab.launchers.errors import EvidenceError, InputError
+from replab.launchers.evidence.batch import Attempt, Batch, Status
+from replab.launchers.evidence.plan import NewerFormatError
+from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.units import Unit
 
 TABLES_MANIFEST = "MANIFEST.json"
 

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from launchers.errors import EvidenceError
-from launchers.evidence.batch import MANIFEST, Batch
-from launchers.evidence.files import files_under, sha256_of
-from launchers.evidence.plan import NewerFormatError
-from launchers.evidence.store import TABLES_MANIFEST, StudyFolder
-from launchers.units import Config, fingerprint
+from replab.launchers.errors import EvidenceError
+from replab.launchers.evidence.batch import MANIFEST, Batch
+from replab.launchers.evidence.files import files_under, sha256_of
+from replab.launchers.evidence.plan import NewerFormatError
+from replab.launchers.evidence.store import TABLES_MANIFEST, StudyFolder
+from replab.launchers.units import Config, fingerprint
 
 
 def problems(folder: StudyFolder) -> list[str]:

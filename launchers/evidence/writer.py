@@ -8,12 +8,12 @@ import uuid
 from pathlib import Path
 from typing import Any, Self
 
-from launchers import environment
-from launchers.errors import EvidenceError, warn
-from launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Attempt, Batch, Status
-from launchers.evidence.files import files_under, flush_to_disk, move_into_place, sha256_of, write_json
-from launchers.evidence.plan import FORMAT, Plan
-from launchers.units import Unit, fingerprint
+from replab.launchers import environment
+from replab.launchers.errors import EvidenceError, warn
+from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Attempt, Batch, Status
+from replab.launchers.evidence.files import files_under, flush_to_disk, move_into_place, sha256_of, write_json
+from replab.launchers.evidence.plan import FORMAT, Plan
+from replab.launchers.units import Unit, fingerprint
 
 
 def staging_for(raw: Path) -> Path:

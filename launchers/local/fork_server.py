@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, TextIO
 
-from launchers.local.orphans import die_with_parent
-from launchers.local.worker import NO_SPACE, STDERR_FILE, STDOUT_FILE, work
-from launchers.study import Study, load_study
-from launchers.units import Config
+from replab.launchers.local.orphans import die_with_parent
+from replab.launchers.local.worker import NO_SPACE, STDERR_FILE, STDOUT_FILE, work
+from replab.launchers.study import Study, load_study
+from replab.launchers.units import Config
 
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 LONGEST_WAIT = 3600.0
@@ -92,7 +92,7 @@ class ForkServer:
             for descriptor, name in ((1, STDOUT_FILE), (2, STDERR_FILE)):
                 os.dup2(os.open(Path(task["folder"], name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), descriptor)
             if task["fresh_interpreter"]:
-                command = [sys.executable, "-m", "launchers.local.worker", self.study.name, json.dumps(task)]
+                command = [sys.executable, "-m", "replab.launchers.local.worker", self.study.name, json.dumps(task)]
                 os.execv(sys.executable, command)
             work(self.study, task)
         finally:

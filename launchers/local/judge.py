@@ -4,11 +4,11 @@ import json
 import math
 import signal
 
-from launchers.evidence.batch import Attempt
-from launchers.evidence.files import files_under
-from launchers.local.worker import RESULT_FILE, STDERR_FILE, STDOUT_FILE
-from launchers.study import CURVE_FILE
-from launchers.units import Config
+from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.files import files_under
+from replab.launchers.local.worker import RESULT_FILE, STDERR_FILE, STDOUT_FILE
+from replab.launchers.study import CURVE_FILE
+from replab.launchers.units import Config
 
 LAUNCHER_FILES = {RESULT_FILE, STDERR_FILE, STDOUT_FILE, CURVE_FILE}
 LONGEST_CAUSE = 500

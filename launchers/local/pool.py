@@ -11,14 +11,14 @@ import time
 from collections import deque
 from collections.abc import Iterator
 
-from launchers.environment import usable_cores
-from launchers.errors import EvidenceError, ReplabError
-from launchers.evidence.batch import Attempt, Status
-from launchers.evidence.writer import BatchWriter
-from launchers.local.judge import judge
-from launchers.local.worker import NO_SPACE
-from launchers.progress import Progress
-from launchers.units import Config
+from replab.launchers.environment import usable_cores
+from replab.launchers.errors import EvidenceError, ReplabError
+from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.local.judge import judge
+from replab.launchers.local.worker import NO_SPACE
+from replab.launchers.progress import Progress
+from replab.launchers.units import Config
 
 THREAD_VARIABLES = ("OMP", "MKL", "OPENBLAS", "NUMBA", "NUMEXPR")
 WORKER_ENVIRONMENT = {
@@ -122,7 +122,7 @@ class Pool:
         forked = [cell for cell in self.plan.cells if cell.device == "cpu"]
         preload = dict.fromkeys(module for cell in forked for module in cell.preload)
         with subprocess.Popen(
-            [sys.executable, "-m", "launchers.local.fork_server", self.plan.study, *preload],
+            [sys.executable, "-m", "replab.launchers.local.fork_server", self.plan.study, *preload],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

@@ -8,9 +8,9 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from launchers.evidence.files import files_under, flush_to_disk
-from launchers.study import Run, Study, load_study
-from launchers.units import Config
+from replab.launchers.evidence.files import files_under, flush_to_disk
+from replab.launchers.study import Run, Study, load_study
+from replab.launchers.units import Config
 
 RESULT_FILE = "result.json"
 STDOUT_FILE = "stdout.txt"

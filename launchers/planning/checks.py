@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from launchers.errors import require
-from launchers.units import Config, flatten
+from replab.launchers.errors import require
+from replab.launchers.units import Config, flatten
 
 
 def require_between(config: Config, ranges: Mapping[str, tuple[float, float]]) -> None:

@@ -19,9 +19,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from launchers.errors import InputError, require
-from launchers.planning import schema
-from launchers.study import CONF, Study
+from replab.launchers.errors import InputError, require
+from replab.launchers.planning import schema
+from replab.launchers.study import CONF, Study
 
 #: Groups whose key also takes a plain value, as in `seed=7` or `degree=4`.
 NUMBERED_GROUPS = ("seed", "degree")

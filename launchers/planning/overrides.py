@@ -8,7 +8,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import RangeSweep
 from hydra.errors import HydraException
 
-from launchers.errors import InputError, require
+from replab.launchers.errors import InputError, require
 
 MAX_UNITS = 100_000
 #: Each cell costs one Hydra composition, a tenth of a second or so.

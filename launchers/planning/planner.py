@@ -12,10 +12,10 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from launchers.errors import InputError, require
-from launchers.planning.composer import Composer, config_errors
-from launchers.planning.overrides import MAX_CELLS, MAX_UNITS, TOO_MANY_UNITS, Axis, parse
-from launchers.units import Cell, Config, Unit, flatten
+from replab.launchers.errors import InputError, require
+from replab.launchers.planning.composer import Composer, config_errors
+from replab.launchers.planning.overrides import MAX_CELLS, MAX_UNITS, TOO_MANY_UNITS, Axis, parse
+from replab.launchers.units import Cell, Config, Unit, flatten
 
 MAX_SEED = 2**32 - 1
 LAUNCH_KEYS = ("output_dir", "workers", "time_limit", "retry", "dry_run", "report", "mlflow")

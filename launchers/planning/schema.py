@@ -37,7 +37,7 @@ class LaunchConfig:
 
 @dataclass
 class HfJobsConfig:
-    _target_: str = "launchers.remote.hf_jobs.HfJobs"
+    _target_: str = "replab.launchers.remote.hf_jobs.HfJobs"
     flavor: str = "t4-medium"
     timeout_hours: float = 6.0
     image: str = "python:3.11"

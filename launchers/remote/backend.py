@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from launchers.evidence.plan import Plan
-from launchers.evidence.store import StudyFolder
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import StudyFolder
 
 
 class Backend(ABC):

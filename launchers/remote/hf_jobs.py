@@ -14,17 +14,17 @@ from huggingface_hub import HfApi, JobInfo, JobStage, Volume, get_token
 from huggingface_hub.errors import HTTPError
 from huggingface_hub.utils import disable_progress_bars
 
-from launchers.environment import package_versions
-from launchers.errors import EvidenceError, ReplabError, require
-from launchers.evidence.batch import RECORDS
-from launchers.evidence.files import files_under, flush_to_disk, move_into_place, write_json
-from launchers.evidence.plan import Plan
-from launchers.evidence.store import StudyFolder
-from launchers.evidence.verify import batch_problems
-from launchers.remote.backend import Backend
-from launchers.remote.wheel import build_wheel, wheel_name
-from launchers.study import ENTRY_POINT_GROUP
-from launchers.units import Config, Unit
+from replab.launchers.environment import package_versions
+from replab.launchers.errors import EvidenceError, ReplabError, require
+from replab.launchers.evidence.batch import RECORDS
+from replab.launchers.evidence.files import files_under, flush_to_disk, move_into_place, write_json
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.evidence.verify import batch_problems
+from replab.launchers.remote.backend import Backend
+from replab.launchers.remote.wheel import build_wheel, wheel_name
+from replab.launchers.study import ENTRY_POINT_GROUP
+from replab.launchers.units import Config, Unit
 
 MOUNT = "/replab"
 LONGEST_HOURS = 24
@@ -117,7 +117,7 @@ class HfJobs(Backend):
             f"{inputs}/constraints.txt",
             f"{inputs}/{wheel_name()}",
         ]
-        run = ["python", "-P", "-m", "launchers.remote.job", f"{inputs}/{job.batch_id}.json", "outputs", outputs]
+        run = ["python", "-P", "-m", "replab.launchers.remote.job", f"{inputs}/{job.batch_id}.json", "outputs", outputs]
         return {
             "image": self.image,
             "command": ["sh", "-c", f"{shlex.join(install)} && exec {shlex.join(run)}"],

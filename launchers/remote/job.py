@@ -7,14 +7,14 @@ import sys
 from collections.abc import Collection
 from pathlib import Path
 
-from launchers.errors import exit_with, require
-from launchers.evidence.batch import ENVIRONMENT, PLAN, RECORDS, Attempt
-from launchers.evidence.plan import Plan
-from launchers.evidence.store import StudyFolder
-from launchers.evidence.writer import BatchWriter
-from launchers.hardware import require_devices
-from launchers.local.pool import Pool
-from launchers.progress import Progress
+from replab.launchers.errors import exit_with, require
+from replab.launchers.evidence.batch import ENVIRONMENT, PLAN, RECORDS, Attempt
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.hardware import require_devices
+from replab.launchers.local.pool import Pool
+from replab.launchers.progress import Progress
 
 
 class CopyingProgress(Progress):

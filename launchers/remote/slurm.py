@@ -14,12 +14,12 @@ import yaml
 from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
-from launchers.errors import ReplabError, require
-from launchers.evidence.files import write_json
-from launchers.evidence.plan import Plan
-from launchers.evidence.store import StudyFolder
-from launchers.remote.backend import Backend
-from launchers.units import Config
+from replab.launchers.errors import ReplabError, require
+from replab.launchers.evidence.files import write_json
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.remote.backend import Backend
+from replab.launchers.units import Config
 
 GENERIC_KEYS = {field.name for field in fields(BaseQueueConf)}
 
@@ -49,7 +49,7 @@ class Slurm(Backend):
             plan_file = scratch.resolve() / f"{job.batch_id}.json"
             write_json(plan_file, job.to_json())
             arguments = [str(plan_file), str(folder.output_dir.resolve())]
-            commands.append([sys.executable, "-P", "-m", "launchers.remote.job", *arguments])
+            commands.append([sys.executable, "-P", "-m", "replab.launchers.remote.job", *arguments])
         try:
             # exec drops submitit's signal handlers, which ignore SIGTERM and requeue on preemption.
             return [job.job_id for job in executor.map_array(os.execv, [sys.executable] * len(jobs), commands)]

@@ -5,15 +5,15 @@ import shutil
 import time
 from pathlib import Path
 
-from launchers.errors import warn
-from launchers.evidence.batch import Batch, Status
-from launchers.evidence.plan import Plan
-from launchers.evidence.store import StudyFolder
-from launchers.evidence.writer import BatchWriter
-from launchers.progress import Progress
-from launchers.remote.backend import Backend
-from launchers.terminal import say
-from launchers.units import Config, Unit
+from replab.launchers.errors import warn
+from replab.launchers.evidence.batch import Batch, Status
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.progress import Progress
+from replab.launchers.remote.backend import Backend
+from replab.launchers.terminal import say
+from replab.launchers.units import Config, Unit
 
 #: Short units share a job until it is worth a place in a queue.
 JOB_SECONDS = 600.0
@@ -23,10 +23,10 @@ MOST_JOBS = 500
 def backend_for(settings: Config) -> Backend:
     options = {key: value for key, value in settings.items() if key != "name"}
     if settings["name"] == "slurm":
-        from launchers.remote.slurm import Slurm
+        from replab.launchers.remote.slurm import Slurm
 
         return Slurm(options)
-    from launchers.remote.hf_jobs import HfJobs
+    from replab.launchers.remote.hf_jobs import HfJobs
 
     return HfJobs(**options)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wheel.wheelfile import WheelFile
 
-from launchers.environment import COMMIT_STAMP, ROOT, git_commit, source_files
+from replab.launchers.environment import COMMIT_STAMP, ROOT, git_commit, source_files
 
 WHEEL_METADATA = "Wheel-Version: 1.0\nGenerator: replab\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 

@@ -9,11 +9,11 @@ import sys
 from pathlib import Path
 from typing import Self
 
-from launchers.errors import warn
-from launchers.evidence.batch import MANIFEST, Batch
-from launchers.evidence.store import StudyFolder
-from launchers.local.orphans import die_with_parent
-from launchers.terminal import say
+from replab.launchers.errors import warn
+from replab.launchers.evidence.batch import MANIFEST, Batch
+from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.local.orphans import die_with_parent
+from replab.launchers.terminal import say
 
 POLL_SECONDS = 1.0
 PATIENCE_SECONDS = 5.0
@@ -56,8 +56,8 @@ class Follower:
 
 def _follow(folder: StudyFolder) -> None:
     gc.disable()  # Collecting while MLflow's thousands of modules load costs a third of a second.
-    from launchers.tracking.mirror import SweepMirror, catch_up
-    from launchers.tracking.mlflow_store import MlflowStore
+    from replab.launchers.tracking.mirror import SweepMirror, catch_up
+    from replab.launchers.tracking.mlflow_store import MlflowStore
 
     gc.freeze()
     gc.enable()

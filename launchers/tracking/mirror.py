@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 
 from filelock import Timeout
 
-from launchers.environment import describe_hardware
-from launchers.evidence.batch import Attempt, Batch, Status
-from launchers.evidence.store import Evidence, StudyFolder
-from launchers.local.worker import RESULT_FILE
-from launchers.study import CURVE_FILE
-from launchers.tracking.mlflow_store import MirroredRun, MlflowStore
-from launchers.units import flatten
+from replab.launchers.environment import describe_hardware
+from replab.launchers.evidence.batch import Attempt, Batch, Status
+from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.local.worker import RESULT_FILE
+from replab.launchers.study import CURVE_FILE
+from replab.launchers.tracking.mlflow_store import MirroredRun, MlflowStore
+from replab.launchers.units import flatten
 
 RUN_STATUS = {Status.SUCCEEDED: "FINISHED", Status.FAILED: "FAILED", Status.INTERRUPTED: "KILLED"}
 MOST_CURVE_POINTS = 50

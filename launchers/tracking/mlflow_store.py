@@ -14,8 +14,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from launchers.evidence.files import flush_to_disk, move_into_place
-from launchers.tracking import location
+from replab.launchers.evidence.files import flush_to_disk, move_into_place
+from replab.launchers.tracking import location
 
 os.environ.update(location.quiet_environment())  # MLflow reads these as it is imported.
 

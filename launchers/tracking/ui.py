@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from launchers.errors import InputError
-from launchers.tracking import location
+from replab.launchers.errors import InputError
+from replab.launchers.tracking import location
 
 HOST = "127.0.0.1"
 #: Sorted by date, as it is by default, the UI folds attempts under their sweeps and its charts are empty.

@@ -1,6 +1,6 @@
 import csv
 
-from analysis.tables import Table
+from replab.analysis.tables import Table
 
 
 def test_users_text_stays_text_and_numbers_stay_numbers():

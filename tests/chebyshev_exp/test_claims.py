@@ -9,8 +9,8 @@ from chebyshev_exp.results.findings import Findings
 from chebyshev_exp.results.odds import odds_tables
 from chebyshev_exp.results.summary import summary
 from constructed import plan, record, write_rows
-from launchers.evidence.store import Evidence, StudyFolder
-from launchers.local.judge import judge
+from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.local.judge import judge
 
 T4_JOB = {"hf_job": "1", "gpus": ["Tesla T4"]}
 

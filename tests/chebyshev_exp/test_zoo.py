@@ -15,7 +15,7 @@ from chebyshev_exp.tasks import MOUNTAIN_CAR, PENDULUM
 from chebyshev_exp.zoo.files import read_checkpoint
 from chebyshev_exp.zoo.network import Network
 from chebyshev_exp.zoo.statistics import mean_and_variance
-from launchers.errors import UnavailableError
+from replab.launchers.errors import UnavailableError
 
 MODELS = {
     "ars": functools.partial(ARS, zero_policy=False, policy_kwargs={"net_arch": [16]}),

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from analysis.statistics import paired_power
 from constructed import plan, record, write_rows
 from dyck_exp import outputs
 from dyck_exp.results.decision import CRITICAL_T, decide
 from dyck_exp.results.endpoints import paired_tests
 from dyck_exp.results.pairs import comparisons
 from dyck_exp.schema import BUCKETS, CHECKPOINTS
-from launchers.evidence.store import Evidence, StudyFolder
+from replab.analysis.statistics import paired_power
+from replab.launchers.evidence.store import Evidence, StudyFolder
 
 NOISE = stats.zscore(np.random.default_rng(0).normal(size=15), ddof=1) * 0.05
 CPU = {"device": "cpu", "precision": "float32"}

@@ -2,10 +2,10 @@ import pytest
 import torch
 
 from constructed import plan
-from launchers.errors import InputError
-from launchers.planning.composer import Composer
-from launchers.planning.planner import plan_sweep
-from launchers.study import load_study
+from replab.launchers.errors import InputError
+from replab.launchers.planning.composer import Composer
+from replab.launchers.planning.planner import plan_sweep
+from replab.launchers.study import load_study
 
 REFUSED = {
     "seed=rnage": "rnage",

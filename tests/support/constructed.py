@@ -4,14 +4,14 @@ import csv
 from functools import cache
 from unittest import mock
 
-from launchers import environment
-from launchers.evidence.batch import Status
-from launchers.evidence.plan import Plan
-from launchers.evidence.store import StudyFolder
-from launchers.evidence.writer import BatchWriter
-from launchers.planning.composer import Composer
-from launchers.planning.planner import plan_sweep
-from launchers.study import load_study
+from replab.launchers import environment
+from replab.launchers.evidence.batch import Status
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.planning.composer import Composer
+from replab.launchers.planning.planner import plan_sweep
+from replab.launchers.study import load_study
 
 HERE = environment.detect() | {"gpus": [], "hf_job": ""}
 

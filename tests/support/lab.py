@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.store import Evidence, StudyFolder
 
 SUPPORT = Path(__file__).parent
 REPOSITORY = SUPPORT.parent.parent

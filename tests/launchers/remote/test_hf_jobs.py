@@ -4,7 +4,7 @@ import pytest
 
 from hub import TOKEN, Hub
 from lab import wait_until
-from launchers import environment
+from replab.launchers import environment
 
 ON_JOBS = ("chebyshev_exp", "-m", "hydra/launcher=hf_jobs")
 

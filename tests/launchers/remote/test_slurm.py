@@ -8,8 +8,8 @@ import pytest
 
 from constructed import plan
 from lab import SUPPORT
-from launchers.evidence.plan import Plan
-from launchers.remote.submission import split
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.remote.submission import split
 
 
 def jobs(study, *overrides):

@@ -1,8 +1,8 @@
 import numba
 import numpy as np
 
-from replab_simd import functions
-from replab_simd.lanes import LANES, load, store
+from replab.simd import functions
+from replab.simd.lanes import LANES, load, store
 
 
 @numba.njit

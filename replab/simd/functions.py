@@ -2,8 +2,8 @@
 
 import math
 
-from replab_simd.jit import inlined
-from replab_simd.lanes import Lanes, at_least, at_most, binary_exponent, floor, fma, nearest, power_of_two, where
+from replab.simd.jit import inlined
+from replab.simd.lanes import Lanes, at_least, at_most, binary_exponent, floor, fma, nearest, power_of_two, where
 
 SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(10)))
 COSINE = tuple((-1) ** n / math.factorial(2 * n) for n in reversed(range(10)))

@@ -1,0 +1,1 @@
+"""`hydra/launcher=replab` and `replab_slurm`."""

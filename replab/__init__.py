@@ -1,0 +1,1 @@
+"""Takes a question from a locked protocol to a verdict."""
