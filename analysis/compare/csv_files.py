@@ -16,7 +16,6 @@ MAX_VALUES = 100_000
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 #: In a wide file these columns count the rows, and are no groups.
 INDEX = re.compile(r"unnamed: \d+|index|id|#|row|run|run[_ ]id|trial|repeat|repetition", re.IGNORECASE)
-SUMMARY = r"(?i)(grand )?total:?|sum|mean|average|median|std"
 NUMBER = r"(?i)[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)"
 
 
@@ -90,19 +89,23 @@ def _read(path: Path, separator: str) -> pd.DataFrame:
     if len(cells.columns) == 1 and (other := re.search(r"[;,\t|]", line)):
         fix = "tab" if other[0] == "\t" else repr(other[0])
         raise InputError(f"{path} starts with {line!r}: give --separator {fix}, or remove a title above the header")
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    # Names that look the same must be one group.
+    cells = cells.fillna("").replace(r"[\s\x00-\x1f]+", " ", regex=True)
+    cells = cells.apply(lambda column: column.str.strip().str.normalize("NFC"))
     filled = cells != ""
     cells = cells.loc[filled.any(axis=1), filled.any()]
     require(len(cells) > 1, f"{path} has no rows below a header")
-    names = ["seed" if name.lower() == "seed" else " ".join(name.split()) for name in cells.iloc[0]]
+    names = ["seed" if name.lower() == "seed" else name for name in cells.iloc[0]]
     require(all(names[1:]), f"{path}: a column has no name in {line!r}; name it, or remove a title above the header")
     is_number = pd.Series(names).str.replace(",", ".").str.fullmatch(NUMBER)
     require(not is_number.all(), f"{path} has no header: {line!r} holds only numbers. Name a group lr=0.1, not 0.1")
     names[0] = names[0] or "Unnamed: 0"
     require(len(set(names)) == len(names), f"{path}: two columns have one name in {line!r}")
     table = cells.iloc[1:].set_axis(names, axis=1)
-    if INDEX.fullmatch(names[0]) and table[names[0]].str.fullmatch(SUMMARY).any():
-        raise InputError(f"{path} has a row of totals or means, which is no run; remove it")
+    first = table[names[0]]
+    # Outside an index, `mean` or `sum` may well be a group.
+    summary = "total|sum|mean|average|median|std" if INDEX.fullmatch(names[0]) else "total"
+    require(not first.str.fullmatch(f"(?i){summary}").any(), f"{path} has a row of totals or means; remove it")
     return table
 
 

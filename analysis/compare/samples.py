@@ -41,8 +41,8 @@ def samples_of(frame: pd.DataFrame, metric: str | None = None, by: Sequence[str]
     cells = frame.drop_duplicates("cell_id")
     differing = differing_keys(cells, config)
     keys = list(by or naming_keys(cells, differing) or ["cell"])
-    units = grouped(frame, keys, [*config, "cohort", "cell_id"])
-    if not by and not differing:
+    units = grouped(frame, keys, config)
+    if keys == ["cell"]:
         units["group"] = frame["cell"]
     units = units.join(frame[["status", "unit_id"]]).assign(value=frame[metric].astype(float))
 
@@ -76,7 +76,7 @@ def grouped(frame: pd.DataFrame, keys: Sequence[str], others: Sequence[str]) -> 
     if len(twice):
         group, seed = twice.iloc[0]
         rows = frame[(units["group"] == group) & (units["seed"] == seed)]
-        causes = naming_keys(rows, differing_keys(rows, others))
+        causes = naming_keys(rows, others) or naming_keys(rows, list(rows.filter(["cohort", "cell_id"])))
         advice = f"{listed(causes)} also differs: add it to --by, or pick one value with --where"
         raise InputError(
             f"{group} has seed {seed} more than once, and those results are not independent; "
