@@ -11,7 +11,7 @@ import pandas as pd
 from replab.analysis import statistics
 from replab.analysis.compare.interval import mean_interval
 from replab.analysis.compare.samples import Samples, require_among
-from replab.analysis.compare.wording import caveats, conclusion
+from replab.analysis.compare.wording import caveats, conclusion, leader
 from replab.launchers.errors import require
 
 #: With more groups, only the best mean is tested against the others.
@@ -59,7 +59,7 @@ def compare(samples: Samples, baseline: str | None = None, lower_is_better: bool
     elif len(names) <= MAX_GROUPS_FOR_ALL_PAIRS:
         chosen = list(combinations(names, 2))
     else:
-        best = groups["group"][(sign * groups["mean"]).idxmax()]
+        best = leader(groups, sign)
         chosen = [(best, name) for name in names if name != best]
         # The results picked this group, so the adjustment must count the pairs that they could have picked.
         untested = comb(len(names) - 1, 2)

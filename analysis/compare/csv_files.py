@@ -13,6 +13,7 @@ from replab.launchers.errors import InputError, require
 
 MAX_MEGABYTES = 5
 MAX_VALUES = 100_000
+MAX_COLUMNS = 1000
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 #: In a wide file these columns count the rows, and are no groups.
 INDEX = re.compile(r"unnamed: \d+|index|id|#|row|run|run[_ ]id|trial|repeat|repetition", re.IGNORECASE)
@@ -77,9 +78,20 @@ def read_samples(
 def _read(path: Path, separator: str) -> pd.DataFrame:
     """Every cell as text, under the names in the first line."""
     try:
+        text = path.read_text("utf-8-sig")
+        lines = text.split("\n")
+        small = len(lines) <= MAX_VALUES + 2 and max(line.count(separator) for line in lines) < MAX_COLUMNS
+        require(small, f"{path} is over the limit of {MAX_VALUES:,} rows or {MAX_COLUMNS:,} columns")
         # The Python engine refuses broken quotes, which the C engine reads as something else.
-        text = io.StringIO(path.read_text("utf-8-sig"))
-        cells = pd.read_csv(text, sep=separator, header=None, dtype=str, keep_default_na=False, engine="python")
+        cells = pd.read_csv(
+            io.StringIO(text),
+            sep=separator,
+            header=None,
+            dtype=str,
+            keep_default_na=False,
+            skipinitialspace=True,
+            engine="python",
+        )
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
     except ValueError as error:

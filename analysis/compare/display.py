@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from replab.analysis.compare.comparison import Comparison
-from replab.analysis.compare.interval import interval_text, rounded
+from replab.analysis.compare.interval import estimate_text
 from replab.analysis.compare.wording import LEFT_OUT, p_text
 from replab.analysis.tables import Table
 
@@ -25,11 +25,11 @@ def as_text(comparison: Comparison) -> str:
     if len(shown) < len(comparison.groups):
         blocks[0] += f"\nand {len(comparison.groups) - len(shown)} more groups, with no better mean; --out writes all"
     if 1 < len(comparison.pairs) <= MAX_PAIRS_SHOWN:
-        rows = [
-            [f"{row.a} - {row.b}", *_estimate(row.mean_difference, row.ci_low, row.ci_high), test, p_text(row.p_holm)]
-            for row in comparison.pairs.itertuples()
-            for test in ["none" if pd.isna(row.p) else "paired" if row.paired else "Welch"]
-        ]
+        rows, width = [], _usual_width(comparison.pairs)
+        for row in comparison.pairs.itertuples():
+            test = "none" if pd.isna(row.p) else "paired" if row.paired else "Welch"
+            difference = estimate_text(row.mean_difference, row.ci_low, row.ci_high, width)
+            rows.append([f"{row.a} - {row.b}", *difference, test, p_text(row.p_holm)])
         blocks.append(_aligned([["pair", "difference", "95% interval", "test", "Holm p"], *rows]))
     return "\n\n".join([*blocks, "\n".join([*comparison.notes, comparison.sentence])])
 
@@ -82,19 +82,17 @@ def _header(groups: pd.DataFrame) -> list[str]:
 
 
 def _rows(groups: pd.DataFrame) -> list[list[str]]:
-    counts = _left_out(groups)
-    return [
-        [
-            *(row["group"], str(row["n"]), *_estimate(row["mean"], row["ci_low"], row["ci_high"])),
-            *(rounded(row[column], row["ci_low"], row["ci_high"]) for column in ("median", "iqm")),
-            *(str(row[column]) for column in counts),
-        ]
-        for row in groups.to_dict("records")
-    ]
+    counts, width, rows = _left_out(groups), _usual_width(groups), []
+    for row in groups.to_dict("records"):
+        mean, median, iqm = (
+            estimate_text(row[key], row["ci_low"], row["ci_high"], width) for key in ("mean", "median", "iqm")
+        )
+        rows.append([row["group"], str(row["n"]), *mean, median[0], iqm[0], *(str(row[key]) for key in counts)])
+    return rows
 
 
-def _estimate(value: float, low: float, high: float) -> tuple[str, str]:
-    return rounded(value, low, high), interval_text(low, high)
+def _usual_width(frame: pd.DataFrame) -> float:
+    return (frame["ci_high"] - frame["ci_low"]).dropna().median()
 
 
 def _aligned(rows: list[list[str]]) -> str:

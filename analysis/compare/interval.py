@@ -22,19 +22,21 @@ def mean_interval(values: Iterable[float]) -> tuple[float, float | None, float |
     return mean, mean - margin, mean + margin
 
 
-def rounded(value: float, low: float | None = None, high: float | None = None) -> str:
-    """With the digits that the interval gives meaning to: three of its width."""
+def rounded(value: float, width: float = math.nan) -> str:
+    """With the digits that its interval gives meaning to: three of the width."""
     if math.isnan(value):
         return "-"
-    if low is None or high is None or not 0 < high - low < math.inf:
+    if not 0 < width < math.inf:
         return f"{value:.6g}"
-    decimals = 2 - math.floor(math.log10(high - low))
+    decimals = 2 - math.floor(math.log10(width))
     if -5 <= decimals <= 7:
-        return f"{value:.{max(decimals, 0)}f}"
-    return f"{value:.{max(decimals + math.floor(math.log10(abs(value) or high - low)), 1)}e}"
+        return f"{value:z.{max(decimals, 0)}f}"
+    return f"{value:.{max(decimals + math.floor(math.log10(abs(value) or width)), 1)}e}"
 
 
-def interval_text(low: float | None, high: float | None) -> str:
+def estimate_text(value: float, low: float | None, high: float | None, usual_width: float = 0) -> tuple[str, str]:
+    """A value and its interval. Rows of a table whose widths are near the usual one get the same digits."""
     if low is None or high is None or math.isnan(low):
-        return "-"
-    return f"[{rounded(low, low, high)}, {rounded(high, low, high)}]"
+        return rounded(value), "-"
+    width = usual_width if usual_width / 10 < high - low < usual_width * 10 else high - low
+    return rounded(value, width), f"[{rounded(low, width)}, {rounded(high, width)}]"

@@ -1,6 +1,7 @@
 """From a frame of units to named groups of values."""
 
 import keyword
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ import pandas as pd
 from replab.launchers.errors import InputError, require, warn
 
 MAX_GROUPS = 500
+#: Larger values count as infinite: Welch's test overflows on them, and MLflow exports infinity as 1.797e308.
+LARGEST = 1e75
 #: Quoted text, a name in backticks, or a bare name, which may have dots.
 TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`([^`]*)`|(?<![\w.])([^\W\d][\w.]*)""")
 CONSTANTS = {"true": "True", "false": "False"}
@@ -28,6 +31,7 @@ class Samples:
     def __post_init__(self) -> None:
         count = self.units["group"].nunique()
         require(count <= MAX_GROUPS, f"{count} groups are over the limit of {MAX_GROUPS}; narrow them with --where")
+        self.units = self.units.assign(value=self.units["value"].mask(self.units["value"].abs() > LARGEST, math.inf))
 
 
 def samples_of(frame: pd.DataFrame, metric: str | None = None, by: Sequence[str] | None = None) -> Samples:

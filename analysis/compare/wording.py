@@ -2,12 +2,18 @@
 
 import pandas as pd
 
-from replab.analysis.compare.interval import interval_text, rounded
+from replab.analysis.compare.interval import estimate_text
 from replab.analysis.compare.samples import listed
 from replab.analysis.statistics import ALPHA
 
 FEW_SEEDS = 5
 LEFT_OUT = {"failed": "Failed", "missing": "Missing", "not_finite": "Without a finite value"}
+
+
+def leader(groups: pd.DataFrame, sign: int) -> str:
+    """The best mean. A lone result, such as a fixed policy's, does not lead groups that can be tested."""
+    several = groups["n"] > 1
+    return groups["group"][(sign * groups["mean"][several | (several.sum() < 2)]).idxmax()]
 
 
 def conclusion(metric: str, groups: pd.DataFrame, pairs: pd.DataFrame, baseline: str | None, sign: int) -> str:
@@ -16,7 +22,7 @@ def conclusion(metric: str, groups: pd.DataFrame, pairs: pd.DataFrame, baseline:
     if pairs.empty:
         who = f"Only {measured['group'].iloc[0]}" if len(measured) else "No group"
         return f"{who} has results for {metric}, so there is nothing to compare."
-    pivot = baseline or measured["group"][(sign * measured["mean"]).idxmax()]
+    pivot = baseline or leader(groups, sign)
     flipped = pairs.assign(a=pairs["b"], b=pairs["a"], mean_difference=-pairs["mean_difference"])
     both = pd.concat([pairs, flipped.assign(ci_low=-pairs["ci_high"], ci_high=-pairs["ci_low"])], ignore_index=True)
     own = both[both["a"] == pivot].sort_values("mean_difference", key=abs, kind="stable")
@@ -34,8 +40,10 @@ def conclusion(metric: str, groups: pd.DataFrame, pairs: pd.DataFrame, baseline:
         subject = f"the baseline {pivot}"
     elif len(groups) > 2 and len(measured) == len(groups) and (sure & ahead).all():
         subject = f"{pivot} is best: it"
+    elif len(own) > 1 and pivot == groups["group"][(sign * groups["mean"]).idxmax()]:
+        subject = f"{pivot} has the {'highest' if sign > 0 else 'lowest'} mean, and"
     else:
-        subject = f"{pivot} has the {'highest' if sign > 0 else 'lowest'} mean, and" if len(own) > 1 else pivot
+        subject = pivot
     left_out = groups[list(LEFT_OUT)].to_numpy().sum()
     rest = f", not counting {left_out} of {left_out + groups['n'].sum()} runs with no result" if left_out else ""
     return f"Taking {'higher' if sign > 0 else 'lower'} {metric} as better, {subject} {'; and '.join(said)}{rest}."
@@ -69,9 +77,9 @@ def p_text(p: float) -> str:
 def _against(rows: pd.DataFrame) -> str:
     """The groups, with the figures of the first."""
     first = rows.iloc[0]
-    low, high = first["ci_low"], first["ci_high"]
-    figures = f"difference {rounded(first['mean_difference'], low, high)}"
+    difference, interval = estimate_text(*first[["mean_difference", "ci_low", "ci_high"]])
+    figures = f"difference {difference}"
     if pd.notna(first["p"]):
         test = "paired t-test" if first["paired"] else "Welch's test"
-        figures += f", 95% interval {interval_text(low, high)}, {test}, Holm p = {p_text(first['p_holm'])}"
+        figures += f", 95% interval {interval}, {test}, Holm p = {p_text(first['p_holm'])}"
     return listed([f"{first['b']} ({figures})", *rows["b"].iloc[1:]])

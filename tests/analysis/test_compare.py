@@ -133,8 +133,9 @@ def test_other_seeds_get_welchs_test(first_seed, noted):
     assert any("too few seeds are shared" in note for note in result.notes) == noted
 
 
-def test_units_without_a_result_are_counted_and_told():
-    result = compared([*LOW, None, "missing", 8], [*HIGH, 7, "interrupted", np.inf])
+@pytest.mark.parametrize("diverged", [nan, np.inf, -1.797e308])
+def test_units_without_a_result_are_counted_and_told(diverged):
+    result = compared([*LOW, None, "missing", 8], [*HIGH, 7, "interrupted", diverged])
     assert result.groups[["n", "failed", "missing", "not_finite"]].to_numpy().tolist() == [[6, 1, 1, 0], [6, 0, 1, 1]]
     assert result.pairs["p"][0] == approx(stats.ttest_rel(LOW, HIGH).pvalue)
     assert "Failed, and left out: 1 of degree=2." in result.notes
@@ -151,6 +152,8 @@ def test_units_without_a_result_are_counted_and_told():
         ((LOW, CLOSE, HIGH), {"lower_is_better": True}, "; and cannot be told by these seeds from degree=3"),
         ((LOW, CLOSE, HIGH), {"baseline": "2"}, "the baseline degree=2 is worse than degree=4 (difference -2.80"),
         ((LOW, [99]), {}, "degree=3 cannot be tested, for lack of seeds, against degree=2 (difference 96)"),
+        ((LOW, HIGH, [99]), {}, "degree=3 is better than degree=2"),
+        ((LOW, HIGH, [99]), {}, "for lack of seeds, against degree=4 (difference -93.2)"),
         ((LOW, LOW), {}, "degree=2 cannot be tested, for lack of any spread, against degree=3 (difference 0)"),
         ((LOW, HIGH, [None, None]), {}, "degree=3 is better than degree=2"),
         ((LOW, [None]), {}, "Only degree=2 has results"),

@@ -41,6 +41,7 @@ def compare_files(tmp_path, monkeypatch):
         ("\ufeff" + WIDE.replace("\n", "\r\n"), ()),
         ("\n" + WIDE.replace("\n", "\n\n,,\n"), ()),
         (WIDE.replace("\n", ",\n").replace(",", ", "), ()),
+        (WIDE.replace(",PPO", ', "PPO"'), ()),
         ("Run" + WIDE.replace("3,,", "3,NaN,"), ()),
         (WIDE.replace(",", "\t"), ("--separator", "tab")),
         (WIDE.replace(",", ";").replace(".", ","), ("--separator", ";", "--decimal", ",")),
@@ -112,6 +113,8 @@ def test_a_long_file_without_seeds_is_not_paired(compare_files):
         (LONG + "PPO,mean,3\n", AS_LONG, "not a whole number"),
         (WIDE, ("--study", "toy"), "takes no --study"),
         pytest.param(b"0" * 5_000_001, (), "limit is 5 MB", id="bytes"),
+        pytest.param("a\n" + "1\n" * 100_001, (), "100,000 rows", id="rows"),
+        pytest.param("a," * 1000 + "b\n1\n", (), "1,000 columns", id="columns"),
         pytest.param("a,b,c,d,e\n" + "1,1,1,1,1\n" * 20_001, (), "limit is 100,000", id="values"),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from replab.analysis.compare.interval import interval_text, mean_interval
+from replab.analysis.compare.interval import estimate_text, mean_interval
 from replab.analysis.statistics import holm, paired_test, permutation_test, probability_above, welch_test
 
 
@@ -32,7 +32,7 @@ def test_the_interval_of_a_mean():
     ],
 )
 def test_an_interval_shows_three_digits_of_its_width(low, high, text):
-    assert interval_text(low, high) == text
+    assert estimate_text(low, low, high)[1] == text
 
 
 def test_the_commands_and_a_sweeps_end_load_no_heavy_library():
