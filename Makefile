@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: run test lint benchmarks stress
+.PHONY: run test lint relock benchmarks stress
 
 # Overrides go in ARGS: make run ARGS="profile=toy"
 run: .venv/installed
@@ -16,6 +16,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+relock: .venv/installed
+	$(BIN)/python .ci/relock.py
 
 benchmarks: .venv/installed
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[benchmarks]'

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from replab.launchers.code.tree import conflicts
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.units import EXPLORATORY, Cell, Unit
@@ -17,6 +18,8 @@ class Panel:
     cell: Cell
     cohort: str
     seeds: Sequence[int]
+    #: Of the cell's code. The default is the latest.
+    version: int | None = None
 
     @property
     def declared(self) -> bool:
@@ -25,12 +28,12 @@ class Panel:
 
     @cached_property
     def outcomes(self) -> dict[int, Attempt | None]:
-        return {seed: self.evidence.counted(Unit(self.cell, seed)) for seed in self.seeds}
+        return {seed: self.evidence.counted(Unit(self.cell, seed), self.version) for seed in self.seeds}
 
     @cached_property
     def attempts(self) -> list[Attempt]:
-        """The first success of each seed that has one."""
-        return [attempt for attempt in self.outcomes.values() if attempt and attempt.status is Status.SUCCEEDED]
+        """The first success of each seed that has one which counts."""
+        return [attempt for attempt in self.outcomes.values() if attempt and not self._shortfall(attempt)]
 
     @property
     def complete(self) -> bool:
@@ -39,15 +42,30 @@ class Panel:
     @property
     def gaps(self) -> str:
         """What keeps the panel from being complete, in words."""
-        by_status: dict[Status, list[int]] = {}
+        by_cause: dict[str, list[int]] = {}
         for seed, attempt in self.outcomes.items():
-            by_status.setdefault(attempt.status if attempt else Status.MISSING, []).append(seed)
-        by_status.pop(Status.SUCCEEDED, None)
+            by_cause.setdefault(self._shortfall(attempt), []).append(seed)
+        by_cause.pop("", None)
         parts = []
-        for status, seeds in by_status.items():
+        for cause, seeds in by_cause.items():
             named = ", ".join(map(str, seeds[:MOST_SEEDS_NAMED])) + (", …" if len(seeds) > MOST_SEEDS_NAMED else "")
-            parts.append(f"{len(seeds)} of {len(self.seeds)} seeds {status} ({named})")
+            parts.append(f"{len(seeds)} of {len(self.seeds)} seeds {cause} ({named})")
         return f"{self.cell.name}: {', and '.join(parts)}" if parts else ""
+
+    def _shortfall(self, attempt: Attempt | None) -> str:
+        if attempt is None or attempt.status is not Status.SUCCEEDED:
+            return attempt.status if attempt else Status.MISSING
+        lock, ran_under = self.evidence.lock, attempt.unit.cell.standing.protocol_hash
+        if not (lock and self.declared):
+            return ""
+        if ran_under and ran_under not in lock.hashes:
+            return "ran under another lock"
+        if attempt.unit.exploratory:
+            return "ran before the lock planned them"
+        later = lock.entries[lock.hashes.index(ran_under) :]
+        return (
+            "ran other code than the lock's" if all(conflicts(attempt.code, e.get("code", {})) for e in later) else ""
+        )
 
 
 def panels(evidence: Evidence) -> list[Panel]:

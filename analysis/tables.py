@@ -1,20 +1,23 @@
 """The canonical CSV files and their manifest. The same evidence gives the same bytes."""
 
-import csv
 import hashlib
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+import pandas as pd
+
+from replab.launchers import machine
+from replab.launchers.code.versions import Versions
 from replab.launchers.environment import describe_hardware
 from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.files import flush_to_disk, move_into_place, write_json
+from replab.launchers.evidence.files import flush_to_disk, move_into_place, read_manifest, write_json
 from replab.launchers.evidence.plan import FORMAT
 from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence
 from replab.launchers.evidence.writer import staging_for
-from replab.launchers.units import Unit, fingerprint
+from replab.launchers.units import Unit, fingerprint, flatten
 
 Row = dict[str, Any]
 
@@ -23,6 +26,8 @@ ATTEMPT_COLUMNS = (
     *("status", "counted", "cause", "differs", "job", "started", "wall_seconds", "peak_memory_mb"),
     *("hardware_detected", "git_commit", "protocol_hash"),
 )
+#: These come last, behind the columns of format 1.
+ORIGIN_COLUMNS = ("cell", "code_id", "code_version", "mixed_code", "machine_kind", "resumed_from")
 
 
 @dataclass
@@ -32,6 +37,10 @@ class Table:
 
     def chunks(self) -> Iterator[bytes]:
         yield _encode([self.columns, *([row.get(column) for column in self.columns] for row in self.rows)])
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "Table":
+        return cls(list(frame), frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 
 @dataclass
@@ -45,12 +54,11 @@ class RawRows:
 
     def chunks(self) -> Iterator[bytes]:
         leading = [*self.labels, *UNIT_COLUMNS]
+        sources = [[source.get(column) for column in leading] for source in map(provenance, self.attempts)]
         yield _encode([[*leading, *self.columns]])
-        for attempt in self.attempts:
-            source = provenance(attempt)
-            prefix = _encode([[source.get(column) for column in leading]])[:-1] + b","
+        for attempt, prefix in zip(self.attempts, _encode(sources).splitlines(), strict=True):
             _, *lines = attempt.read(self.file).splitlines(keepends=True)
-            yield b"".join(prefix + line for line in lines)
+            yield b"".join(prefix + b"," + line for line in lines)
 
 
 def provenance(attempt: Attempt) -> Row:
@@ -69,11 +77,31 @@ def successes(evidence: Evidence) -> list[Attempt]:
     return [attempt for attempt in counted if attempt and attempt.status is Status.SUCCEEDED]
 
 
-def training_runs(evidence: Evidence, labels: Sequence[str] = ("method",), metrics: Sequence[str] = ()) -> Table:
+def joined_rows(attempts: Sequence[Attempt], file: str, **options: Any) -> pd.DataFrame:
+    """One CSV file of each attempt, with where each row came from. The options are those of `pandas.read_csv`."""
+    if not attempts:
+        return pd.DataFrame()
+    parts = [pd.read_csv(io.BytesIO(a.read(file)), float_precision="round_trip", **options) for a in attempts]
+    rows = pd.concat(parts, keys=[attempt.id for attempt in attempts], names=["attempt_id"]).reset_index(level=0)
+    return rows.merge(pd.DataFrame(map(provenance, attempts)), on="attempt_id")
+
+
+def training_runs(
+    evidence: Evidence, labels: Sequence[str] = ("method",), metrics: Sequence[str] = (), with_config: bool = False
+) -> Table:
     """One row for each attempt that has ended. `metrics` are columns even while no attempt has them."""
     ended = [attempt for attempt in evidence.attempts if attempt.status is not Status.RUNNING]
+    own = {*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *ORIGIN_COLUMNS}
+    measured = {name: f"metric.{name}" if name in own else name for attempt in ended for name in attempt.metrics}
+    facts = {name: f"fact.{name}" if name in own | set(measured) else name for a in ended for name in a.facts}
+    settings = {key: flatten(cell.settings) if with_config else {} for key, cell in evidence.cells.items()}
+    taken = {*own, *measured, *facts}
+    keys = {key: f"config.{key}" if key in taken else key for flat in settings.values() for key in flat}
+    versions = Versions(evidence)
+    mixed = {key: bool(versions.mixed(results)) for key, results in evidence.results.items()}
     rows = []
     for attempt in sorted(ended, key=lambda attempt: unit_order(attempt.unit)):
+        cell = attempt.unit.cell
         values = (
             attempt.status,
             attempt.status is Status.SUCCEEDED and evidence.counted(attempt.unit) is attempt,
@@ -85,19 +113,24 @@ def training_runs(evidence: Evidence, labels: Sequence[str] = ("method",), metri
             attempt.peak_memory_mb,
             describe_hardware(attempt.batch.environment),
             attempt.batch.environment["git_commit"],
-            attempt.unit.cell.standing.protocol_hash,
+            cell.standing.protocol_hash,
+            *(cell.name, attempt.code_id, attempt.version, mixed.get(cell.id, False)),
+            *(machine.describe(attempt.machine), attempt.resumed_from),
         )
-        rows.append(
-            attempt.facts | attempt.metrics | provenance(attempt) | dict(zip(ATTEMPT_COLUMNS, values, strict=True))
-        )
-    measured = sorted({name for attempt in ended for name in attempt.metrics})
-    facts = sorted({name for attempt in ended for name in attempt.facts})
-    return Table(list(dict.fromkeys([*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *metrics, *measured, *facts])), rows)
+        row = provenance(attempt) | dict(zip((*ATTEMPT_COLUMNS, *ORIGIN_COLUMNS), values, strict=True))
+        for names, found in ((measured, attempt.metrics), (facts, attempt.facts), (keys, settings[cell.id])):
+            row |= {names[name]: value for name, value in found.items()}
+        rows.append(row)
+    results = [*metrics, *sorted(measured.values()), *sorted(facts.values()), *keys.values()]
+    return Table(list(dict.fromkeys([*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *results, *ORIGIN_COLUMNS])), rows)
 
 
 def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> None:
     """Finish every file before replacing any, so that an error leaves the earlier tables whole."""
     drafts = {name: staging_for(evidence.folder.raw) / name for name in [*tables, TABLES_MANIFEST]}
+    # Tables that only the study's own code can make stay as they are while it is not at hand.
+    earlier = (read_manifest(evidence.folder.tables / TABLES_MANIFEST) or {}).get("tables", {})
+    kept = {name: entry for name, entry in earlier.items() if (evidence.folder.tables / name).exists()}
     entries = {}
     try:
         for name, table in tables.items():
@@ -109,12 +142,14 @@ def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> N
                     lines += chunk.count(b"\n")
             flush_to_disk(drafts[name])
             entries[name] = {"sha256": digest.hexdigest(), "rows": lines - 1}
+        entries |= {name: entry for name, entry in kept.items() if name not in entries}
         sources = [
             {"batch_id": batch.id, "seal": batch.manifest and batch.manifest["sha256"], "command": batch.plan.command}
             for batch in evidence.batches
         ]
         manifest = {"format": FORMAT, "study": evidence.folder.study, "tables": entries, "source_batches": sources}
         write_json(drafts[TABLES_MANIFEST], manifest | {"sha256": fingerprint(manifest)})
+        evidence.enrol()  # The manifest that is about to be replaced may be the only witness of a batch.
         evidence.folder.tables.mkdir(exist_ok=True)
         for name, draft in drafts.items():
             move_into_place(draft, evidence.folder.tables / name)
@@ -123,10 +158,12 @@ def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> N
             draft.unlink(missing_ok=True)
 
 
-def _encode(rows: Iterable[Iterable[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
-    return text.getvalue().encode(errors="backslashreplace")
+def _encode(rows: Sequence[Sequence[Any]]) -> bytes:
+    # As objects, so that a whole number beside an empty cell stays a whole number.
+    frame = pd.DataFrame([list(map(_cell, row)) for row in rows], dtype=object)
+    return (
+        frame.to_csv(header=False, index=False, lineterminator="\n").encode(errors="backslashreplace") if rows else b""
+    )
 
 
 def _cell(value: Any) -> Any:

@@ -3,21 +3,30 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from replab.analysis.coverage import Panel
+from replab.analysis.statistics import PairedTest
 from replab.analysis.tables import Table
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.terminal import print_table, say
+
+MOST_REASONS_SHOWN = 3
 
 
 class Verdict(StrEnum):
     REPRODUCED = "reproduced"
     NOT_REPRODUCED = "not_reproduced"
+    SUPPORTED = "supported"
+    NOT_SUPPORTED = "not_supported"
     INCOMPLETE = "incomplete"
     UNVERIFIED = "unverified"
 
     @classmethod
-    def of(cls, holds: bool) -> "Verdict":
+    def of(cls, holds: bool, repeats: bool = True) -> "Verdict":
+        """`repeats` says whether the claim is someone's earlier result."""
+        if not repeats:
+            return cls.SUPPORTED if holds else cls.NOT_SUPPORTED
         return cls.REPRODUCED if holds else cls.NOT_REPRODUCED
 
 
@@ -57,6 +66,20 @@ class Claim:
     #: For each table, the column values that pick out the rows behind the claim.
     rows: list[tuple[str, dict[str, object]]] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
+    #: What keeps it incomplete.
+    gaps: list[str] = field(default_factory=list)
+    #: What weakens its evidence, such as mixed code or a removed batch.
+    notes: list[str] = field(default_factory=list)
+    test: PairedTest | None = None
+    #: As the protocol writes it, with the endpoints that it names.
+    rule: dict[str, Any] = field(default_factory=dict)
+    #: The amendment that gave this further verdict, and every amendment of the lock in words.
+    amendment: int | None = None
+    amendments: list[str] = field(default_factory=list)
+    group: str = ""
+    #: Whether its source has since replaced the claimed value.
+    superseded: bool = False
+    panels: list[Panel] = field(default_factory=list)
 
     @property
     def code_name(self) -> str:
@@ -68,22 +91,41 @@ def claims_table(claims: Sequence[Claim]) -> Table:
     rows = [
         vars(claim)
         | {
-            "assumptions": " | ".join(claim.assumptions),
-            "deviations": " | ".join(claim.deviations),
+            **{key: " | ".join(getattr(claim, key)) for key in ("assumptions", "deviations", "notes", "amendments")},
+            **({"p": claim.test.p_value, "t": claim.test.t, "n": claim.test.n} if claim.test else {}),
             "code": claim.code_name,
             "batch_ids": " ".join(sorted({attempt.batch.id for attempt in claim.attempts})),
         }
         for claim in claims
     ]
-    return Table([*columns, "reason", "assumptions", "deviations", "code", "batch_ids"], rows)
+    columns += ["reason", "assumptions", "deviations", "code", "batch_ids"]
+    return Table([*columns, "p", "t", "n", "notes", "amendment", "amendments"], rows)
 
 
 def print_claims(claims: Sequence[Claim]) -> None:
-    rows = [(c.claim, c.reported, c.measured, c.verdict, c.grade) for c in claims]
-    print_table("Verdicts", ["claim", "reported", "measured", "verdict", "grade"], rows)
-    reasons = (claim.reason for claim in claims if claim.verdict is Verdict.INCOMPLETE)
-    for gap in dict.fromkeys(gap for reason in reasons for gap in reason.split("; ")):
+    rows = [
+        {"claim": c.claim, "reported": c.reported, "measured": c.measured}
+        | {"p": f"{c.test.p_value:.2g}" if c.test and c.test.p_value is not None else None}
+        | {"verdict": c.verdict, "grade": c.grade}
+        for c in claims
+    ]
+    columns = [column for column in (rows[0] if rows else []) if any(row[column] is not None for row in rows)]
+    print_table("Verdicts", columns, [[row[column] for column in columns] for row in rows])
+    # A study of the first release gives its gaps as the reason.
+    gaps = (gap for claim in claims if claim.verdict is Verdict.INCOMPLETE for gap in claim.gaps or [claim.reason])
+    for gap in dict.fromkeys(gaps):
         say(f"incomplete: {gap}")
+    for claim in claims if len(claims) <= MOST_REASONS_SHOWN else []:
+        if claim.verdict is not Verdict.INCOMPLETE:
+            say(claim.reason)
+    print_notes(claims)
+    for amendment in claims[0].amendments if claims else []:
+        say(amendment)
     if any(claim.grade is Grade.LOCAL for claim in claims):
         say("Grade local: not on the hardware that the protocol names, so not a full reproduction.")
     say("claims.csv gives each verdict's rule, assumptions and deviations.")
+
+
+def print_notes(claims: Sequence[Claim]) -> None:
+    for note in dict.fromkeys(note for claim in claims for note in claim.notes):
+        say(note, style="yellow")

@@ -1,7 +1,8 @@
-"""The study's frozen settings."""
+"""The study's locked settings."""
 
 from functools import cache
 
+from replab.launchers.lock import Lock
 from replab.launchers.protocol import FrozenProtocol
 from replab.launchers.study import CONF
 
@@ -10,7 +11,8 @@ CONFIG_DIR = CONF / "chebyshev"
 
 @cache
 def frozen() -> FrozenProtocol:
-    return FrozenProtocol.load(CONFIG_DIR / "protocol.json")
+    """As they were first locked, so that no amendment moves the reference for regret."""
+    return FrozenProtocol(**Lock.load(CONFIG_DIR / "chebyshev.lock.json").entries[0])
 
 
 def cell_name(env: str, method: str) -> str:

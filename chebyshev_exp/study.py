@@ -14,8 +14,8 @@ from replab.launchers.evidence.store import Evidence
 from replab.launchers.study import Run, Study
 from replab.launchers.units import Cell, Config
 
+PACKAGE = Path(__file__).parent
 ENV_SETTINGS = ("name", "gym_id", "kwargs", "observation_low", "observation_high", "starts")
-BUDGETS = ("env.starts", "algo.steps", "algo.episodes", "algo.selection_episodes", "algo.guesses")
 #: Rough costs, which only weigh the progress bar and group units into cluster jobs.
 SECONDS_PER_STEP = {"fast": 3e-8, "sb3": 3e-4}
 FIXED_SECONDS = {"least_effort": 15.0, "analytic": 0.1}
@@ -30,6 +30,15 @@ def settings_of(config: Config) -> Config:
 class ChebyshevStudy(Study):
     name = "chebyshev"
     config_dir = CONFIG_DIR
+    # `degree` is in the config of the methods that have one. The others only feed it, or the seeds.
+    outside_identity = ("degree", "cohorts", "baselines", "env.degree", "env.seeds", "env.cohorts")
+    metric = "grid_mean_return"
+    lower_is_better = ("regret",)
+    loaded_by_name = tuple(
+        str(path.relative_to(PACKAGE.parent))
+        for pattern in ("warm_up.py", "fast/*.py", "sb3/*.py")
+        for path in PACKAGE.glob(pattern)
+    )
 
     def register_schemas(self) -> None:
         schema.register()
@@ -40,18 +49,23 @@ class ChebyshevStudy(Study):
         settings, algo, engine = settings_of(config), config["algo"], config["engine"]
         method, env = algo["name"], config["env"]["name"]
         steps = algo.get("steps") or algo.get("episodes", 0) * task.horizon
+        module, colon, _ = config["env"]["gym_id"].partition(":")
         folder = config["baselines"]["dir"]
         baselines = config["baselines"] | {"dir": folder and str(Path(folder).expanduser().resolve())}
         return Cell(
             labels={"method": method, "env": env, "engine": engine, "hardware": config["hardware"]["name"]},
             config=settings | {"engine": engine, "hardware": config["hardware"]},
-            standing=frozen().standing(cell_name(env, method), settings, BUDGETS),
             outputs=outputs.expected(task, config),
             resources=baselines if method in ZOO else {},
             preload=_preload(engine, method),
             steps=algo.get("steps") or algo.get("episodes") or config["env"]["starts"],
             seconds=0.05 + steps * SECONDS_PER_STEP[engine] if steps else FIXED_SECONDS.get(method, 0.5),
+            on_cpu=True,
+            own_modules=[module.partition(".")[0]] if colon else [],
         )
+
+    def arm_of(self, cell: Cell) -> str:
+        return cell_name(cell.labels["env"], cell.labels["method"])
 
     def seeds(self, config: Config) -> Sequence[int]:
         method = config["algo"]["name"]

@@ -1,7 +1,6 @@
 """The study as the launcher meets it."""
 
 from collections.abc import Mapping
-from functools import cache
 
 from hydra.core.config_store import ConfigStore
 
@@ -9,25 +8,20 @@ from dyck_exp import outputs
 from dyck_exp.checks import check
 from dyck_exp.schema import DyckConfig
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.protocol import FrozenProtocol
 from replab.launchers.study import CONF, Run, Study
 from replab.launchers.units import Cell, Config
 
 SETTINGS = ("model", "train", "validation", "evaluation")
-BUDGETS = ("train.steps", "validation.examples", "evaluation.examples")
 ARMS = {0.0: "p0", 0.5: "p05"}
 SEEDS_PER_JOB = 5
 SECONDS_PER_STEP = 0.04
 
 
-@cache
-def lock() -> FrozenProtocol:
-    return FrozenProtocol.load(DyckStudy.config_dir / "lock.json")
-
-
 class DyckStudy(Study):
     name = "dyck"
     config_dir = CONF / "dyck"
+    metric = "far_exact_match"
+    loaded_by_name = ("dyck_exp/warm_up.py",)
 
     def register_schemas(self) -> None:
         ConfigStore.instance().store(name="dyck_schema", node=DyckConfig)
@@ -40,13 +34,15 @@ class DyckStudy(Study):
         return Cell(
             labels={"method": arm, "hardware": config["hardware"]["name"]},
             config=settings | {"hardware": config["hardware"]},
-            standing=lock().standing(ARMS.get(p, "p05"), settings, BUDGETS),
             outputs=outputs.expected(),
             preload=["dyck_exp.warm_up:fused_block"],
             steps=steps,
             seconds=steps * SECONDS_PER_STEP,
             seeds_per_job=SEEDS_PER_JOB,
         )
+
+    def arm_of(self, cell: Cell) -> str:
+        return ARMS.get(cell.config["model"]["p"], "p05")
 
     def run(self, run: Run) -> Mapping[str, float]:
         from dyck_exp.unit import run_unit

@@ -54,10 +54,12 @@ def _run(study: Study) -> int:
         if args.cfg:
             _show_config(composer, args)
             return 0
-    sweep = plan_sweep(composer, args.overrides, args.multirun)
+    return Launch(study, plan_sweep(composer, args.overrides, args.multirun), typed_command()).run()
+
+
+def typed_command() -> str:
     module = getattr(sys.modules["__main__"].__spec__, "name", "").removesuffix(".__main__")
-    command = shlex.join(["python", *(["-m", module] if module else [Path(sys.argv[0]).name]), *sys.argv[1:]])
-    return Launch(study, sweep, command).run()
+    return shlex.join(["python", *(["-m", module] if module else [Path(sys.argv[0]).name]), *sys.argv[1:]])
 
 
 def _show_config(composer: Composer, args: argparse.Namespace) -> None:

@@ -1,15 +1,17 @@
-"""The `replab` command, for evidence that is already stored."""
+"""The `replab` commands that look after stored evidence."""
 
+import argparse
+import pkgutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from replab.launchers.errors import OneLineParser, ReplabError, exit_with, warn
+from replab.launchers.errors import ReplabError, warn
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.verify import problems
 from replab.launchers.remote import submission
 from replab.launchers.status import print_status
-from replab.launchers.study import installed_studies, load_study
+from replab.launchers.study import analysis, installed_studies, load_study
 from replab.launchers.terminal import say
 from replab.launchers.tracking import location, ui
 
@@ -22,11 +24,12 @@ def status(folder: StudyFolder) -> int:
 
 
 def verify(folder: StudyFolder) -> int:
-    """name every raw file or table that was changed, removed or added"""
-    found = problems(folder)
+    """name every batch, raw file, table or report that was changed, removed or added"""
+    evidence = Evidence(folder)
+    found = problems(folder, evidence)
     for problem in found:
         say(problem, style="red")
-    for batch in Evidence(folder).batches:
+    for batch in evidence.batches:
         if not batch.sealed:
             say(f"not sealed yet, so only its ended attempts were checked: {batch.folder}")
     say(f"{folder.study}: {len(folder.batch_folders())} batches checked, {len(found)} problems")
@@ -35,13 +38,10 @@ def verify(folder: StudyFolder) -> int:
 
 def report(folder: StudyFolder) -> int:
     """rebuild the tables and report.html"""
-    if folder.study not in installed_studies():
-        warn(f"the study {folder.study} is not installed, so its tables are left as they are")
-        return 1
-    with folder.lock("tables"):
-        evidence = Evidence(folder)
-        load_study(folder.study).analyse(evidence, report=True)
-    return _report_damage(evidence)
+    study = load_study(folder.study) if folder.study in installed_studies() else None
+    # A script may have the name of an installed study.
+    scripted = study and any("script" in batch.plan.source for batch in Evidence(folder).batches)
+    return _report_damage(analysis().publish(folder, None if scripted else study, report=True))
 
 
 def sync(folder: StudyFolder) -> int:
@@ -78,21 +78,34 @@ COMMANDS: dict[str, Callable[[StudyFolder], int]] = {
 
 
 def main() -> NoReturn:
-    exit_with(_run)
+    """The first release's entry point."""
+    raise SystemExit(pkgutil.resolve_name("replab.cli:main")())
 
 
-def _run() -> int:
-    parser = OneLineParser(prog="replab", description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    helps = {name: command.__doc__ for name, command in COMMANDS.items()} | {"ui": "open the MLflow UI on loopback"}
-    for name, text in helps.items():
-        command = commands.add_parser(name, help=text, description=text)
-        command.add_argument("--output-dir", type=Path, default=Path("outputs"), help="default: outputs")
-    commands.choices["ui"].add_argument("--port", type=int, default=5000, help="default: 5000")
-    args = parser.parse_args()
+def add_command(commands: argparse._SubParsersAction, name: str, text: str | None) -> argparse.ArgumentParser:
+    command = commands.add_parser(name, help=text, description=text)
+    command.add_argument("--output-dir", type=Path, default=Path("outputs"), help="default: outputs")
+    return command
+
+
+def add_commands(commands: argparse._SubParsersAction) -> None:
+    for name, function in COMMANDS.items():
+        command = add_command(commands, name, function.__doc__)
+        command.add_argument("--study", help="default: every study there")
+        command.set_defaults(run=_for_each_study)
+    command = add_command(commands, "ui", "open the MLflow UI on loopback")
+    command.add_argument("--port", type=int, default=5000, help="default: 5000")
+    command.set_defaults(run=_serve)
+
+
+def _for_each_study(args: argparse.Namespace) -> int:
+    return max(
+        [COMMANDS[args.command](folder) for folder in StudyFolder.all_in(args.output_dir.expanduser(), args.study)]
+    )
+
+
+def _serve(args: argparse.Namespace) -> int:
     folders = StudyFolder.all_in(args.output_dir.expanduser())
-    if args.command != "ui":
-        return max([COMMANDS[args.command](folder) for folder in folders])
     if location.external_uri().startswith("http"):
         raise ReplabError("MLFLOW_TRACKING_URI names a server, which has its own UI; unset it to browse a local mirror")
     ui.require_free(args.port)
@@ -107,4 +120,6 @@ def _run() -> int:
 def _report_damage(evidence: Evidence) -> int:
     for damage in evidence.damage:
         warn(f"a batch is left out: {damage}")
+    for name in evidence.removed:
+        warn(f"batch {name} was removed")
     return int(bool(evidence.damage))

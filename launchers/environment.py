@@ -1,20 +1,24 @@
 """What a batch ran on, as detected and never as configured."""
 
+import contextlib
 import hashlib
+import math
 import os
 import platform
 import re
 import shutil
 import subprocess
+import sys
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
 import psutil
 
+from replab.launchers import machine
+from replab.launchers.code.tree import ROOT as ROOT
 from replab.launchers.units import Config
 
-#: A checkout, or the folder that the wheel was installed into.
-ROOT = Path(__file__).parents[2]
 PACKAGES = ("chebyshev_exp", "dyck_exp", "hydra_plugins/replab_launcher", "replab")
 COMMIT_STAMP = "replab/COMMIT"
 
@@ -22,7 +26,19 @@ COMMIT_STAMP = "replab/COMMIT"
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # Not every Slurm confines a job to the cores that it was given.
-    return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)))
+    return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)), *_quotas())
+
+
+def _quotas(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> Iterator[int]:
+    """The cores' worth of time that a container, or any control group above this process, is allowed."""
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        for folder in (Path(path), *Path(path).parents):
+            with contextlib.suppress(OSError, ValueError):  # No limit is set there.
+                texts = [(groups / controllers / folder.relative_to("/") / name).read_text() for name in names]
+                quota, period = map(int, " ".join(texts).split())
+                yield from [math.ceil(quota / period)] if quota > 0 else []
 
 
 def source_files() -> list[Path]:
@@ -56,16 +72,16 @@ def detect() -> Config:
     return {
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
-        "cpu": _cpu_model(),
+        **machine.before_loading(),
         "cores": usable_cores(),
         "memory_gb": round(psutil.virtual_memory().total / 2**30, 1),
-        "gpus": _output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).splitlines(),
+        "gpus": gpus(),
         "slurm_job": os.environ.get("SLURM_JOB_ID", ""),
         # The Hugging Face Jobs service sets both variables; other schedulers also set JOB_ID.
         "hf_job": os.environ.get("JOB_ID", "") if "ACCELERATOR" in os.environ else "",
         "git_commit": git_commit(),
         "code_sha256": code.hexdigest(),
-        "packages": package_versions(),
+        "packages": installed_versions(),
     }
 
 
@@ -73,11 +89,14 @@ def describe_hardware(environment: Config) -> str:
     return ", ".join([f"{environment['cpu']} ({environment['cores']} cores)", *environment["gpus"]])
 
 
-def _cpu_model() -> str:
-    if platform.system() == "Darwin":
-        return _output(["sysctl", "-n", "machdep.cpu.brand_string"])
-    match = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
-    return match[1] if match else platform.machine()
+def gpus() -> list[str]:
+    return _output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).splitlines()
+
+
+def installed_versions() -> dict[str, str]:
+    """Of every package, from the names of the folders alone: reading their metadata would take a quarter second."""
+    folders = (path.stem for entry in reversed(sys.path) for path in Path(entry).glob("*-*.dist-info"))
+    return dict(sorted({name.lower().replace("_", "-"): v for name, v in (f.split("-", 1) for f in folders)}.items()))
 
 
 def _output(command: list[str]) -> str:

@@ -1,11 +1,13 @@
 """Errors that a user can act on, and how a command reports them."""
 
 import argparse
+import contextlib
 import io
+import re
 import signal
 import sys
-from collections.abc import Callable
-from typing import NoReturn
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
 
 
 class ReplabError(Exception):
@@ -34,21 +36,49 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
+def harmless(text: str) -> str:
+    """A unit's escape codes would be commands to the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+class _Outlet(io.FileIO):
+    """Goes on when its reader has left, as `head` does."""
+
+    def write(self, data: Any) -> int:
+        with contextlib.suppress(BrokenPipeError):
+            return super().write(data)
+        return len(data)
+
+
+def prepare_process() -> None:
+    """SIGTERM stops a launch as Ctrl-C does, and nothing that it prints can."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) and stream is getattr(sys, f"__{name}__"):
+            stream.flush()
+            outlet = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
+            setattr(sys, name, io.TextIOWrapper(outlet, stream.encoding, "backslashreplace", line_buffering=True))
+
+
 def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr, flush=True)
+    print(f"warning: {harmless(message)}", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def exit_on_error() -> Iterator[None]:
+    """Exit with 2 for bad input, 130 if stopped, and 1 for any other error."""
+    prepare_process()
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("stopped: what had finished is kept, and the same command resumes", file=sys.stderr)
+        sys.exit(130)
+    except (ReplabError, OSError) as error:
+        print("error:", harmless(" ".join(str(error).split())), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
 
 
 def exit_with(command: Callable[[], int]) -> NoReturn:
-    """Run a command and exit with its code: 2 for bad input, 130 if stopped, 1 for any other error."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
+    with exit_on_error():
         code = command()
-    except KeyboardInterrupt:
-        print("stopped: what had finished is kept, and the same command resumes", file=sys.stderr)
-        code = 130
-    except (ReplabError, OSError) as error:
-        print("error:", *str(error).split(), file=sys.stderr)
-        code = 2 if isinstance(error, InputError) else 1
     sys.exit(code)

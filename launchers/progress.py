@@ -1,5 +1,6 @@
 """A live bar on a terminal, and plain lines anywhere else."""
 
+import json
 import time
 from collections.abc import Collection, Sequence
 from datetime import timedelta
@@ -7,7 +8,9 @@ from typing import Self
 
 from rich import progress as bars
 
+from replab.launchers.errors import harmless
 from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.files import CURVE_FILE, tail_of
 from replab.launchers.terminal import console, say
 from replab.launchers.units import Unit
 
@@ -51,7 +54,7 @@ class Progress:
         if attempt.status is not Status.SUCCEEDED:
             say(f"{line}: {attempt.cause} (output in {attempt.folder})", style="red")
         elif not self.on_terminal:
-            print(f"{line} in {attempt.wall_seconds:.2f} s", flush=True)
+            print(harmless(f"{line} in {attempt.wall_seconds:.2f} s"), flush=True)
 
     def show_running(self, attempts: Collection[Attempt]) -> None:
         now = time.monotonic()
@@ -71,6 +74,8 @@ class Progress:
 
 
 def _fraction_done(attempt: Attempt) -> float:
-    steps = attempt.unit.cell.steps
-    curve = attempt.curve() if steps else []
-    return min(curve[-1]["step"] / steps, 1.0) if curve else 0.0
+    try:
+        step = json.loads(tail_of(attempt.folder / CURVE_FILE).split(b"\n")[-2])["step"]
+        return min(1.0, max(0.0, step / attempt.unit.cell.steps))
+    except (OSError, LookupError, ValueError, TypeError, ZeroDivisionError):
+        return 0.0  # The unit has logged no step that tells.

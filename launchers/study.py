@@ -1,57 +1,47 @@
 """The contract between the launcher and a study."""
 
-import csv
-import json
+import pkgutil
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
+from replab.launchers.code.tree import own_search_path
 from replab.launchers.errors import InputError
+from replab.launchers.evidence.files import CURVE_FILE as CURVE_FILE
+from replab.launchers.lock import Lock
+from replab.launchers.run import Run as Run
 from replab.launchers.units import Cell, Config
 
 if TYPE_CHECKING:
     from replab.launchers.evidence.store import Evidence
 
 ENTRY_POINT_GROUP = "replab.studies"
-CONF = Path(__file__).resolve().parent.parent / "conf"
-CURVE_FILE = "curve.jsonl"
+CONF = Path(__file__).parent.parent / "conf"
 
 
-@dataclass
-class Run:
-    """What a unit is given inside its own process."""
-
-    config: Config
-    seed: int
-    #: Where the unit writes the cell's `outputs`.
-    folder: Path
-    resources: Config = field(default_factory=dict)
-    #: What the unit found at run time and wants on record, such as its device.
-    facts: dict[str, str] = field(default_factory=dict)
-
-    def log(self, step: int, **metrics: float) -> None:
-        """Add a point to the learning curve. It moves the progress bar and reaches MLflow during the run."""
-        self.log_points([{"step": step, **metrics}])
-
-    def log_points(self, points: Iterable[Mapping[str, float]]) -> None:
-        with (self.folder / CURVE_FILE).open("a", encoding="utf-8") as file:
-            file.writelines(json.dumps(point, default=float) + "\n" for point in points)
-
-    def write_csv(self, name: str, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-        with (self.folder / name).open("x", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(columns)
-            writer.writerows(rows)
+def analysis() -> ModuleType:
+    """The launcher's one way up to the package that turns evidence into tables, which it knows by name alone."""
+    return import_module("replab.analysis.publish")
 
 
 class Study(ABC):
     #: The study's folder under the output folder, its entry point and its MLflow experiment.
-    name: ClassVar[str]
-    #: Holds `config.yaml` and the study's config groups.
-    config_dir: ClassVar[Path]
+    name: str
+    #: Holds `config.yaml` and the study's config groups, and any `<name>.protocol.yaml`.
+    config_dir: Path
+    #: Dotted keys that cannot change a result. Every other key is part of a unit's identity.
+    outside_identity: Sequence[str] = ()
+    #: What groups are compared by, unless told. The default is the first metric of a claim, or of a unit.
+    metric: str = ""
+    lower_is_better: Sequence[str] = ()
+    #: Files that units load by name, where no import statement shows them. The lock covers them too.
+    loaded_by_name: Sequence[str] = ()
 
     def register_schemas(self) -> None:  # noqa: B027
         """Put the dataclasses that the study's YAML refers to into Hydra's ConfigStore."""
@@ -59,6 +49,10 @@ class Study(ABC):
     @abstractmethod
     def plan(self, config: Config) -> Cell:
         """Check a resolved config and describe its cell. Raise InputError if it is wrong."""
+
+    def arm_of(self, cell: Cell) -> str | None:
+        """The protocol's arm that a cell is held against. The default is the nearest."""
+        return None
 
     def seeds(self, config: Config) -> Sequence[int]:
         """The seeds that `seed=range` stands for."""
@@ -68,12 +62,39 @@ class Study(ABC):
         """Fetch what a cell needs before its first unit starts. Raise UnavailableError if that fails."""
 
     @abstractmethod
-    def run(self, run: Run) -> Mapping[str, float]:
+    def run(self, run: Run) -> Mapping[str, float] | Any:
         """Do one unit and return its final metrics."""
 
-    @abstractmethod
     def analyse(self, evidence: "Evidence", report: bool) -> None:
         """Write the tables, and the report if asked, and print the result."""
+        analysis().write_results(evidence, report)
+
+    @property
+    def protocol_file(self) -> Path:
+        return self.config_dir / f"{self.name}.protocol.yaml"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.protocol_file.with_name(self.protocol_file.name.removesuffix("protocol.yaml") + "lock.json")
+
+    @cached_property
+    def registration(self) -> Lock | None:
+        """The lock in the working tree."""
+        return Lock.load(self.lock_file) if self.lock_file.exists() else None
+
+    def source(self) -> Config:
+        """How another process gets this study: it extends its path, and calls `loader` with `arguments`."""
+        kind = type(self)
+        installed = self.name in installed_studies()
+        package = kind.__module__.partition(".")[0]
+        is_package = hasattr(sys.modules[kind.__module__], "__path__")
+        return {
+            "loader": f"{__name__}:load_study" if installed else f"{kind.__module__}:{kind.__qualname__}",
+            "arguments": [self.name] if installed else [],
+            "path": own_search_path(),
+            "packages": [package],
+            "file": kind.__module__.replace(".", "/") + ("/__init__.py" if is_package else ".py"),
+        }
 
 
 def installed_studies() -> list[str]:
@@ -84,3 +105,8 @@ def load_study(name: str) -> Study:
     for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
         return entry.load()()
     raise InputError(f"no study named {name!r} is installed under the entry point group {ENTRY_POINT_GROUP}")
+
+
+def load_source(source: Config) -> Study:
+    sys.path[:] = dict.fromkeys([*source["path"], *sys.path])
+    return pkgutil.resolve_name(source["loader"])(*source["arguments"])

@@ -7,6 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from replab.launchers.errors import harmless
+
 #: Wide enough that a log file never wraps a row.
 LOG_WIDTH = 200
 
@@ -14,14 +16,14 @@ console = Console(markup=False, highlight=False, emoji=False, width=None if sys.
 
 
 def say(message: str, style: str | None = None) -> None:
-    console.print(message, style=style, soft_wrap=True)
+    console.print(harmless(message), style=style, soft_wrap=True)
 
 
 def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
     table.show_edge = table.pad_edge = False
-    cells = [[format_value(value) for value in row] for row in rows]
-    texts = list(zip(columns, *cells, strict=True))
+    cells = [[harmless(format_value(value)) for value in row] for row in rows]
+    texts = list(zip(map(harmless, columns), *cells, strict=True))
     needed = sum(max(map(len, " ".join(column).split())) + 2 for column in texts) - 2
     for column in texts:
         # Where there is room, wrap only the columns that can break at a space.

@@ -1,1 +1,39 @@
-"""Takes a question from a locked protocol to a verdict."""
+"""Takes a question from a locked protocol to a verdict. Each name is imported on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from replab.analysis.frames import load_curves, load_runs
+    from replab.function import study
+    from replab.launchers.errors import InputError
+    from replab.launchers.planning.schema import LaunchConfig
+    from replab.launchers.run import Run, current_run
+    from replab.launchers.study import Study
+    from replab.launchers.units import Cell
+
+__all__ = ["Cell", "InputError", "LaunchConfig", "Run", "Study", "current_run", "load_curves", "load_runs", "study"]
+
+_HOMES = {
+    "Cell": "launchers.units",
+    "InputError": "launchers.errors",
+    "LaunchConfig": "launchers.planning.schema",
+    "Run": "launchers.run",
+    "Study": "launchers.study",
+    "current_run": "launchers.run",
+    "load_curves": "analysis.frames",
+    "load_runs": "analysis.frames",
+    "study": "function",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

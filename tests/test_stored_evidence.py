@@ -44,7 +44,7 @@ def test_the_published_dyck_tables_match_their_manifest_and_the_lock(cohort, see
     for name, entry in json.loads((folder / "MANIFEST.json").read_text())["tables"].items():
         assert sha256_of(folder / name) == entry["sha256"]
     runs = list(csv.DictReader((folder / "training_runs.csv").read_text().splitlines()))
-    lock = json.loads((REPOSITORY / "conf/dyck/lock.json").read_text())["sha256"]
+    lock = json.loads((REPOSITORY / "conf/dyck/dyck.lock.json").read_text())["entries"][0]["sha256"]
     assert {row["protocol_hash"] for row in runs} == {lock}
     counted = sorted((row["method"], int(row["seed"])) for row in runs if row["counted"] == "true")
     assert counted == [(arm, seed) for arm in ("p0", "p05") for seed in seeds]

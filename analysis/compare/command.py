@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from replab.launchers.errors import require
+from replab.launchers.errors import harmless, require
 
 if TYPE_CHECKING:
     from replab.analysis.compare.samples import Samples
@@ -51,7 +51,7 @@ def run_compare(args: argparse.Namespace) -> int:
 
             curves = curve_frame(evidence)
         print(f"Wrote {', '.join(path.name for path in write(comparison, out, curves))} to {out}\n")
-    print(as_text(comparison))
+    print(harmless(as_text(comparison)))
     return 0 if comparison.groups["n"].any() else 1
 
 
@@ -62,7 +62,7 @@ def run_power(args: argparse.Namespace) -> int:
     from replab.analysis.compare.comparison import compare
     from replab.analysis.compare.power import advice
 
-    print(advice(compare(_samples(args)[0], args.baseline), args.effect, args.power))
+    print(harmless(advice(compare(_samples(args)[0], args.baseline), args.effect, args.power)))
     return 0
 
 

@@ -51,8 +51,7 @@ def write(comparison: Comparison, folder: Path, curves: pd.DataFrame | None = No
 
 
 def _csv(frame: pd.DataFrame) -> bytes:
-    rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
-    return b"".join(Table(list(frame.columns), rows).chunks())
+    return b"".join(Table.of(frame).chunks())
 
 
 def _latex(comparison: Comparison) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS
-from chebyshev_exp.results.findings import TOLERANCE, return_claim
+from chebyshev_exp.results.findings import return_claim
 from chebyshev_exp.results.odds import PERTURBED_VARIANT, SHARES
 from replab.analysis.report.parts import Figure, Json, Section, label, rule_line, thinned
 from replab.analysis.tables import Row, Table
@@ -22,8 +22,8 @@ def odds_section(odds: Table, cohorts: Table) -> Section:
     for env, method in dict.fromkeys((row["env"], row["method"]) for row in odds.rows if row["cohorts"]):
         variants = [row for row in odds.rows if (row["env"], row["method"]) == (env, method)][:MOST_VARIANTS]
         traces = [_dots(variant, cohorts) for variant in variants]
-        reported, baseline = variants[0]["reported"], variants[0]["baseline"]
-        band = rule_line(reported - TOLERANCE, "x") | {"type": "rect", "x1": reported + TOLERANCE, "opacity": 0.35}
+        reported, baseline, tolerance = (variants[0][key] for key in ("reported", "baseline", "tolerance"))
+        band = rule_line(reported - tolerance, "x") | {"type": "rect", "x1": reported + tolerance, "opacity": 0.35}
         shapes = [band | {"fillcolor": "black", "line": {"width": 1}}]
         # A baseline far below every cohort would only squeeze the dots together.
         values = [value for trace in traces for value in trace["x"]]

@@ -4,7 +4,7 @@ import math
 
 from chebyshev_exp.methods import TRAINED, ZOO, select
 from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS, MOST_POINTS, MOST_SEEDS, grid_column, name_of
-from chebyshev_exp.results.findings import MOUNTAINCAR, Findings, Key, claimed_return, key_of
+from chebyshev_exp.results.findings import MOUNTAINCAR, Findings, Key, key_of
 from chebyshev_exp.results.parameters import STATED
 from replab.analysis.coverage import Panel
 from replab.analysis.report.parts import BLACK, GREY, Figure, Json, label, thinned
@@ -39,7 +39,7 @@ def seed_strips(findings: Findings) -> list[Figure]:
         means = [attempt.metrics["grid_mean_return"] for panel in trained for attempt in panel.attempts]
         lowest = max(min(means, default=0), LOWEST_DRAWN.get(env, -math.inf))
         floor = lowest - 0.08 * (max(means, default=0) - lowest) - 1
-        traces = [trace for index, panel in enumerate(trained) for trace in _strip(index, panel, floor)]
+        traces = [trace for index, panel in enumerate(trained) for trace in _strip(findings, index, panel, floor)]
         names = [name_of(panel) for panel in trained]
         axis = {"tickvals": list(range(len(names))), "ticktext": names, "range": [-0.6, len(names) - 0.4]}
         caption = "Star: selected. Bar: the paper. Cross: a seed with no result. Triangle: below the axis."
@@ -52,7 +52,7 @@ def seed_strips(findings: Findings) -> list[Figure]:
     return figures
 
 
-def _strip(index: int, panel: Panel, floor: float) -> list[Json]:
+def _strip(findings: Findings, index: int, panel: Panel, floor: float) -> list[Json]:
     best = select(panel.attempts) if panel.attempts else None
     seeds = sorted({*thinned(panel.seeds, MOST_MARKERS), *([best.unit.seed] if best else [])})
     attempts = [panel.outcomes[seed] for seed in seeds]
@@ -77,7 +77,7 @@ def _strip(index: int, panel: Panel, floor: float) -> list[Json]:
             "opacity": 1,
         },
     }
-    reported = claimed_return(key_of(panel))
+    reported = findings.claimed_return(key_of(panel))
     bar = {"x": [index - 0.4, index + 0.4], "y": [reported] * 2, "mode": "lines", "line": {"color": BLACK, "width": 1}}
     return [dots] if reported is None else [bar | {"name": "paper"}, dots]
 

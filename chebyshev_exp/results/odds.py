@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from chebyshev_exp.methods import COHORT, FIRST_FRESH_SEED, TRAINED, select
-from chebyshev_exp.results.findings import MOUNTAINCAR, TOLERANCE, Findings, Key, claimed_return, key_of
+from chebyshev_exp.results.findings import MOUNTAINCAR, Findings, Key, key_of
 from replab.analysis.coverage import Panel
 from replab.analysis.statistics import interquartile_mean, share_interval
 from replab.analysis.tables import Row, Table
@@ -84,8 +84,9 @@ def _cohorts(group: Repeats) -> Iterator[Row]:
 def _odds(findings: Findings, group: Repeats) -> Row:
     complete = [panel for panel in group.cohorts.values() if panel.complete]
     metrics = [attempt.metrics for panel in complete for attempt in panel.attempts]
-    reported, baseline = claimed_return(group.key), findings.mean((group.key[0], "zoo_ars"))
+    reported, baseline = findings.claimed_return(group.key), findings.mean((group.key[0], "zoo_ars"))
     row = group.labels | {"role": "exploratory", "cell": group.cell, "reported": reported, "baseline": baseline}
+    row |= {"tolerance": findings.rule_on_return(group.key).get("tolerance")}
     row |= {"cohorts": len(complete), "incomplete_cohorts": len(group.cohorts) - len(complete), "seeds": len(metrics)}
     if not complete or reported is None:
         return row
@@ -93,7 +94,7 @@ def _odds(findings: Findings, group: Repeats) -> Row:
     means = [values["grid_mean_return"] for values in metrics]
     arrived = np.array([values["terminated_share"] for values in metrics]) >= 0.5
     events = {
-        "within_tolerance": np.abs(selected - reported) <= TOLERANCE,
+        "within_tolerance": np.abs(selected - reported) <= row["tolerance"],
         "beat_baseline": None if baseline is None else selected > baseline,
         "learnt": arrived if group.key[0] == MOUNTAINCAR else np.greater(means, PENDULUM_LEARNT),
     }

@@ -6,14 +6,14 @@ from chebyshev_exp.report.odds import note_spread
 from chebyshev_exp.report.sections import sections
 from chebyshev_exp.results.actions import action_values
 from chebyshev_exp.results.claims import all_claims
-from chebyshev_exp.results.findings import Findings, claimed_return, grade, key_of
+from chebyshev_exp.results.findings import Findings, key_of
 from chebyshev_exp.results.odds import odds_tables
 from chebyshev_exp.results.parameters import parameter_audit
 from chebyshev_exp.results.summary import summary
 from chebyshev_exp.results.theorem import theorem_audit
 from replab.analysis.report.page import write_report
 from replab.analysis.tables import RawRows, Table, successes, training_runs, write_tables
-from replab.analysis.verdicts import Verdict, claims_table, print_claims
+from replab.analysis.verdicts import Verdict, claims_table, print_claims, print_notes
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.terminal import print_table, say
 
@@ -54,6 +54,7 @@ def publish(evidence: Evidence, report: bool) -> None:
         note_spread(claims, tables["odds.csv"])  # After claims.csv is written, which exploratory runs never change.
         write_report(evidence, "Chebyshev policies: a replication", groups, sections(findings, claims, tables), tables)
     else:
+        print_notes(claims)
         unsettled = sum(claim.verdict is Verdict.INCOMPLETE for claim in claims)
         say(f"claims.csv: {unsettled} of {len(claims)} verdicts are incomplete. experiment=paper runs them all.")
 
@@ -64,9 +65,9 @@ def _print_results(findings: Findings, odds: Table) -> None:
         best = select(panel.attempts) if panel.attempts else None
         standing = "exploratory" if not panel.declared else "protocol" if panel.complete else "incomplete"
         numbers = (best.unit.seed, best.metrics["grid_mean_return"]) if best else (None, None)
-        reported = claimed_return(key_of(panel)) if panel.declared else None
+        reported = findings.claimed_return(key_of(panel)) if panel.declared else None
         coverage = f"{len(panel.attempts)}/{len(panel.seeds)}"
-        rows.append((panel.cell.name, coverage, *numbers, reported, standing, grade(panel)))
+        rows.append((panel.cell.name, coverage, *numbers, reported, standing, findings.grade(panel)))
     print_table("Results", ["cell", "seeds", "best", "return", "paper", "standing", "grade"], rows)
     if len(findings.panels) > MOST_PANELS_SHOWN:
         say(f"summary.csv has {len(findings.panels) - MOST_PANELS_SHOWN} more cells.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from chebyshev_exp.methods import TRAINED, select, selection_metric
-from chebyshev_exp.results.findings import Findings, claimed_return, grade, key_of
+from chebyshev_exp.results.findings import Findings, key_of
 from replab.analysis.coverage import Panel
 from replab.analysis.tables import Row, Table
 
@@ -33,7 +33,7 @@ def _rows(findings: Findings, panel: Panel) -> Iterator[Row]:
         **panel.cell.labels,
         "cell": panel.cell.name,
         "status": "complete" if panel.complete else "incomplete",
-        "grade": grade(panel),
+        "grade": findings.grade(panel),
         "counted": findings.counted.get(key) is panel,
         "planned": len(panel.seeds),
         "succeeded": len(panel.attempts),
@@ -44,7 +44,7 @@ def _rows(findings: Findings, panel: Panel) -> Iterator[Row]:
     best = _best(findings, panel) if measurable else {}
     if panel.declared:
         names = [primary_panel(env), *([BEST_BY[selection_metric(method)]] if method in TRAINED else [])]
-        yield from (common | best | {"panel": name, "reported": claimed_return(key)} for name in names)
+        yield from (common | best | {"panel": name, "reported": findings.claimed_return(key)} for name in names)
     else:
         yield common | best | {"panel": EXPLORATORY_BEST}
     if method in TRAINED:

@@ -1,4 +1,4 @@
-# protocol.json holds the frozen settings. A unit whose settings differ from them is exploratory.
+# chebyshev.lock.json holds the locked settings. A unit whose settings differ from them is exploratory.
 defaults:
   - chebyshev_schema
   - _self_

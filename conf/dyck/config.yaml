@@ -1,4 +1,4 @@
-# The values here are the locked ones in lock.json. Changing any of them makes a unit exploratory.
+# The values here are the locked ones in dyck.lock.json. Changing any of them makes a unit exploratory.
 defaults:
   - dyck_schema
   - _self_

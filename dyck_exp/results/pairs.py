@@ -5,7 +5,8 @@ from functools import cached_property
 
 from dyck_exp import outputs
 from replab.analysis.coverage import Panel, panels
-from replab.analysis.verdicts import Grade, grade_of
+from replab.analysis.judging import Judge
+from replab.analysis.verdicts import Grade
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.units import fingerprint, flatten
@@ -16,16 +17,13 @@ DISCOVERY, REPLICATION, POOLED = "discovery", "replication", "pooled"
 Scores = dict[tuple[str, str], dict[str, str]]
 
 
-def on_named_hardware(attempt: Attempt) -> bool:
-    return (attempt.facts.get("device"), attempt.facts.get("precision")) == ("mps", "bfloat16")
-
-
 def scores_of(attempt: Attempt) -> Scores:
     return {(row["predictor"], row["bucket"]): row for row in attempt.rows(outputs.SCORES)}
 
 
 @dataclass(eq=False)
 class Comparison:
+    judge: Judge
     cohort: str
     #: An arm that was never launched has no panel.
     control: Panel | None = None
@@ -72,30 +70,28 @@ class Comparison:
         return len(self.panels) == 2 and all(attempt and attempt.status in ended for attempt in outcomes)
 
     @property
-    def gaps(self) -> str:
-        arms = {"p0": self.control, "p05": self.treated}
-        return "; ".join(filter(None, (panel.gaps if panel else f"{arm} was not run" for arm, panel in arms.items())))
-
-    @property
     def grade(self) -> Grade | None:
-        grade = grade_of(self.panels, on_named_hardware)
+        grade = self.judge.grade(self.panels)
         return Grade.LOCAL if grade is Grade.FULL and not self.complete else grade
 
 
 def comparisons(evidence: Evidence) -> list[Comparison]:
-    groups: dict[tuple[str, str], dict[float, Panel]] = {}
+    assert evidence.lock
+    judge = Judge(evidence, evidence.lock)
+    groups: dict[tuple[str, str], dict[str, Panel]] = {}
     for panel in panels(evidence):
         settings = flatten(panel.cell.config)
-        p = settings.pop("model.p")
+        p = repr(settings.pop("model.p"))  # Format 1 may hold a cell with -0.0, which is not the control.
         groups.setdefault((fingerprint(settings), panel.cohort), {})[p] = panel
     found = []
     for (_, cohort), arms in groups.items():
-        control = arms.pop(0.0, None)
-        found += [Comparison(cohort, control, treated) for treated in arms.values()] or [Comparison(cohort, control)]
+        control = arms.pop("0.0", None)
+        found += [Comparison(judge, cohort, control, arm) for arm in arms.values()] or [
+            Comparison(judge, cohort, control)
+        ]
     return found
 
 
 def counted(found: list[Comparison], cohort: str) -> Comparison | None:
-    """A cohort may have run on several kinds of hardware. Coverage, grade and launch order choose; no result does."""
     candidates = [comparison for comparison in found if comparison.cohort == cohort]
-    return max(candidates, key=lambda c: (c.complete, c.grade is Grade.FULL, len(c.attempts)), default=None)
+    return max(candidates, key=lambda comparison: comparison.judge.rank(comparison.panels), default=None)

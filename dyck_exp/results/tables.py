@@ -2,33 +2,26 @@
 
 from dyck_exp import outputs
 from dyck_exp.schema import CHECKPOINTS
-from replab.analysis.tables import UNIT_COLUMNS, Row, Table, provenance, successes
+from replab.analysis.tables import UNIT_COLUMNS, Table, joined_rows, successes
 from replab.launchers.evidence.store import Evidence
 
 LABELS = ("arm", "hardware", *UNIT_COLUMNS)
-TYPES = {"predictor": str, "bucket": str, "step": int, "length": int, "examples": int}
 
 
 def score_tables(evidence: Evidence) -> dict[str, Table]:
-    scores, lengths = [], []
-    rules: dict[tuple[object, object], Row] = {}
-    for attempt in successes(evidence):
-        source = provenance(attempt) | {"arm": attempt.unit.cell.labels["method"]}
-        for raw in attempt.rows(outputs.SCORES):
-            row = source | _typed(raw) | {"checkpoint": raw["predictor"], "rule": raw["predictor"]}
-            if raw["predictor"] in CHECKPOINTS:
-                scores.append(row)
-            else:
-                row["set_sha256"] = attempt.facts[f"{raw['bucket']}_set_sha256"]
-                rules.setdefault((row["rule"], row["set_sha256"]), row)
-        lengths += [source | _typed(raw) for raw in attempt.rows(outputs.LENGTHS) if raw["predictor"] == "selected"]
+    attempts = successes(evidence)
+    scores, lengths = (
+        joined_rows(attempts, file, dtype={"step": "Int64"})
+        .rename(columns={"method": "arm"})
+        .reindex(columns=[*LABELS, *columns])
+        for file, columns in {outputs.SCORES: outputs.SCORE_COLUMNS, outputs.LENGTHS: outputs.LENGTH_COLUMNS}.items()
+    )
+    trained, facts = scores["predictor"].isin(CHECKPOINTS), {attempt.id: attempt.facts for attempt in attempts}
+    rules = scores[~trained].rename(columns={"predictor": "rule"})
+    rules["set_sha256"] = [facts[row.attempt_id][f"{row.bucket}_set_sha256"] for row in rules.itertuples()]
     rule_columns = ["rule", *outputs.SCORE_COLUMNS[2:], "set_sha256", "batch_id", "attempt_id"]
     return {
-        "evaluations.csv": Table([*LABELS, "checkpoint", *outputs.SCORE_COLUMNS[1:]], scores),
-        "accuracy_by_length.csv": Table([*LABELS, *outputs.LENGTH_COLUMNS[1:]], lengths),
-        "simple_rules.csv": Table(rule_columns, list(rules.values())),
+        "evaluations.csv": Table.of(scores[trained].rename(columns={"predictor": "checkpoint"})),
+        "accuracy_by_length.csv": Table.of(lengths[lengths["predictor"] == "selected"].drop(columns="predictor")),
+        "simple_rules.csv": Table.of(rules.drop_duplicates(["rule", "set_sha256"])[rule_columns]),
     }
-
-
-def _typed(raw: dict[str, str]) -> dict[str, object]:
-    return {column: TYPES.get(column, float)(text) if text else None for column, text in raw.items()}

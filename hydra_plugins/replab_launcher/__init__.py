@@ -1,1 +1,56 @@
-"""`hydra/launcher=replab` and `replab_slurm`."""
+"""`hydra/launcher=replab` and `replab_slurm`. Every Hydra application imports this, so it imports next to nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from hydra.core.utils import JobReturn
+from hydra.plugins.launcher import Launcher
+from hydra.types import HydraContext, TaskFunction
+from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
+from omegaconf import DictConfig
+
+
+@dataclass
+class LocalConfig:
+    """A key that is null has the default of a study's key of that name."""
+
+    _target_: str = f"{__name__}.ReplabLauncher"
+    output_dir: str | None = None
+    workers: int | None = None
+    units_per_gpu: int | None = None
+    time_limit: float | None = None
+    retry: bool | None = None
+    code: str | None = None
+    dry_run: bool | None = None
+    report: bool | None = None
+    mlflow: bool | None = None
+    #: cpu, cuda or mps. The default is cuda where the application has loaded torch or JAX and a GPU is visible.
+    device: str | None = None
+    #: The config's key for the seed, if it is not `seed`.
+    seed_key: str | None = None
+    #: Keys that cannot change a result.
+    ignore: list[str] | None = None
+
+
+@dataclass
+class SlurmConfig(LocalConfig, SlurmQueueConf):
+    pass
+
+
+class ReplabLauncher(Launcher):
+    def __init__(self, **_: Any) -> None:
+        """Its keys are read from the config."""
+
+    def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
+        self.hydra_context, self.config = hydra_context, config
+
+    def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
+        from replab.application.launch import launch
+
+        return launch(self.hydra_context, self.config, job_overrides)
+
+
+ConfigStore.instance().store(group="hydra/launcher", name="replab", node=LocalConfig, provider="replab")
+ConfigStore.instance().store(group="hydra/launcher", name="replab_slurm", node=SlurmConfig, provider="replab")

@@ -3,6 +3,7 @@
 import csv
 import fcntl
 import hashlib
+import io
 import json
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -10,9 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from replab.launchers.code.tree import Code
 from replab.launchers.errors import EvidenceError
+from replab.launchers.evidence.files import CURVE_FILE, flock
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.study import CURVE_FILE
 from replab.launchers.units import Config, Unit
 
 PLAN = "plan.json"
@@ -46,6 +48,25 @@ class Attempt:
     facts: dict[str, str] = field(default_factory=dict)
     #: The SHA-256 of each file in the attempt's folder, as it was when the attempt ended.
     files: dict[str, str] = field(default_factory=dict)
+    #: These name the batch's records of the code that was loaded and of the kind of machine. Format 1 has neither.
+    code_id: str = ""
+    machine_id: str = ""
+    #: The attempt whose checkpoint this one went on from.
+    resumed_from: str = ""
+    #: Some points of the curve, by their number, with the time at which each was logged.
+    time_marks: list[list[float]] = field(default_factory=list)
+
+    @property
+    def code(self) -> Code:
+        return self.batch.described.get(self.code_id, {})
+
+    @property
+    def machine(self) -> dict[str, str]:
+        return self.batch.described.get(self.machine_id, {})
+
+    @property
+    def version(self) -> int:
+        return self.batch.plan.versions.get(self.unit.cell.id, 0)
 
     @property
     def folder(self) -> Path:
@@ -56,15 +77,19 @@ class Attempt:
         return _read_checked(self.folder / name, self.files[name])
 
     def rows(self, name: str) -> list[dict[str, str]]:
-        return list(csv.DictReader(self.read(name).decode().splitlines()))
+        return list(csv.DictReader(io.StringIO(self.read(name).decode(), newline="")))
 
-    def curve(self) -> list[dict[str, float]]:
+    def curve(self) -> list[Config]:
         """The points logged so far. A last line that is still being written is left out."""
         path = self.folder / CURVE_FILE
         if CURVE_FILE not in self.files and not path.exists():
             return []
         lines = _read_checked(path, self.files.get(CURVE_FILE)).split(b"\n")[:-1]
-        return json.loads(b"[" + b",".join(lines) + b"]")
+        try:
+            points = json.loads(b"[" + b",".join(lines) + b"]")
+        except ValueError:
+            return []  # The unit wrote a file of its own under that name.
+        return [point for point in points if isinstance(point, dict)]
 
 
 class Batch:
@@ -73,6 +98,8 @@ class Batch:
         self.attempts: dict[str, Attempt] = {}
         #: Records about cluster jobs, in the order written.
         self.job_events: list[Config] = []
+        #: The code and the kinds of machine that attempts name, by their ids.
+        self.described: dict[str, Any] = {}
         #: Whether the records end in a half-written line.
         self.torn = False
         self._offset = 0
@@ -105,7 +132,7 @@ class Batch:
         """Whether a living process writes this batch. The system drops its lock however it dies."""
         with (self.folder / RECORDS).open("rb") as records:
             try:
-                fcntl.flock(records, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                flock(records.fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB, self.folder)
             except BlockingIOError:
                 return True
         return False
@@ -126,11 +153,17 @@ class Batch:
         event, time = fields.pop("event"), fields.pop("time")
         if event == "started":
             self.attempts[record["attempt_id"]] = Attempt(
-                self, record["attempt_id"], self._units[record["unit_id"]], time
+                self,
+                record["attempt_id"],
+                self._units[record["unit_id"]],
+                time,
+                resumed_from=fields.get("resumed_from", ""),
             )
         elif event == "ended":
             attempt = self.attempts[fields.pop("attempt_id")]
             vars(attempt).update(fields, ended=time, status=Status(record["status"]))
+        elif event in ("code", "machine"):
+            self.described[record["id"]] = record[event]
         else:
             self.job_events.append(record)
 

@@ -1,10 +1,25 @@
 """File operations that survive a power cut."""
 
+import fcntl
 import hashlib
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
+
+from replab.launchers.errors import InputError
+from replab.launchers.units import Config, fingerprint
+
+CURVE_FILE = "curve.jsonl"
+RESULT_FILE = "result.json"
+STDOUT_FILE = "stdout.txt"
+STDERR_FILE = "stderr.txt"
+#: What file managers, spreadsheets and network file systems leave in any folder that they touch.
+LITTER = re.compile(
+    r"(?:^|/)(?:\.DS_Store|\._[^/]*|__MACOSX|Thumbs\.db|[Dd]esktop\.ini|\.directory|@eaDir|\.ipynb_checkpoints"
+    r"|\.~lock\.[^/]*#|~\$[^/]*|\.nfs[0-9a-f]{8,}|[^/]*:Zone\.Identifier)(?:/|$)"
+)
 
 
 def sha256_of(path: Path) -> str:
@@ -13,9 +28,26 @@ def sha256_of(path: Path) -> str:
 
 
 def files_under(folder: Path) -> list[str]:
-    """Every file below a folder, as sorted relative paths."""
+    """Every regular file below a folder, litter aside, as sorted relative paths."""
     start = len(str(folder)) + 1
-    return sorted(f"{root}/{name}"[start:] for root, _, names in os.walk(folder) for name in names)
+    paths = (f"{root}/{name}" for root, _, names in os.walk(folder) for name in names)
+    return sorted(path[start:] for path in paths if not LITTER.search(path[start:]) and os.path.isfile(path))  # noqa: PTH113
+
+
+def tail_of(path: Path, size: int = 2**14) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+        return file.read(size)
+
+
+def read_manifest(path: Path) -> Config | None:
+    """A manifest's content, if it is there and still matches the hash that it carries."""
+    try:
+        manifest = json.loads(path.read_bytes())
+        content = {key: value for key, value in manifest.items() if key != "sha256"}
+        return manifest if manifest["sha256"] == fingerprint(content) else None
+    except (FileNotFoundError, ValueError, KeyError, AttributeError):
+        return None
 
 
 def flush_to_disk(path: Path) -> None:
@@ -34,3 +66,15 @@ def write_json(path: Path, value: Any) -> None:
 def move_into_place(source: Path, target: Path) -> None:
     source.replace(target)
     flush_to_disk(target.parent)
+
+
+def flock(descriptor: int, operation: int, folder: Path) -> None:
+    try:
+        fcntl.flock(descriptor, operation)
+    except BlockingIOError:
+        raise
+    except OSError as error:
+        raise InputError(
+            f"the file system of {folder} has no working flock ({error.strerror}), which keeps two launches apart: "
+            "mount it with locks, or choose another output_dir"
+        ) from error

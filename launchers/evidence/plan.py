@@ -4,11 +4,12 @@ import secrets
 import time
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 from replab.launchers.errors import EvidenceError
 from replab.launchers.units import Cell, Config, Standing, Unit
 
-FORMAT = 1
+FORMAT = 2
 
 
 class NewerFormatError(EvidenceError):
@@ -32,6 +33,27 @@ class Plan:
     backend: Config = field(default_factory=lambda: {"name": "local"})
     workers: int | None = None
     time_limit: float | None = None
+    format: int = FORMAT
+    units_per_gpu: int | None = None
+    #: How a worker gets the study: see `Study.source`.
+    source: Config = field(default_factory=dict)
+    #: The study's `metric`, and the metrics for which `lower_is_better`.
+    about: Config = field(default_factory=dict)
+    #: Environment variables for the units, and the level of their log.
+    variables: dict[str, str] = field(default_factory=dict)
+    verbose: bool | str | list[str] = False
+    #: The entries of the lock that the batch ran under.
+    lock: list[Config] = field(default_factory=list)
+    #: For each cell that `code=rerun` has started anew, its version.
+    versions: dict[str, int] = field(default_factory=dict)
+    #: The cells in which `code=keep` accepted results from other code.
+    kept: list[str] = field(default_factory=list)
+    #: The ids of the sweep's other units, which were settled already.
+    skipped: list[str] = field(default_factory=list)
+    #: For each unit that goes on from a checkpoint, the folder that holds it, below `raw`.
+    checkpoints: dict[str, str] = field(default_factory=dict)
+    #: For a batch that only repeats stored attempts, and counts for nothing: each unit's attempt.
+    repeats: dict[str, str] = field(default_factory=dict)
 
     @property
     def sweep_id(self) -> str:
@@ -47,20 +69,24 @@ class Plan:
 
     def to_json(self) -> Config:
         return {
-            "format": FORMAT,
+            "format": self.format,
             **vars(self),
-            "cells": {cell.id: asdict(cell) for cell in self.cells},
+            "cells": {cell.id: asdict(cell) | {"name": cell.name} for cell in self.cells},
             "units": [{"unit_id": unit.id, "cell": unit.cell.id, "seed": unit.seed} for unit in self.units],
         }
 
     @classmethod
     def from_json(cls, stored: Config, source: object) -> "Plan":
         fields = dict(stored)
-        if (version := fields.pop("format")) > FORMAT:
+        if (version := fields["format"]) > FORMAT:
             raise NewerFormatError(
                 f"{source} has evidence format {version}, and this replab reads up to {FORMAT}: upgrade replab"
             )
-        cells = {
-            key: Cell(**{**cell, "standing": Standing(**cell["standing"])}) for key, cell in fields.pop("cells").items()
-        }
+        cells = {key: _cell(**cell) for key, cell in fields.pop("cells").items()}
         return cls(**{**fields, "units": [Unit(cells[unit["cell"]], unit["seed"]) for unit in fields["units"]]})
+
+
+def _cell(standing: Config, name: str = "", **fields: Any) -> Cell:
+    cell = Cell(**fields, standing=Standing(**standing))
+    vars(cell).update({"name": name} if name else {})  # As it was named among the cells known then.
+    return cell

@@ -1,19 +1,23 @@
 """All the evidence of one study in one output folder."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
 
-from replab.launchers.errors import EvidenceError, InputError
+from replab.launchers.errors import EvidenceError, InputError, require
 from replab.launchers.evidence.batch import Attempt, Batch, Status
+from replab.launchers.evidence.files import LITTER, RESULT_FILE
+from replab.launchers.evidence.ledger import TABLES_MANIFEST as TABLES_MANIFEST
+from replab.launchers.evidence.ledger import Ledger
 from replab.launchers.evidence.plan import NewerFormatError
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.units import Unit
-
-TABLES_MANIFEST = "MANIFEST.json"
+from replab.launchers.lock import Lock
+from replab.launchers.units import Cell, Unit, name_cells
 
 
 @dataclass(frozen=True)
@@ -22,11 +26,16 @@ class StudyFolder:
     study: str
 
     @classmethod
-    def all_in(cls, output_dir: Path) -> list["StudyFolder"]:
-        folders = [cls(output_dir, runs.parent.name) for runs in sorted(output_dir.glob("*/runs"))]
+    def all_in(cls, output_dir: Path, study: str | None = None) -> list["StudyFolder"]:
+        """Other folders, such as Hydra's or TensorBoard's, are passed over."""
+        signs = ("raw/*/plan.json", "raw/*/records.jsonl", "batches.jsonl", "tables/MANIFEST.json")
+        ours = [runs for runs in sorted(output_dir.glob("*/runs")) if any(any(runs.glob(sign)) for sign in signs)]
+        folders = [cls(output_dir, runs.parent.name) for runs in ours]
         if not folders:
             raise InputError(f"{output_dir} holds no evidence: run a sweep, or name its folder with --output-dir")
-        return folders
+        names = [folder.study for folder in folders]
+        require(study in (None, *names), f"{output_dir} holds no study named {study}; it has {', '.join(names)}")
+        return [folder for folder in folders if study in (None, folder.study)]
 
     @property
     def runs(self) -> Path:
@@ -44,11 +53,15 @@ class StudyFolder:
     def report(self) -> Path:
         return self.output_dir / self.study / "report.html"
 
+    @property
+    def report_seal(self) -> Path:
+        return self.runs / "report.sha256"
+
     def lock(self, purpose: str) -> FileLock:
         return FileLock(self.runs / ".locks" / purpose)
 
     def batch_folders(self) -> list[Path]:
-        return sorted(path for path in self.raw.glob("*") if path.is_dir())
+        return sorted(path for path in self.raw.glob("*") if path.is_dir() and not LITTER.search(path.name))
 
 
 class Evidence:
@@ -59,9 +72,16 @@ class Evidence:
         self.batches: list[Batch] = []
         #: One message for each batch that cannot be trusted. Such a batch counts for nothing.
         self.damage: list[str] = []
-        for path in folder.batch_folders():
+        # The list is read first, so that it cannot know of a seal or a batch that appeared after the folders were read.
+        self.ledger = Ledger(folder.runs)
+        paths = folder.batch_folders()
+        self.removed = self.ledger.removed({path.name for path in paths})
+        for path in paths:
             try:
-                self.batches.append(Batch(path))
+                batch = Batch(path)
+                if objection := self.ledger.objection(batch) or _contradiction(batch):
+                    raise EvidenceError(objection)
+                self.batches.append(batch)
             except NewerFormatError:
                 raise
             except EvidenceError as error:
@@ -75,6 +95,14 @@ class Evidence:
         for batch in self.dead:
             batch.refresh()
             batch.interrupt_open_attempts()
+        #: These only repeat stored attempts, and count for nothing.
+        self.repeats = [batch for batch in self.batches if batch.plan.repeats]
+        self.batches = [batch for batch in self.batches if not batch.plan.repeats]
+        name_cells(cell for batch in (*self.batches, *self.repeats) for cell in batch.plan.cells)
+        #: The lock that verdicts come from: the first that a batch ran under, with its later amendments.
+        self.lock: Lock | None = None
+        for lock in (Lock(batch.plan.lock) for batch in self.batches if batch.plan.lock):
+            self.lock = lock if self.lock is None or lock.extends(self.lock) else self.lock
 
         attempts = (attempt for batch in self.batches for attempt in batch.attempts.values())
         self.attempts = sorted(attempts, key=lambda attempt: (attempt.started, attempt.id))
@@ -89,7 +117,18 @@ class Evidence:
         for batch in evidence.dead:
             with BatchWriter.adopt(batch.folder) as writer:
                 writer.seal()
-        return cls(folder) if evidence.dead else evidence
+        evidence = cls(folder) if evidence.dead else evidence
+        evidence.enrol()
+        return evidence
+
+    def enrol(self) -> None:
+        """Enter the batches that came from elsewhere, or from format 1, in the list of batches."""
+        self.ledger.enrol([*self.batches, *self.repeats])
+
+    @property
+    def losses(self) -> list[str]:
+        """What no verdict may keep quiet about."""
+        return [*(f"batch {name} was removed" for name in self.removed), *self.damage]
 
     def require_intact(self) -> None:
         if self.damage:
@@ -99,14 +138,41 @@ class Evidence:
         """Every unit that a batch planned."""
         return list({unit.id: unit for batch in self.batches for unit in batch.plan.units}.values())
 
+    @cached_property
+    def cells(self) -> dict[str, Cell]:
+        """In the order in which they were first launched."""
+        return {cell.id: cell for batch in self.batches for cell in batch.plan.cells}
+
+    @cached_property
+    def versions(self) -> dict[str, int]:
+        """The latest version of each cell that `code=rerun` has started anew."""
+        return self.versions_under(None)
+
+    def versions_under(self, lock_hashes: Collection[str] | None) -> dict[str, int]:
+        versions: dict[str, int] = {}
+        for plan in (batch.plan for batch in self.batches):
+            if lock_hashes is None or (plan.lock and plan.lock[-1]["sha256"] in lock_hashes):
+                versions |= {cell: max(number, versions.get(cell, 0)) for cell, number in plan.versions.items()}
+        return versions
+
     def attempts_of(self, unit: Unit) -> list[Attempt]:
         return self._by_unit.get(unit.id, [])
 
-    def counted(self, unit: Unit) -> Attempt | None:
-        """The attempt that speaks for a unit: its first success, or else its latest try."""
-        attempts = self.attempts_of(unit)
+    def counted(self, unit: Unit, version: int | None = None) -> Attempt | None:
+        """The attempt that speaks for a unit in its cell's latest version: the first success, or else the last try."""
+        version = self.versions.get(unit.cell.id, 0) if version is None else version
+        attempts = [attempt for attempt in self.attempts_of(unit) if attempt.version == version]
         successes = (attempt for attempt in attempts if attempt.status is Status.SUCCEEDED)
         return next(successes, attempts[-1] if attempts else None)
+
+    @cached_property
+    def results(self) -> dict[str, list[Attempt]]:
+        """For each cell's id, the successes that count."""
+        results: dict[str, list[Attempt]] = defaultdict(list)
+        for attempt in self.attempts:
+            if attempt.status is Status.SUCCEEDED and self.counted(attempt.unit) is attempt:
+                results[attempt.unit.cell.id].append(attempt)
+        return results
 
     def status(self, unit: Unit) -> Status:
         attempt = self.counted(unit)
@@ -115,3 +181,12 @@ class Evidence:
     def to_run(self, units: Iterable[Unit], retry: bool) -> list[Unit]:
         settled = {Status.SUCCEEDED} if retry else {Status.SUCCEEDED, Status.FAILED}
         return [unit for unit in units if self.status(unit) not in settled]
+
+
+def _contradiction(batch: Batch) -> str:
+    """Until a batch is sealed, each unit's own result is the only witness of its record."""
+    for attempt in () if batch.sealed else batch.attempts.values():
+        witnessed = attempt.status is Status.SUCCEEDED and RESULT_FILE in attempt.files
+        if witnessed and json.loads(attempt.read(RESULT_FILE))["metrics"] != attempt.metrics:
+            return f"the records of {batch.folder} were changed: they differ from the result of {attempt.id}"
+    return ""

@@ -1,22 +1,26 @@
-"""Checks every raw file and table against its recorded hash."""
+"""Checks every raw file, table and report against its recorded hash."""
 
-import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from replab.launchers.errors import EvidenceError
 from replab.launchers.evidence.batch import MANIFEST, Batch
-from replab.launchers.evidence.files import files_under, sha256_of
+from replab.launchers.evidence.files import LITTER, files_under, read_manifest, sha256_of
+from replab.launchers.evidence.ledger import LEDGER
 from replab.launchers.evidence.plan import NewerFormatError
-from replab.launchers.evidence.store import TABLES_MANIFEST, StudyFolder
-from replab.launchers.units import Config, fingerprint
+from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence, StudyFolder
 
 
-def problems(folder: StudyFolder) -> list[str]:
-    found = [f"added: {path}" for path in sorted(folder.raw.glob("*")) if not path.is_dir()]
+def problems(folder: StudyFolder, evidence: Evidence | None = None) -> list[str]:
+    evidence = evidence or Evidence(folder)
+    strays = [path for path in sorted(folder.raw.glob("*")) if not path.is_dir() and not LITTER.search(path.name)]
+    found = [*(f"added: {path}" for path in strays), *(f"removed: {folder.raw / name}" for name in evidence.removed)]
     for path in folder.batch_folders():
-        found += batch_problems(path)
-    return list(dict.fromkeys([*found, *_table_problems(folder)]))
+        named = batch_problems(path)
+        if evidence.ledger.seals.get(path.name, {}).get("seal") and not (path / MANIFEST).exists():
+            named.append(f"removed: {path / MANIFEST}")
+        found += named or [f"changed: {damage}" for damage in evidence.damage if f"{path} " in damage]
+    return list(dict.fromkeys([*found, *_table_problems(folder), *_report_problems(folder)]))
 
 
 def batch_problems(path: Path) -> list[str]:
@@ -28,7 +32,7 @@ def batch_problems(path: Path) -> list[str]:
     except EvidenceError as error:
         unreadable = [f"unreadable: {error}"]
     if (path / MANIFEST).exists():
-        manifest = _read_manifest(path / MANIFEST)
+        manifest = read_manifest(path / MANIFEST)
         if manifest is None:
             return [f"changed: {path / MANIFEST}"]
         return list(_compare(path, manifest["files"], MANIFEST)) or unreadable
@@ -41,34 +45,29 @@ def _table_problems(folder: StudyFolder) -> Iterator[str]:
     if not path.exists():
         yield from [f"removed: {path}"] if files_under(folder.tables) else []
         return
-    manifest = _read_manifest(path)
+    manifest = read_manifest(path)
     if manifest is None:
         yield f"changed: {path}"
         return
     yield from _compare(folder.tables, {name: table["sha256"] for name, table in manifest["tables"].items()}, path.name)
-    for source in manifest["source_batches"]:
-        batch = folder.raw / source["batch_id"]
-        if not batch.exists():
-            yield f"removed: {batch}"
-        elif source["seal"] and not (batch / MANIFEST).exists():
-            yield f"removed: {batch / MANIFEST}"
-        elif source["seal"] and (_read_manifest(batch / MANIFEST) or {}).get("sha256") != source["seal"]:
-            yield f"changed: {batch / MANIFEST}"
+    if manifest["format"] > 1 and manifest["source_batches"] and not (folder.runs / LEDGER).exists():
+        yield f"removed: {folder.runs / LEDGER}"
 
 
-def _read_manifest(path: Path) -> Config | None:
-    """A manifest's content, if it still matches the hash that it carries."""
-    try:
-        manifest = json.loads(path.read_bytes())
-        content = {key: value for key, value in manifest.items() if key != "sha256"}
-        return manifest if manifest["sha256"] == fingerprint(content) else None
-    except (ValueError, KeyError, AttributeError):
-        return None
+def _report_problems(folder: StudyFolder) -> Iterator[str]:
+    if not folder.report_seal.exists():
+        tables = read_manifest(folder.tables / TABLES_MANIFEST)
+        # Format 1 did not seal its report.
+        yield from [f"added: {folder.report}"] if folder.report.exists() and tables and tables["format"] > 1 else []
+    elif not folder.report.exists():
+        yield f"removed: {folder.report}"
+    elif sha256_of(folder.report) != folder.report_seal.read_text().strip():
+        yield f"changed: {folder.report}"
 
 
 def _compare(folder: Path, recorded: Mapping[str, str], manifest_name: str = "") -> Iterator[str]:
     present = set(files_under(folder)) - {manifest_name}
-    for name in sorted(present | set(recorded)):
+    for name in sorted(present | {name for name in recorded if not LITTER.search(name)}):
         if name not in present:
             yield f"removed: {folder / name}"
         elif name not in recorded:

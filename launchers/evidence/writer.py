@@ -10,10 +10,11 @@ from typing import Any, Self
 
 from replab.launchers import environment
 from replab.launchers.errors import EvidenceError, warn
+from replab.launchers.evidence import ledger
 from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Attempt, Batch, Status
-from replab.launchers.evidence.files import files_under, flush_to_disk, move_into_place, sha256_of, write_json
-from replab.launchers.evidence.plan import FORMAT, Plan
-from replab.launchers.units import Unit, fingerprint
+from replab.launchers.evidence.files import files_under, flock, flush_to_disk, move_into_place, sha256_of, write_json
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.units import Config, Unit, fingerprint
 
 
 def staging_for(raw: Path) -> Path:
@@ -41,7 +42,9 @@ class BatchWriter:
         raw.mkdir(exist_ok=True)
         # A rename fails if the target has content, so no batch is ever replaced.
         move_into_place(draft, raw / plan.batch_id)
-        return cls(raw / plan.batch_id, descriptor)
+        writer = cls(raw / plan.batch_id, descriptor)
+        writer._enter_in_ledger()
+        return writer
 
     @classmethod
     def adopt(cls, folder: Path) -> Self:
@@ -72,11 +75,19 @@ class BatchWriter:
         self.batch.torn = False
         self.batch.apply(record)
 
-    def start(self, unit: Unit) -> Attempt:
+    def describe(self, event: str, described: Config) -> str:
+        """Put some code or a kind of machine on record, once, and return the id by which attempts name it."""
+        name = fingerprint(described)[:16]
+        if name not in self.batch.described:
+            self.record(event, id=name, **{event: described})
+        return name
+
+    def start(self, unit: Unit, **fields: str) -> Attempt:
         attempt_id = uuid.uuid4().hex[:16]
-        self.record("started", attempt_id=attempt_id, unit_id=unit.id, name=unit.name)
+        self.record("started", attempt_id=attempt_id, unit_id=unit.id, name=unit.name, **fields)
         attempt = self.batch.attempts[attempt_id]
-        attempt.folder.mkdir(parents=True)
+        attempt.folder.parent.mkdir(exist_ok=True)
+        attempt.folder.mkdir()
         return attempt
 
     def end(self, attempt: Attempt, status: Status, **fields: Any) -> None:
@@ -101,7 +112,7 @@ class BatchWriter:
                 flush_to_disk(batch.folder / name)
                 files[name] = sha256_of(batch.folder / name)
         manifest = {
-            "format": FORMAT,
+            "format": batch.plan.format,
             "batch_id": batch.id,
             "interrupted": [attempt.id for attempt in batch.attempts.values() if attempt.status is Status.INTERRUPTED],
             "files": dict(sorted(files.items())),
@@ -111,9 +122,15 @@ class BatchWriter:
         write_json(draft, manifest)
         move_into_place(draft, batch.folder / MANIFEST)
         batch.manifest = manifest
+        self._enter_in_ledger()
+
+    def _enter_in_ledger(self) -> None:
+        # Appending is not safe across nodes, so a cluster job's batch is entered by whoever collects it.
+        if not self.batch.plan.submitted_by:
+            ledger.note(self.batch)
 
 
 def _lock(path: Path) -> int:
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    flock(descriptor, fcntl.LOCK_EX, path.parent)
     return descriptor

@@ -11,14 +11,18 @@ import pkgutil
 import select
 import signal
 import sys
+import tempfile
 import time
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, TextIO
 
-from replab.launchers.local.orphans import die_with_parent
-from replab.launchers.local.worker import NO_SPACE, STDERR_FILE, STDOUT_FILE, work
-from replab.launchers.study import Study, load_study
+from replab.launchers import machine
+from replab.launchers.code.recorder import Recorder
+from replab.launchers.local.orphans import adopt_orphans, children, die_with_parent, end_adopted
+from replab.launchers.local.worker import ORIGIN_FILE, STDERR_FILE, STDOUT_FILE, load, work
+from replab.launchers.study import Study
 from replab.launchers.units import Config
 
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
@@ -38,12 +42,16 @@ class Child:
 
 
 class ForkServer:
-    def __init__(self, study: Study, replies: TextIO) -> None:
+    def __init__(self, study: Study | None, replies: TextIO) -> None:
+        #: Without one, each worker loads the study in a fresh interpreter.
         self.study = study
+        #: Processes that importing the study started.
+        self.helpers = children()
         self.replies = replies
         self.children: dict[int, Child] = {}
 
     def serve(self) -> None:
+        adopt_orphans()
         wakeup, wakeup_writer = os.pipe()
         os.set_blocking(wakeup_writer, False)
         signal.set_wakeup_fd(wakeup_writer)
@@ -70,6 +78,7 @@ class ForkServer:
                 _kill_group(pid)
             for pid in self.children:
                 os.waitpid(pid, 0)
+            end_adopted(())
 
     def _fork(self, task: Config) -> None:
         started = time.monotonic()
@@ -84,6 +93,7 @@ class ForkServer:
         try:
             os.setpgid(0, 0)
             die_with_parent()
+            adopt_orphans()  # So the server adopts a unit's processes only once the unit has ended.
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
@@ -91,12 +101,18 @@ class ForkServer:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             for descriptor, name in ((1, STDOUT_FILE), (2, STDERR_FILE)):
                 os.dup2(os.open(Path(task["folder"], name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), descriptor)
-            if task["fresh_interpreter"]:
-                command = [sys.executable, "-m", "replab.launchers.local.worker", self.study.name, json.dumps(task)]
-                os.execv(sys.executable, command)
-            work(self.study, task)
+            os.environ.update(task["variables"])
+            if self.study and task["device"] == "cpu":  # CUDA and Metal do not survive a fork.
+                work(self.study, task)
+            with tempfile.TemporaryFile() as request:
+                request.write(json.dumps(task).encode())
+                request.seek(0)
+                os.dup2(request.fileno(), 0)
+            os.execv(sys.executable, [sys.executable, "-P", "-m", "replab.launchers.local.worker"])
+        except BaseException:
+            traceback.print_exc()
         finally:
-            os._exit(NO_SPACE)  # Reached only when the attempt's folder takes no files.
+            os._exit(1)
 
     def _reap(self) -> None:
         while self.children:
@@ -105,6 +121,8 @@ class ForkServer:
                 return
             if child := self.children.pop(pid, None):
                 _kill_group(pid)  # Whatever the unit itself started must not write on.
+                if not Path(child.task["folder"], ORIGIN_FILE).exists():  # It had no time to end them itself.
+                    end_adopted({*self.children, *self.helpers})
                 self._reply(
                     {
                         "attempt_id": child.task["attempt_id"],
@@ -134,18 +152,29 @@ def _kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def main(study_name: str, *preload: str) -> None:
-    die_with_parent(signal.SIGTERM)
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # An import that prints must not be taken for a reply.
-    sys.path.append(str(Path.cwd()))  # For a user's own modules, behind the installed ones.
-    gc.disable()
-    study = load_study(study_name)
+def _preloaded(source: Config, batch: str, preload: list[str]) -> Study | None:
+    """What fails here fails again in each worker, where it is recorded as that attempt's failure."""
+    try:
+        study = load(source, batch)
+    except (Exception, SystemExit):
+        return None
     for name in preload:
-        # A broken import happens again in each worker, where it is recorded as that attempt's failure.
         with contextlib.suppress(Exception):
             if callable(loaded := pkgutil.resolve_name(name)):
                 loaded()
+    with contextlib.suppress(OSError):
+        assert Recorder.current
+        Recorder.current.store()
+    machine.observe()
+    return study
+
+
+def main(request: Config) -> None:
+    die_with_parent(signal.SIGTERM)
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # An import that prints must not be taken for a reply.
+    gc.disable()
+    study = _preloaded(**request) if request else None
     gc.freeze()
     gc.enable()
     with contextlib.suppress(BrokenPipeError):
@@ -154,4 +183,4 @@ def main(study_name: str, *preload: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(json.loads(sys.argv[1]))

@@ -1,17 +1,21 @@
 """Command-line overrides, expanded into the values that they sweep."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import RangeSweep
+from hydra._internal.grammar import grammar_functions
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser, create_functions
+from hydra.core.override_parser.types import ChoiceSweep, Override, RangeSweep
 from hydra.errors import HydraException
 
 from replab.launchers.errors import InputError, require
 
 MAX_UNITS = 100_000
-#: Each cell costs one Hydra composition, a tenth of a second or so.
 MAX_CELLS = 1_000
 TOO_MANY_UNITS = f"a sweep is limited to {MAX_UNITS:,} units"
 
@@ -32,6 +36,47 @@ class Axis:
         return [f"{self.key}={value}" for value in self.values] or [self.key]
 
 
+def as_text(value: Any) -> str:
+    """A value as an override writes it."""
+    if isinstance(value, list):
+        return f"[{','.join(map(as_text, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{as_text(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, str):
+        return "'{}'".format(re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), value))
+    return json.dumps(value)
+
+
+@cache
+def read(argument: str) -> Override:
+    functions = create_functions()
+    functions.functions["sort"] = _sort
+    try:
+        [override] = OverridesParser(functions).parse_overrides([argument])
+    except HydraException as error:
+        raise InputError(f"cannot read {argument!r}: {str(error).splitlines()[0]}") from error
+    return override
+
+
+def _sort(*values: Any, **named: Any) -> Any:
+    """Hydra 1.3 reverses a range into other numbers, unless its step divides its span. It sorts a list rightly."""
+    listed = {name: _listed(value) for name, value in named.items()}
+    return grammar_functions.sort(*map(_listed, values), **listed)
+
+
+def _listed(value: Any) -> Any:
+    if not isinstance(value, RangeSweep):
+        return value
+    _require_small(value, "range")
+    return ChoiceSweep(list=list(value.range()))
+
+
+def _require_small(sweep: RangeSweep, argument: str) -> None:
+    require(sweep.step, f"{argument}: the step is zero")
+    assert sweep.start is not None and sweep.stop is not None
+    require((sweep.stop - sweep.start) / sweep.step <= MAX_UNITS, f"{argument}: {TOO_MANY_UNITS}")
+
+
 def parse(arguments: Sequence[str]) -> dict[str, Axis]:
     axes: dict[str, Axis] = {}
     for axis in map(_parse_one, arguments):
@@ -46,19 +91,16 @@ def _parse_one(argument: str) -> Axis:
         # A path is taken as the shell passed it, since Hydra's grammar refuses accents, commas and brackets.
         require(text, f"{key} is empty")
         if text != "null" and text[0] not in "'\"":
-            argument = "{}='{}'".format(key, re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text))
-    try:
-        [override] = OverridesParser.create().parse_overrides([argument])
-    except HydraException as error:
-        raise InputError(f"cannot read {argument!r}: {str(error).splitlines()[0]}") from error
+            argument = f"{key}={as_text(text)}"
+    override = read(argument)
     key = override.get_key_element()
     if not override.is_sweep_override():
         return Axis(key, [argument.partition("=")[2]] if "=" in argument else [])
     require(override.is_discrete_sweep() and not override.is_hydra_override(), f"{argument} cannot be swept")
     if isinstance(sweep := override.value(), RangeSweep):
-        require(sweep.step, f"{argument}: the step is zero")
-        assert sweep.start is not None and sweep.stop is not None
-        require((sweep.stop - sweep.start) / sweep.step <= MAX_UNITS, f"{argument}: {TOO_MANY_UNITS}")
+        _require_small(sweep, argument)
+    if GlobalHydra.instance().is_initialized():
+        override.config_loader = GlobalHydra.instance().config_loader()  # For glob().
     try:
         values = list(override.sweep_string_iterator())
     except HydraException as error:

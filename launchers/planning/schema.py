@@ -26,9 +26,13 @@ class LaunchConfig:
     output_dir: str = "outputs"
     #: Attempts at once, on this machine or in each cluster job. The default is one for each core.
     workers: int | None = None
+    #: Attempts at once on each visible GPU. The default is one, or as many as `workers` needs.
+    units_per_gpu: int | None = None
     #: Seconds after which an attempt is killed and fails.
     time_limit: float | None = None
     retry: bool = False
+    #: Where stored results came from other code: `check` repeats one and compares, or else `rerun` or `keep`.
+    code: str = "check"
     dry_run: bool = False
     #: Write report.html at the end. One that exists is always kept up to date.
     report: bool = False
@@ -51,3 +55,8 @@ def register() -> None:
     store = ConfigStore.instance()
     store.store(name="launch_schema", node=LaunchConfig)
     store.store(group="hydra/launcher", name="hf_jobs", node=HfJobsConfig)
+
+
+LAUNCH_KEYS = ("output_dir", "workers", "units_per_gpu", "time_limit", "retry", "code", "dry_run", "report", "mlflow")
+#: These say which units there are, or how they are grouped into jobs.
+PLANNING_KEYS = ("seed", "planned_seeds", "sweep", "seeds_per_job")

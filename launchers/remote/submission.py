@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from replab.launchers.errors import warn
+from replab.launchers.evidence import ledger
 from replab.launchers.evidence.batch import Batch, Status
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
@@ -36,8 +37,11 @@ def split(plan: Plan) -> list[Plan]:
     limit = max(JOB_SECONDS, sum(unit.cell.seconds for unit in plan.units) / MOST_JOBS)
     groups: dict[object, list[Unit]] = {}
     elapsed = 0.0
-    for unit in plan.units:
-        groups.setdefault((unit.cell, unit.job) if unit.job else elapsed // limit, []).append(unit)
+    # The units of a seed are compared as a pair, so they share a job, and with it a kind of machine.
+    job_of_seed: dict[int, float] = {}
+    for unit in sorted(plan.units, key=lambda unit: 0 if unit.job else unit.seed):
+        job = (unit.cell, unit.job) if unit.job else job_of_seed.setdefault(unit.seed, elapsed // limit)
+        groups.setdefault(job, []).append(unit)
         elapsed += 0 if unit.job else unit.cell.seconds
     return [
         dataclasses.replace(
@@ -119,6 +123,7 @@ def _close(backend: Backend, folder: StudyFolder, writer: BatchWriter) -> None:
     for path in _job_folders(folder, plan):
         with BatchWriter.adopt(path) as job:
             job.seal()
+        ledger.note(job.batch)
         ended[path.name] = sum(attempt.status is not Status.INTERRUPTED for attempt in job.batch.attempts.values())
     for job_plan in split(plan):
         if left := len(job_plan.units) - ended.get(job_plan.batch_id, 0):

@@ -6,14 +6,15 @@ from scipy import stats
 
 from constructed import plan, record, write_rows
 from dyck_exp import outputs
-from dyck_exp.results.decision import CRITICAL_T, decide
 from dyck_exp.results.endpoints import paired_tests
 from dyck_exp.results.pairs import comparisons
 from dyck_exp.schema import BUCKETS, CHECKPOINTS
+from replab.analysis.judging import claims
 from replab.analysis.statistics import paired_power
 from replab.launchers.evidence.store import Evidence, StudyFolder
 
 NOISE = stats.zscore(np.random.default_rng(0).normal(size=15), ddof=1) * 0.05
+CRITICAL_T = 2.1447867
 CPU = {"device": "cpu", "precision": "float32"}
 
 
@@ -29,15 +30,16 @@ def add(folder, differences, *overrides, missing=(), failing=(), facts=CPU):
         score = 0.5 + seed % 15 / 100 + (differences[seed % 15] if arm == "p05" else 0)
         rows = [(checkpoint, 50, bucket, 2048, score, score) for checkpoint in CHECKPOINTS for bucket in BUCKETS]
         write_rows(attempt.folder / outputs.SCORES, outputs.SCORE_COLUMNS[:6], rows)
-        return {"facts": facts}
+        return {"facts": facts, "metrics": {"far_exact_match": score}}
 
     units = [unit for unit in plan("dyck", *overrides) if (unit.cell.labels["method"], unit.seed) not in missing]
     record(folder, "dyck", units, outcome)
-    found = comparisons(Evidence(StudyFolder(folder, "dyck")))
-    return decide(found), paired_tests(found).rows
+    evidence = Evidence(StudyFolder(folder, "dyck"))
+    [claim] = claims(evidence)
+    return claim, paired_tests(comparisons(evidence)).rows
 
 
-@pytest.mark.parametrize(("t", "verdict"), [(2.15, "reproduced"), (2.14, "not_reproduced"), (-5, "not_reproduced")])
+@pytest.mark.parametrize(("t", "verdict"), [(2.1448, "reproduced"), (2.1447, "not_reproduced"), (-5, "not_reproduced")])
 def test_the_decision_rule(tmp_path, t, verdict):
     claim, rows = add(tmp_path, with_t(t))
     assert (claim.verdict, claim.measured, claim.grade) == (verdict, pytest.approx(t), "local")
@@ -55,7 +57,7 @@ def test_zero_variance_has_no_t_and_is_no_success(tmp_path):
 
 def test_a_missing_pair_gives_no_test_at_all(tmp_path):
     claim, rows = add(tmp_path, with_t(9), missing=[("p0", 20)])
-    assert (claim.verdict, claim.measured) == ("incomplete", None) and "14 of 15" in claim.reason
+    assert (claim.verdict, claim.measured) == ("incomplete", None) and "1 of 15 seeds missing (20)" in claim.reason
     assert rows and not any(row.get("t") for row in rows)
 
 

@@ -11,7 +11,7 @@ def test_a_toy_run_reaches_the_tables_and_repeats_exactly(lab):
     assert (claim["verdict"], claim["grade"]) == ("incomplete", "toy")
     assert len(lab.table("evaluations", "dyck")) == 2 * 2 * 3 * 4
     assert {row["role"] for row in lab.table("paired_tests", "dyck")} == {"exploratory"}
-    lock = json.loads((REPOSITORY / "conf/dyck/lock.json").read_text())["sha256"]
+    lock = json.loads((REPOSITORY / "conf/dyck/dyck.lock.json").read_text())["entries"][-1]["sha256"]
     runs = lab.table(study="dyck")
     assert {(row["protocol_hash"], row["precision"]) for row in runs} == {(lock, "float32")}
     assert len({row["far_set_sha256"] for row in runs}) == 1

@@ -55,6 +55,8 @@ def test_a_half_written_last_record_costs_only_its_own_attempt(lab):
     [batch] = lab.evidence().batches
     (batch.folder / "manifest.json").unlink()
     shutil.rmtree(lab.outputs / "faults/runs/tables")
+    ledger = lab.outputs / "faults/runs/batches.jsonl"
+    ledger.write_text(ledger.read_text().splitlines(keepends=True)[0])
     records = batch.folder / "records.jsonl"
     records.write_bytes(torn := records.read_bytes()[:-30])
     assert "half-written" in lab.run("replab", "status")

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from lab import Lab
+from replab.launchers.evidence.plan import FORMAT
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +51,6 @@ def test_a_sweep_does_not_build_on_edited_records(lab, runs):
 @pytest.mark.parametrize("command", ["status", "verify", "report"])
 def test_a_newer_format_is_refused(lab, runs, command):
     plan = next(runs.glob("raw/*/plan.json"))
-    plan.write_text(json.dumps(json.loads(plan.read_text()) | {"format": 2}))
+    plan.write_text(json.dumps(json.loads(plan.read_text()) | {"format": FORMAT + 1}))
     [line] = lab.run("replab", command, code=1).splitlines()
-    assert "format 2" in line and "upgrade" in line
+    assert f"format {FORMAT + 1}" in line and "upgrade" in line

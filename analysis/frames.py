@@ -1,0 +1,139 @@
+"""Evidence as pandas DataFrames."""
+
+import json
+import math
+from collections.abc import Collection, Iterable
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from replab.analysis.metrics import directions, main_metric
+from replab.launchers import machine
+from replab.launchers.code.tree import Code, conflicts
+from replab.launchers.code.versions import Versions
+from replab.launchers.errors import require, warn
+from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.status import planned_units
+from replab.launchers.units import Config, Unit, fingerprint, flatten
+
+IDS = ("cell", "cell_id", "unit_id", "attempt_id", "batch_id", "status", "cohort", "exploratory")
+CIRCUMSTANCES = ("mixed_code", "code_version", "machine_kind", "wall_seconds")
+
+
+def load_runs(output_dir: str | PathLike[str] = "outputs", study: str | None = None) -> pd.DataFrame:
+    """One row for each unit that succeeded: `seed`, the config under dotted names, the metrics and the ids."""
+    evidence = open_evidence(Path(output_dir).expanduser(), study)
+    units = [attempt.unit for results in evidence.results.values() for attempt in results]
+    if unfinished := len(planned_units(evidence)) - len(units):
+        warn(f"{unfinished} planned units of {evidence.folder.study} have no result; `replab status` lists them")
+    return unit_frame(evidence, units)
+
+
+def load_curves(output_dir: str | PathLike[str] = "outputs", study: str | None = None) -> pd.DataFrame:
+    """One row for each point that those units logged: `seed`, the config, `step`, the logged values and the ids."""
+    evidence = open_evidence(Path(output_dir).expanduser(), study)
+    runs = unit_frame(evidence, [attempt.unit for results in evidence.results.values() for attempt in results])
+    config = runs.attrs["config"]
+    curves = curve_frame(evidence, reserved=[*config, *IDS])
+    joined = curves.merge(runs[[*config, "cell", "batch_id", "unit_id"]], on="unit_id", how="left")
+    ids = [name for name in IDS if name in joined]
+    return joined[["seed", *config, *(name for name in curves if name not in ("seed", *ids)), *ids]]
+
+
+def open_evidence(output_dir: Path, study: str | None) -> Evidence:
+    folders = StudyFolder.all_in(output_dir, study)
+    require(len(folders) == 1, f"{output_dir} holds the studies {', '.join(f.study for f in folders)}: name one")
+    evidence = Evidence(folders[0])
+    for loss in evidence.losses:
+        warn(loss)
+    return evidence
+
+
+def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.DataFrame:
+    """One row for each unit, by default for each planned one. `attrs` lists the `config`, `metrics` and `labels`."""
+    units = list(planned_units(evidence) if units is None else units)
+    order = {key: place for place, key in enumerate(dict.fromkeys(unit.cell.id for unit in units))}
+    units.sort(key=lambda unit: (order[unit.cell.id], unit.seed))
+    cells = {unit.cell.id: unit.cell for unit in units}
+    own = {"seed", *IDS, *CIRCUMSTANCES}
+    config = _typed([_apart(flatten(cell.settings), own, "config.") for cell in cells.values()])
+    labels = pd.DataFrame([cell.labels for cell in cells.values()]).drop(columns=[*config, *own], errors="ignore")
+    by_cell = pd.concat([config, labels], axis=1).iloc[[order[unit.cell.id] for unit in units]].reset_index(drop=True)
+
+    attempts = [evidence.counted(unit) for unit in units]
+    results = [attempt if attempt and attempt.status is Status.SUCCEEDED else None for attempt in attempts]
+    taken = {*own, *by_cell}
+    metrics = pd.DataFrame([_apart(a.metrics, taken, "metric.") if a else {} for a in results], dtype=float)
+    main = main_metric(evidence)
+    names = sorted(metrics, key=lambda name: name not in (main, f"metric.{main}"))
+
+    versions = Versions(evidence)
+    mixed = {key: bool(versions.mixed(evidence.results.get(key, []))) for key in cells}
+    code, kinds = _code_versions(versions, filter(None, results)), _machine_kinds(filter(None, results))
+    rows = [
+        (
+            *(unit.cell.name, unit.cell.id, unit.id, a and a.id, a and a.batch.id),
+            *(a.status.value if a else Status.MISSING.value, (a.unit if a else unit).cohort),
+            *((a.unit if a else unit).exploratory, mixed[unit.cell.id]),
+            *(code.get((unit.cell.id, a.code_id), "") if a else "", kinds.get(a.machine_id, "") if a else ""),
+            a.wall_seconds if a and a.wall_seconds is not None else math.nan,
+        )
+        for unit, a in zip(units, attempts, strict=True)
+    ]
+    seeds = pd.Series([unit.seed for unit in units], name="seed", dtype=None if units else int)
+    parts = [seeds, by_cell[list(config)], metrics[names], by_cell[list(labels)]]
+    frame = pd.concat([*parts, pd.DataFrame(rows, columns=[*IDS, *CIRCUMSTANCES])], axis=1)
+    lower = [name for name in names if directions(evidence).get(name.removeprefix("metric.")) == "lower"]
+    frame.attrs = {"config": list(config), "metrics": names, "labels": list(labels), "lower_is_better": lower}
+    return frame
+
+
+def curve_frame(evidence: Evidence, reserved: Collection[str] = ()) -> pd.DataFrame:
+    """`unit_id`, `attempt_id`, `seed`, `cell_id`, `step`, and a column for each name that was logged."""
+    attempts = [attempt for results in evidence.results.values() for attempt in results]
+    curves = [attempt.curve() for attempt in attempts]
+    ids = pd.DataFrame(
+        [(a.unit.id, a.id, a.unit.seed, a.unit.cell.id) for a in attempts],
+        columns=["unit_id", "attempt_id", "seed", "cell_id"],
+    )
+    points = pd.DataFrame([point for curve in curves for point in curve] or {"step": []})
+    taken = {*ids, *reserved} - {"step"}
+    points.columns = list(_apart(dict.fromkeys(points), taken, "metric."))
+    return pd.concat([ids.loc[ids.index.repeat(list(map(len, curves)))].reset_index(drop=True), points], axis=1)
+
+
+def _apart(values: Config, taken: Collection[str], prefix: str) -> Config:
+    return {f"{prefix}{name}" if name in taken else name: value for name, value in values.items()}
+
+
+def _typed(configs: list[Config]) -> pd.DataFrame:
+    """Lists become JSON text, so that they can be grouped by."""
+    return pd.DataFrame(
+        [{key: json.dumps(v) if isinstance(v, list) else v for key, v in config.items()} for config in configs],
+        index=range(len(configs)),
+    )
+
+
+def _code_versions(versions: Versions, attempts: Iterable[Attempt]) -> dict[tuple[str, str], str]:
+    """One name for all code that does not conflict, or that a check found to give the same."""
+    known: list[Code] = []
+    names = {}
+    for key, attempt in {(a.unit.cell.id, a.code_id): a for a in attempts if a.code}.items():
+        code = versions.equivalents(attempt)[-1]
+        place = next((at for at, other in enumerate(known) if not conflicts(code, other)), len(known))
+        known[place : place + 1] = [(known[place] if place < len(known) else {}) | code]
+        names[key] = place
+    meanings = [fingerprint({name: file["fingerprint"] for name, file in code.items()})[:8] for code in known]
+    return {key: meanings[place] for key, place in names.items()}
+
+
+def _machine_kinds(attempts: Iterable[Attempt]) -> dict[str, str]:
+    """Attempts that loaded fewer libraries on the same machine get the fuller description."""
+    kinds = {attempt.machine_id: attempt.machine for attempt in attempts if attempt.machine}
+    fullest = sorted(kinds.values(), key=len, reverse=True)
+    return {
+        key: machine.describe(next(other for other in fullest if not machine.differences(kind, other)))
+        for key, kind in kinds.items()
+    }

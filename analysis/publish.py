@@ -1,0 +1,97 @@
+"""Turns a study's evidence into its tables, verdicts and report, and says what a sweep found."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from replab.analysis import judging
+from replab.analysis.compare.interval import estimate_text, mean_interval
+from replab.analysis.metrics import main_metric
+from replab.analysis.report.page import write_report
+from replab.analysis.tables import Table, training_runs, write_tables
+from replab.analysis.verdicts import Claim, claims_table, print_claims
+from replab.launchers.evidence.batch import Status
+from replab.launchers.evidence.files import move_into_place, sha256_of
+from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.writer import staging_for
+from replab.launchers.study import Study
+from replab.launchers.terminal import print_table, say
+from replab.launchers.units import Unit
+
+MOST_GROUPS_SHOWN = 30
+
+
+def publish(folder: StudyFolder, study: Study | None, report: bool) -> Evidence:
+    """A study adds its own tables and figures. Without it, all else is derived from the evidence alone."""
+    with folder.lock("tables"):
+        evidence = Evidence(folder)
+        evidence.enrol()
+        if study and study.registration and not evidence.lock and "protocol" not in study.registration.entries[0]:
+            # Format 1 stored no lock, only the hash of the one that is now the first entry.
+            evidence.lock = study.registration
+        report, before = report or folder.report.exists(), _written_at(folder.report)
+        if study:
+            study.analyse(evidence, report)
+        else:
+            write_results(evidence, report)
+        if report and _written_at(folder.report) == before:
+            _write_report(evidence, judging.claims(evidence), {"training_runs.csv": _runs(evidence)})
+        if report:
+            draft = staging_for(folder.raw) / folder.report_seal.name
+            draft.write_text(sha256_of(folder.report) + "\n")
+            move_into_place(draft, folder.report_seal)
+        else:
+            folder.report_seal.unlink(missing_ok=True)
+    return evidence
+
+
+def write_results(evidence: Evidence, report: bool) -> None:
+    claims = judging.claims(evidence)
+    tables = {"training_runs.csv": _runs(evidence)} | ({"claims.csv": claims_table(claims)} if claims else {})
+    write_tables(evidence, tables)
+    if claims:
+        print_claims(claims)
+    if report:
+        _write_report(evidence, claims, tables)
+
+
+def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
+    """Each cell's mean and interval over this sweep's seeds, reused ones included, and the way on."""
+    if not (metric := main_metric(evidence)):
+        return
+    groups: dict[str, list[float | None]] = {}
+    for unit in units:
+        attempt = evidence.counted(unit)
+        value = attempt.metrics.get(metric) if attempt and attempt.status is Status.SUCCEEDED else None
+        groups.setdefault(unit.cell.name, []).append(value)
+    rows = []
+    for name, values in list(groups.items())[:MOST_GROUPS_SHOWN]:
+        known = [value for value in values if value is not None]
+        rows.append((name, f"{len(known)}/{len(values)}", *estimate_text(*mean_interval(known))))
+    print_table(f"This sweep's {metric}", ["cell", "seeds", "mean", "95% interval"], rows)
+    if len(groups) > MOST_GROUPS_SHOWN:
+        say(f"It has {len(groups) - MOST_GROUPS_SHOWN} more cells.")
+    folder = evidence.folder
+    place = [] if folder.output_dir == Path("outputs") else ["--output-dir", str(folder.output_dir)]
+    say(f"Next: {shlex.join(['replab', 'compare', '--study', folder.study, '--metric', metric, *place])}")
+
+
+def _runs(evidence: Evidence) -> Table:
+    labels = dict.fromkeys(["method", *(label for cell in evidence.cells.values() for label in cell.labels)])
+    return training_runs(evidence, list(labels), with_config=True)
+
+
+def _write_report(evidence: Evidence, claims: list[Claim], tables: dict[str, Table]) -> None:
+    question = evidence.lock.protocol.get("question") if evidence.lock else None
+    write_report(evidence, question or evidence.folder.study, grouped(claims), [], tables)
+
+
+def grouped(claims: Sequence[Claim]) -> dict[str, list[Claim]]:
+    groups: dict[str, list[Claim]] = {}
+    for claim in claims:
+        groups.setdefault(claim.group, []).append(claim)
+    return groups
+
+
+def _written_at(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None

@@ -1,0 +1,1 @@
+"""Ties results to the code that made them."""

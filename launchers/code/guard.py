@@ -1,0 +1,126 @@
+"""What a launch does about stored results from other code."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from replab.launchers import machine
+from replab.launchers.code.recorder import stored_in
+from replab.launchers.code.repeat import outcome, repeat
+from replab.launchers.code.tree import Tree, digests
+from replab.launchers.code.versions import Versions, other_metrics, unrecorded
+from replab.launchers.errors import InputError, require, warn
+from replab.launchers.evidence import checkpoints
+from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.files import sha256_of
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.planning.planner import Sweep
+from replab.launchers.study import Study
+from replab.launchers.terminal import say
+from replab.launchers.units import Unit
+
+LONGEST_CHECK_SECONDS = 60.0
+
+
+@dataclass
+class Decision:
+    #: The cells that start anew, each with its new version.
+    versions: dict[str, int] = field(default_factory=dict)
+    kept: list[str] = field(default_factory=list)
+
+
+def decide(study: Study, sweep: Sweep, evidence: Evidence, plan_of: Callable[[list[Unit]], Plan]) -> Decision:
+    """Raises InputError if the launch may not go on."""
+    cells = {unit.cell.id: unit.cell for unit in sweep.units}
+    tree, versions, memo = Tree.of(study.source()), Versions(evidence), dict[str, list[str]]()
+    outdated = {key: found for key in cells if (found := versions.outdated(key, tree, memo))}
+    unknown = [key for key in cells if unrecorded(evidence.results.get(key, []))]
+    if unknown and sweep.code != "rerun":
+        warn("some stored results are of format 1, which did not record their code, so a change to it cannot be seen")
+    files = ", ".join(sorted({name for found in outdated.values() for _, names in found for name in names}))
+    if sweep.code == "check":
+        if outdated:
+            _check(
+                study,
+                sweep,
+                evidence,
+                [[attempt for attempt, _ in found] for found in outdated.values()],
+                files,
+                plan_of,
+            )
+        return Decision()
+
+    mixed = [key for key in cells if versions.mixed(evidence.results.get(key, []))]
+    affected = list(dict.fromkeys([*outdated, *([*unknown, *mixed] if sweep.code == "rerun" else [])]))
+    for attempt in (attempt for found in outdated.values() for attempt, _ in found if not attempt.unit.exploratory):
+        require(
+            not study.registration or attempt.unit.cell.standing.protocol_hash != study.registration.hashes[-1],
+            f"{sweep.prefix}code={sweep.code} needs an amendment first, since {attempt.unit.name} ran under this very "
+            f'lock and {files} changed: use `replab lock --amend "reason"`',
+        )
+    if sweep.code == "rerun":
+        return Decision({key: evidence.versions.get(key, 0) + 1 for key in affected})
+    if affected:
+        warn(f"keeping the results of {len(affected)} cells from other code ({files})")
+    return Decision(kept=affected)
+
+
+def _check(
+    study: Study,
+    sweep: Sweep,
+    evidence: Evidence,
+    cells: list[list[Attempt]],
+    files: str,
+    plan_of: Callable[[list[Unit]], Plan],
+) -> None:
+    here = machine.before_loading()
+    # One unit for each cell and version of the code: the quickest of those from this kind of machine.
+    ranked = [
+        sorted(cell, key=lambda a: (bool(machine.differences(a.machine, here)), a.wall_seconds or 0)) for cell in cells
+    ]
+    stored = [a for cell in ranked for a in {attempt.code_id: attempt for attempt in reversed(cell)}.values()]
+    cause = f"stored results came from other code: {files} changed"
+    ways = (
+        f"Use {sweep.prefix}code=rerun to run them again as a new version, or {sweep.prefix}code=keep to mix versions"
+    )
+    if slow := [attempt for attempt in stored if (attempt.wall_seconds or 0) >= LONGEST_CHECK_SECONDS]:
+        raise InputError(f"{cause}, and {slow[0].unit.name} takes too long to repeat as a check. {ways}")
+    say(f"{cause}. {'A launch would repeat' if sweep.dry_run else 'Repeating'} {len(stored)} stored units as a check")
+    if sweep.dry_run:
+        return
+    present = {unit.cell.id: unit.cell for unit in sweep.units}
+    units = [Unit(present[attempt.unit.cell.id], attempt.unit.seed) for attempt in stored]
+    for unit in units:
+        study.prepare(unit.cell)
+    for before, again in zip(stored, repeat(evidence.folder, plan_of(units), stored), strict=True):
+        require(
+            not other_metrics(before, again),
+            f"{cause}. Repeated, {again.unit.name} is {outcome(before, again)}. {ways}",
+        )
+    say("the metrics are equal, and the check is on record")
+
+
+def usable_checkpoints(study: Study, evidence: Evidence, units: list[Unit]) -> dict[str, str]:
+    """For each unit that has one, the folder of the latest checkpoint that the present code saved."""
+    found = {}
+    for unit in units:
+        version = evidence.versions.get(unit.cell.id, 0)
+        for attempt in evidence.attempts_of(unit):
+            name = f"attempts/{attempt.id}/{checkpoints.FILE}"
+            if attempt.version == version and (sealed := (attempt.batch.manifest or {}).get("files", {}).get(name)):
+                if cause := _against_checkpoint(study, attempt, sealed):
+                    warn(f"{unit.name} does not go on from the checkpoint of attempt {attempt.id}: {cause}")
+                else:
+                    found[unit.id] = str(attempt.folder.relative_to(evidence.folder.raw))
+    return found
+
+
+def _against_checkpoint(study: Study, attempt: Attempt, sealed: str) -> str:
+    path = attempt.folder / checkpoints.FILE
+    if not path.exists() or sha256_of(path) != sealed:
+        return "it was changed or removed"
+    stored, saved = stored_in(attempt.batch.folder.parent), checkpoints.header(attempt.folder)["code"]
+    if not set(saved.values()) <= set(stored):
+        return "its code is not on record"
+    changed = Tree.of(study.source()).changed({name: digests(stored[sha].read_bytes()) for name, sha in saved.items()})
+    return f"{', '.join(changed)} changed since" if changed else ""

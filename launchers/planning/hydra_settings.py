@@ -1,0 +1,78 @@
+"""Hydra's own settings, for a study: each is honoured, or refused by name."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from omegaconf import DictConfig, OmegaConf
+
+from replab.launchers.errors import InputError, require
+from replab.launchers.planning.overrides import read
+from replab.launchers.planning.schema import LAUNCH_KEYS
+from replab.launchers.units import Config
+
+BACKENDS = {
+    "basic": "local",
+    "replab": "local",
+    "submitit_slurm": "slurm",
+    "replab_slurm": "slurm",
+    "hf_jobs": "hf_jobs",
+}
+HONOURED = (
+    *("hydra.launcher", "hydra.job.env_set", "hydra.job.env_copy", "hydra.job.config", "hydra.verbose", "hydra.mode"),
+    *("hydra.searchpath", "hydra.help", "hydra.hydra_help"),
+)
+FOLDERS = "every attempt has a folder of its own, and output_dir says where"
+LOGS = "an attempt's log is its stdout.txt, and hydra.verbose sets the level"
+#: The values that mean what replab does anyway, and why any other is refused.
+FIXED: dict[str, tuple[tuple[object, ...], str]] = {
+    "run.dir": (("outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}",), FOLDERS),
+    "sweep.dir": (("multirun/${now:%Y-%m-%d}/${now:%H-%M-%S}",), FOLDERS),
+    "sweep.subdir": (("${hydra.job.num}",), FOLDERS),
+    "output_subdir": ((".hydra", None), "the resolved configs are in each batch's plan.json"),
+    "job.chdir": ((None, False), "units run in the working directory, and run.folder is their own"),
+    "callbacks": (({},), "a study has no callbacks; a Hydra application under hydra/launcher=replab has"),
+    "runtime.choices.hydra/sweeper": (
+        ("basic",),
+        "only a Hydra application under hydra/launcher=replab takes a sweeper",
+    ),
+    "sweeper.params": ((None,), "use the key `sweep`"),
+    "sweeper.max_batch_size": ((None,), "workers says how many units run at once"),
+    "runtime.choices.hydra/job_logging": (("default", "stdout"), LOGS),
+    "runtime.choices.hydra/hydra_logging": (("default", "disabled", "none"), LOGS),
+    "job_logging.root.level": (("INFO",), LOGS),
+}
+
+
+def honour(config: DictConfig, arguments: Sequence[str]) -> Config:
+    """Those of a sweep's options that come from the `hydra` node."""
+    stored = cast(Config, OmegaConf.to_container(config.hydra))
+    for path, (allowed, reason) in FIXED.items():
+        value: Any = stored
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        name = path.removeprefix("runtime.choices.") if "/" in path else f"hydra.{path}"
+        require(value in allowed, f"{name}={value} is not supported: {reason}")
+    for override in (read(argument) for argument in arguments if argument.lstrip("+~").startswith("hydra.")):
+        key = override.key_or_group
+        if not key.startswith(HONOURED) and key.removeprefix("hydra.") not in FIXED:
+            raise InputError(f"{key} is not supported in a study" + (f": {LOGS}" if "logging" in key else ""))
+    choice = config.hydra.runtime.choices["hydra/launcher"]
+    require(choice in BACKENDS, f"hydra/launcher={choice} is not supported; choose from: {', '.join(BACKENDS)}")
+    for key in ("name", "submitit_folder"):
+        typed = any(argument.lstrip("+").startswith(f"hydra.launcher.{key}=") for argument in arguments)
+        require(not typed, f"hydra.launcher.{key} is not supported: replab names its jobs, and keeps their logs")
+    options, backend = split_launcher(config.hydra.launcher, BACKENDS[choice])
+    if foreign := [key for key in options if key not in LAUNCH_KEYS]:
+        raise InputError(f"hydra.launcher.{foreign[0]} is for a Hydra application, and this is a study")
+    variables = {name: str(value) for name, value in config.hydra.job.env_set.items()}
+    return options | {"backend": backend, "variables": variables, "verbose": stored["verbose"]}
+
+
+def split_launcher(launcher: DictConfig, name: str) -> tuple[Config, Config]:
+    """The launcher's own keys that were set, and the back end's settings."""
+    keys = [str(key) for key in launcher if key not in ("_target_", "submitit_folder", "name")]
+    settings = cast(Config, OmegaConf.to_container(OmegaConf.masked_copy(launcher, keys), resolve=True))
+    options = {key: settings.pop(key) for key in (*LAUNCH_KEYS, "device", "seed_key", "ignore") if key in settings}
+    if name == "local" and settings:
+        raise InputError(f"hydra.launcher.{next(iter(settings))} means nothing on this machine")
+    return {key: value for key, value in options.items() if value is not None}, {"name": name, **settings}

@@ -1,0 +1,1 @@
+"""Any `@hydra.main` application as a study."""
