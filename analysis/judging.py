@@ -136,7 +136,7 @@ class Judge:
             written.get("statement") or written["name"],
             written.get("claim_source", ""),
             written.get("paper_version", ""),
-            float(reported) if isinstance(reported, int) else reported,
+            reported,
             first.measured if first and first.measured == first.measured else None,
             verdict,
             Grade.LOCAL if gaps and grade is Grade.FULL else grade,

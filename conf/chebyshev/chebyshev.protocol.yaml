@@ -59,7 +59,7 @@ claims:
     statement: A freely optimised control gains nothing over the law α = C·ẋ.
     test: at_most
     measure: free_control - best_law
-    value: 0
+    value: 0.0
     tolerance: 0.05
   - name: theorem_proof
     <<: *theorem
