@@ -154,6 +154,7 @@ class Judge:
             group=written.get("group", ""),
             superseded=written.get("superseded", False),
             panels=present,
+            side=first.side if first else "",
         )
 
     def _endpoints(self, rule: Config) -> dict[str, Config]:

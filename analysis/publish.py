@@ -82,8 +82,17 @@ def _runs(evidence: Evidence) -> Table:
 
 
 def _write_report(evidence: Evidence, claims: list[Claim], tables: dict[str, Table]) -> None:
-    question = evidence.lock.protocol.get("question") if evidence.lock else None
-    write_report(evidence, question or evidence.folder.study, grouped(claims), [], tables)
+    from replab.analysis.report.groups import comparison_of
+
+    sections, compared = comparison_of(evidence)
+    write_report(evidence, evidence.folder.study, grouped(claims), sections, tables | compared)
+
+
+def write_figures(folder: StudyFolder, target: Path) -> bool:
+    """Whether every figure of the study's report could be written."""
+    from replab.analysis.report.pdf import write_pdfs
+
+    return write_pdfs(folder.report, target)
 
 
 def grouped(claims: Sequence[Claim]) -> dict[str, list[Claim]]:

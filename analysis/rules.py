@@ -30,6 +30,8 @@ class Outcome:
     measured: float | str | None
     reason: str
     test: PairedTest | None = None
+    #: Of a rule that fails, in a few words, such as "better than claimed".
+    side: str = ""
 
 
 def evaluate(expression: str, values: Values) -> float:
@@ -51,38 +53,46 @@ def within(rule: Config, values: Values) -> Outcome:
     measured, claimed = evaluate(rule.get("measure", ""), values), rule["value"]
     miss = evaluate(rule["miss"], {**values, "value": claimed}) if "miss" in rule else measured - claimed
     holds = abs(miss) <= rule["tolerance"] + _slack(rule, values)
-    above = measured > claimed
-    side = f"{'above' if above else 'below'} the claimed {claimed:g}"
-    if "better" in rule and not holds:
-        side += f", and so {'better' if above == (rule['better'] == 'higher') else 'worse'} than claimed"
-    gap = f"{rule['miss']} is {miss:+.4g}" if "miss" in rule else f"The gap is {abs(miss):.4g}"
+    side = "" if holds else _side(measured, claimed, rule.get("better"))
     subject = rule.get("measure") or f"the {rule.get('over', 'mean')} {rule['metric']} of {rule['arm']}"
-    lead = f"We measured {measured:.6g} for {subject}, {'as claimed' if measured == claimed else side}."
-    return Outcome(holds, measured, f"{lead} {gap}, {'within' if holds else 'outside'} ±{rule['tolerance']:g}.")
+    # A claim's statement says what its own measure is.
+    lead = "We measured" if "statement" in rule and "measure" in rule else f"For {subject} we measured"
+    gap = "On the scale that the rule uses, the gap" if "miss" in rule else "The gap"
+    reason = (
+        f"{lead} {measured:.6g}, where {claimed:g} is claimed{side and f', so ours is {side}'}. "
+        f"{gap} is {abs(miss):.4g}, which is {'within' if holds else 'outside'} the tolerance of {rule['tolerance']:g}."
+    )
+    return Outcome(holds, measured, reason, side=side)
 
 
 def at_most(rule: Config, values: Values) -> Outcome:
     """The measured value exceeds the claimed one by no more than the tolerance."""
     measured, limit = evaluate(rule.get("measure", ""), values), rule["value"] + rule["tolerance"]
     holds = measured <= limit + _slack(rule, values)
-    return Outcome(holds, measured, f"We measured {measured:.4g}, and the rule allows at most {limit:g}.")
+    reason = f"We measured {measured:.4g}, {'and' if holds else 'but'} the rule allows at most {limit:g}."
+    return Outcome(holds, measured, reason, side="" if holds else _side(measured, limit, "lower"))
 
 
 def rounds_to(rule: Config, values: Values) -> Outcome:
     """One of the ways to count rounds to the claimed whole number."""
-    counts = {expression: evaluate(expression, values) for expression in [*expressions_of(rule)] or [""]}
-    nearest = min(counts.values(), key=lambda count: abs(count - rule["value"]))
-    found = ", or ".join(f"{count:.5g}" + (f" as {how}" if how else "") for how, count in counts.items())
-    holds = math.isfinite(nearest) and round(nearest) == rule["value"]
-    return Outcome(holds, nearest, f"A count has to round to {rule['value']:g}, and ours is {found}.")
+    counts = [evaluate(expression, values) for expression in [*expressions_of(rule)] or [""]]
+    nearest, claimed = min(counts, key=lambda count: abs(count - rule["value"])), rule["value"]
+    found = " or ".join(f"{count:.5g}" for count in counts) + (
+        ", by the way of counting. The nearest" * (len(counts) > 1) or ", which"
+    )
+    holds = math.isfinite(nearest) and round(nearest) == claimed
+    reason = f"We counted {found} {'rounds' if holds else 'does not round'} to the claimed {claimed:g}."
+    return Outcome(holds, nearest, reason, side="" if holds else _side(nearest, claimed))
 
 
 def ordering(rule: Config, values: Values) -> Outcome:
     """Each is greater than the next."""
     numbers = {expression: evaluate(expression, values) for expression in rule["order"]}
     holds = all(numbers[a] > numbers[b] for a, b in itertools.pairwise(rule["order"]))
-    found = " > ".join(sorted(numbers, key=lambda name: -numbers[name]))
-    return Outcome(holds, found, f"The order {' > '.join(rule['order'])} {'holds' if holds else 'does not hold'}.")
+    ranked = sorted(numbers, key=lambda name: -numbers[name])
+    ours = "and ours is the same" if holds else f"but we found {', '.join(f'{n} ({numbers[n]:.6g})' for n in ranked)}"
+    reason = f"From highest to lowest, the order has to be {', '.join(rule['order'])}, {ours}."
+    return Outcome(holds, " > ".join(ranked), reason, side="" if holds else "in another order")
 
 
 def two_arms(rule: Config, control: Sequence[float], treated: Sequence[float]) -> Outcome:
@@ -95,14 +105,27 @@ def two_arms(rule: Config, control: Sequence[float], treated: Sequence[float]) -
     better = difference > 0 if rule["better"] == "higher" else difference < 0
     holds = better and test.p_value is not None and test.p_value < rule["alpha"]
     means = f"{test.mean_treated:.4g} for {rule['treated']} and {test.mean_control:.4g} for {rule['control']}"
-    side = "" if not difference else f", on the {'better' if better else 'worse'} side"
-    t = "" if test.t is None else f"t = {test.t:.3f}, "
-    surety = "the test is undefined without any spread" if test.p_value is None else f"{t}p = {test.p_value:.3g}"
+    side = f"{rule['treated']} did {'better' if better else 'worse' if difference else 'no better'}"
+    t = "" if test.t is None else f"t = {test.t:.3f} and "
+    surety = "is undefined without any spread" if test.p_value is None else f"gives {t}p = {test.p_value:.3g}"
     reason = (
-        f"Over {test.n} seeds the mean {rule['metric']} is {means}: a difference of {difference:+.4g}{side} "
-        f"({surety}). The rule needs the {rule['better']} mean, with p under {rule['alpha']:g}."
+        f"Over {test.n} seeds the mean {rule['metric']} is {means}, so {side}: the difference is {difference:+.4g}. "
+        f"The test {surety}. The rule needs the {rule['better']} mean for {rule['treated']}, with p under {rule['alpha']:g}."
     )
-    return Outcome(holds, test.t if rule.get("shown") == "t" else difference, reason, test)
+    if test.p_value is not None and test.p_value >= rule["alpha"]:
+        side += ", by no more than chance could explain"
+    if "reported" in rule and (shown := test.t if rule.get("shown") == "t" else difference) is not None:
+        side = f"{_side(shown, rule['reported'], rule['better'])}: {side}"
+    return Outcome(holds, test.t if rule.get("shown") == "t" else difference, reason, test, "" if holds else side)
+
+
+def _side(measured: float, claimed: float, better: str | None = None) -> str:
+    way = "higher" if measured > claimed else "lower"
+    return (
+        f"{('better' if way == better else 'worse') if better else way} than claimed"
+        if math.isfinite(measured)
+        else "undefined"
+    )
 
 
 def _slack(rule: Config, values: Values) -> float:

@@ -80,6 +80,8 @@ class Claim:
     #: Whether its source has since replaced the claimed value.
     superseded: bool = False
     panels: list[Panel] = field(default_factory=list)
+    #: How the measured value stands to the claimed one, such as "better than claimed".
+    side: str = ""
 
     @property
     def code_name(self) -> str:

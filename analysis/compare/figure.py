@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from replab.analysis.compare.comparison import Comparison
-from replab.analysis.compare.interval import mean_interval
+from replab.analysis.compare.curves import logged_curves, mean_curve
 
 WIDTH = 3.3
 STYLE = {
@@ -23,9 +23,6 @@ LINES = (
     *(("#000000", "-", "o"), ("#d55e00", "--", "s"), ("#0072b2", ":", "^")),
     *(("#009e73", "-.", "D"), ("#cc79a7", "-", "v"), ("#777777", "--", "x")),
 )
-CURVE_IDS = ("unit_id", "attempt_id", "seed", "cell_id", "step")
-MAX_CURVES = 2
-MAX_POINTS = 200
 
 
 def draw(comparison: Comparison, curves: pd.DataFrame | None = None) -> bytes:
@@ -33,7 +30,7 @@ def draw(comparison: Comparison, curves: pd.DataFrame | None = None) -> bytes:
     units = comparison.samples.units[np.isfinite(comparison.samples.units["value"])]
     shown, drawn = comparison.leading(), comparison.leading(len(LINES))["group"]
     labels = [_wrapped(f"{row.group} (n={row.n})".replace("(n=", "(n\xa0=\xa0"), 26) for row in shown.itertuples()]
-    logged = _logged(curves, units[units["group"].isin(drawn)], comparison.samples.metric)
+    logged = logged_curves(curves, units[units["group"].isin(drawn)], comparison.samples.metric)
     heights = [0.6 + len(labels) * (0.1 + 0.13 * max(label.count("\n") + 1 for label in labels))]
     heights += [1.7] * len(logged)
     legend = sum(0.03 + 0.12 * len(_wrapped(name, 44).splitlines()) for name in drawn) + 0.2 if logged else 0
@@ -58,27 +55,6 @@ def draw(comparison: Comparison, curves: pd.DataFrame | None = None) -> bytes:
             )
         figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
     return pdf.getvalue()
-
-
-def mean_curve(points: pd.DataFrame) -> np.ndarray:
-    """Rows of step, mean, low and high, over the steps that every unit spans, interpolating between its points."""
-    units = [rows.sort_values("step", kind="stable") for _, rows in points.groupby("unit_id")]
-    spans = points.groupby("unit_id")["step"]
-    steps = np.unique(points["step"][points["step"].between(spans.min().max(), spans.max().min())])
-    steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), MAX_POINTS)).round().astype(int)]
-    values = np.transpose([np.interp(steps, unit["step"], unit["value"]) for unit in units])
-    return np.array([(step, *mean_interval(row)) for step, row in zip(steps, values, strict=True)], dtype=float)
-
-
-def _logged(curves: pd.DataFrame | None, units: pd.DataFrame, metric: str) -> dict[str, pd.DataFrame]:
-    if curves is None or curves.empty:
-        return {}
-    curves = curves[curves["unit_id"].isin(units["unit_id"])]
-    values = curves.select_dtypes("number").drop(columns=list(CURVE_IDS), errors="ignore").astype(float)
-    names = [name for name in values if np.isfinite(values[name]).any()]
-    points = curves[["unit_id", "step"]].assign(group=curves["unit_id"].map(units.set_index("unit_id")["group"]))
-    chosen = [metric] if metric in names else names[:MAX_CURVES]
-    return {name: points.assign(value=values[name])[np.isfinite(values[name])] for name in chosen}
 
 
 def _points(axes: Axes, units: pd.DataFrame, groups: pd.DataFrame, labels: list[str]) -> None:

@@ -1,22 +1,25 @@
 """Renders `report.html`: the verdicts, a study's sections, and the way from each claim back to the raw rows."""
 
 import importlib.util
-import inspect
-import pkgutil
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
 
 from replab.analysis.coverage import panels
+from replab.analysis.report.answers import answers
 from replab.analysis.report.parts import Section
+from replab.analysis.report.trail import Trail
 from replab.analysis.tables import Table
-from replab.analysis.verdicts import Claim, Verdict
+from replab.analysis.verdicts import Claim
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import move_into_place
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import staging_for
 from replab.launchers.terminal import format_value, say
+from replab.launchers.units import flatten
 
 #: Lists that grow with the evidence stop here, which keeps the file small enough to send.
 LONGEST_LIST = 100
@@ -37,21 +40,28 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["value"] = format_value
+    every, lines = [claim for group in claims.values() for claim in group], list(answers(claims))
+    trail, names = Trail(evidence, every, tables), Counter[str]()
+    shared = [note for line in lines[1:2] for note in line.notes if all(note in other.notes for other in lines)]
+
+    def file_name(*titles: str) -> str:
+        words = re.findall("[a-z0-9]+", " ".join([evidence.folder.study, *titles]).lower())
+        names[name := "-".join(words)[:100] or "figure"] += 1
+        return name if names[name] == 1 else f"{name}--{names[name]}"
+
+    environment.filters |= {"value": _text, "portable": trail.portable, "flat": flatten, "file_name": file_name}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    every = [claim for group in claims.values() for claim in group]
-    notes = dict.fromkeys(note for claim in every for note in (*claim.deviations, *claim.assumptions))
     page = environment.get_template("page.html").render(
         title=title,
-        groups=claims,
+        question=evidence.lock and evidence.lock.protocol.get("question"),
+        answers=lines,
         claims=every,
-        counts={verdict: sum(claim.verdict is verdict for claim in every) for verdict in Verdict},
-        grades={claim.grade for claim in every},
-        notes={note: number for number, note in enumerate(notes, start=1)},
-        gaps=[*evidence.damage, *(panel.gaps for panel in panels(evidence) if not panel.complete)],
+        shared=shared,
+        losses=[loss for loss in evidence.losses if not any(loss in note for line in lines for note in line.notes)],
+        gaps=[panel.gaps for panel in panels(evidence) if not panel.complete],
         sections=sections,
-        rows_behind=lambda claim: _rows_behind(claim, tables),
-        source_of=lambda claim: inspect.getsource(pkgutil.resolve_name(claim.code_name)),
+        trail=trail,
+        unlisted=len(evidence.attempts) - len(trail.attempts),
         setbacks=[attempt for attempt in evidence.attempts if attempt.status in (Status.FAILED, Status.INTERRUPTED)],
         batches=evidence.batches,
         longest=LONGEST_LIST,
@@ -63,11 +73,12 @@ def write_report(
     say(f"Report: {evidence.folder.report}")
 
 
-def _rows_behind(claim: Claim, tables: Mapping[str, Table]) -> Iterator[tuple[str, Mapping[str, object], Table]]:
-    for name, wanted in claim.rows:
-        rows = [row for row in tables[name].rows if wanted.items() <= row.items()][:LONGEST_LIST]
-        columns = [column for column in tables[name].columns if any(row.get(column) not in (None, "") for row in rows)]
-        yield name, wanted, Table(columns, rows)
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return "; ".join(map(_text, value))
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={_text(item)}" for key, item in value.items())
+    return f"{value:.3g}" if isinstance(value, float) and not 0.01 <= abs(value) < 1e9 else format_value(value)
 
 
 def _plotly_script() -> str:

@@ -1,6 +1,7 @@
 """What a report is made of. Figures are plotly's JSON, written directly: its Python classes are slow to import."""
 
 import html
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -33,7 +34,8 @@ class Figure:
     def to_json(self) -> Json:
         titles = {"xaxis": self.x, "yaxis": self.y}
         axes = {axis: {"title": {"text": title}} | self.layout.get(axis, {}) for axis, title in titles.items()}
-        return {"data": self.traces, "layout": self.layout | axes}
+        title = label(f"{self.title} ({self.role})" if self.role else self.title, 60)
+        return {"data": self.traces, "layout": self.layout | axes, "title": title}
 
 
 @dataclass
@@ -44,15 +46,45 @@ class Section:
     table: Table | None = None
     #: A study's own interactive part.
     markup: Markup | None = None
+    #: Figures that stand for that part in `replab report --figures`.
+    stills: Sequence[Figure] = ()
+    #: What limits the section, one sentence each.
+    notes: Sequence[str] = ()
 
     @property
     def empty(self) -> bool:
         return not (any(figure.traces for figure in self.figures) or (self.table and self.table.rows) or self.markup)
 
 
-def label(text: str) -> str:
+def label(text: str, width: int = 0) -> str:
     """Plotly reads tags in its labels, and users' text has to stay text."""
-    return html.escape(text, quote=False)
+    lines = textwrap.wrap(text, width, max_lines=4, placeholder=" …") if width else [text]
+    return "<br>".join(html.escape(line, quote=False) for line in lines)
+
+
+def in_rows(names: Sequence[str]) -> Json:
+    """The layout of a figure that has one named row at each of y = 0, 1, …"""
+    ticks = [label(name, 24) for name in names]
+    axis = {"tickvals": list(range(len(ticks))), "ticktext": ticks, "range": [len(ticks) - 0.5, -0.5]}
+    row = 20 + 15 * max((tick.count("<br>") + 1 for tick in ticks), default=1)
+    return {"yaxis": axis, "height": max(240, 100 + row * len(ticks)), "showlegend": False}
+
+
+def dots(row: int, values: Sequence[float], names: Sequence[str], colour: str = GREY) -> Json:
+    """Results that share a row, spread so that each can be seen and pointed at."""
+    y = [round(row + 0.6 * ((place + 0.5) / len(values) - 0.5), 3) for place in range(len(values))]
+    text = [label(f"{name}: {value:.6g}") for name, value in zip(names, values, strict=True)]
+    style = {"hoverinfo": "text", "mode": "markers", "marker": {"color": colour, "size": 6}}
+    return {"x": list(values), "y": y, "text": text, **style}
+
+
+def on_one_scale(figures: list[Figure]) -> list[Figure]:
+    """Figures that are to be compared get one range of y."""
+    if values := [value for figure in figures for trace in figure.traces for value in trace["y"]]:
+        margin = 0.05 * (max(values) - min(values)) or 0.05
+        for figure in figures:
+            figure.layout["yaxis"] = {"range": [min(values) - margin, max(values) + margin]}
+    return figures
 
 
 def thinned(items: Sequence[T], most: int) -> list[T]:

@@ -53,7 +53,8 @@ addEventListener("DOMContentLoaded", () => {
     ];
     const goal = { type: "line", x0: 0.45, x1: 0.45, y0: -0.07, y1: 0.07, line: { dash: "dot", width: 1 } };
     const [xaxis, yaxis] = [x, y].map((values, i) => ({ title: { text: axes[i] }, range: [values[0], values.at(-1)] }));
-    draw(pane.querySelector(".plot"), { data, layout: { xaxis, yaxis, shapes: [goal], showlegend: false } });
+    const [title, name] = [`${method.name}, seed ${seed.seed}`, `chebyshev-policy-microscope-${method.id}`];
+    draw(pane.querySelector(".plot"), { data, layout: { xaxis, yaxis, shapes: [goal], showlegend: false }, title, name });
     const replayed = seed.policy ? `, and ${path.earned.toFixed(3)} as replayed here` : "";
     const remarks = { analytic: " The field is that of the first phase.", least_effort: " An open-loop control has no field." };
     pane.querySelector("figcaption").textContent =
@@ -61,21 +62,28 @@ addEventListener("DOMContentLoaded", () => {
       (remarks[method.id] ?? "");
   }
 
+  const panes = [];
+  let share = 0.4999; // How far along its slider every pane's start is.
   for (const preferred of ["analytic", "ch_ars"]) {
     const pane = document.getElementById("microscope-pane").content.firstElementChild.cloneNode(true);
     document.getElementById("microscope").append(pane);
     const [method, seed, start] = pane.querySelectorAll("select, input");
     const chosen = () => methods[method.selectedIndex];
-    const update = () => show(pane, chosen(), chosen().seeds[seed.selectedIndex], Number(start.value));
+    const update = () => {
+      start.value = Math.round(share * start.max);
+      show(pane, chosen(), chosen().seeds[seed.selectedIndex], Number(start.value));
+    };
+    const mark = (index) => (index === 0 && chosen().selected ? ", selected" : "");
     const listSeeds = () => {
-      seed.replaceChildren(...chosen().seeds.map((s) => new Option(`${s.seed} (mean ${s.mean.toFixed(2)})`, s.seed)));
+      seed.replaceChildren(...chosen().seeds.map((s, i) => new Option(`${s.seed} (${s.mean.toFixed(2)}${mark(i)})`, s.seed)));
       start.max = chosen().starts.length - 1;
     };
     method.append(...methods.map((m) => new Option(m.name, m.id, false, m.id === preferred)));
     listSeeds();
-    start.value = Math.floor(start.max / 2);
+    panes.push(update);
     method.onchange = () => (listSeeds(), update());
-    seed.onchange = start.oninput = update;
+    seed.onchange = update;
+    start.oninput = () => ((share = start.value / Math.max(start.max, 1)), panes.forEach((each) => each()));
     requestAnimationFrame(update); // Both panes have to be in the grid before either measures its width.
   }
 });

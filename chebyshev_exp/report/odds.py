@@ -2,41 +2,52 @@
 
 from collections.abc import Sequence
 
+from markupsafe import Markup
+
 from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS
 from chebyshev_exp.results.findings import return_claim
 from chebyshev_exp.results.odds import PERTURBED_VARIANT, SHARES
-from replab.analysis.report.parts import Figure, Json, Section, label, rule_line, thinned
+from replab.analysis.report.parts import Figure, Json, Section, dots, in_rows, rule_line, thinned
 from replab.analysis.tables import Row, Table
 from replab.analysis.verdicts import Claim
 
 MOST_VARIANTS, MOST_COHORTS = 12, 500
-TEXT = (
-    "experiment=odds and experiment=sensitivity fill this section. "
-    "Each dot repeats a whole protocol, selection included. None of this changes a verdict. "
-    "Brackets hold 95% intervals: exact ones for shares, and a bootstrap for the interquartile mean (iqm) of all seeds."
+TEXT = Markup(
+    "The best of a few seeds is partly luck. This section shows how often a whole protocol, selection included, "
+    "lands on the claimed value when it is repeated on a fresh cohort of seeds, and how far our assumptions move it. "
+    "None of this changes a verdict. Its runs come from <code>python -m chebyshev_exp -m experiment=odds</code> and "
+    "<code>python -m chebyshev_exp -m experiment=sensitivity</code>."
+)
+READING = (
+    "The table gives the share of cohorts whose selected seed is within the tolerance of the claimed value, or beats "
+    "the ARS network, and the share of all seeds that learnt the task. Brackets hold 95% intervals: exact ones for "
+    "shares, and a bootstrap for the interquartile mean (iqm) of all seeds."
 )
 
 
 def odds_section(odds: Table, cohorts: Table) -> Section:
     figures = []
     for env, method in dict.fromkeys((row["env"], row["method"]) for row in odds.rows if row["cohorts"]):
-        variants = [row for row in odds.rows if (row["env"], row["method"]) == (env, method)][:MOST_VARIANTS]
-        traces = [_dots(variant, cohorts) for variant in variants]
+        every = [row for row in odds.rows if (row["env"], row["method"]) == (env, method) and row["cohorts"]]
+        variants = every[:MOST_VARIANTS]
+        traces = [_dots(place, variant, cohorts) for place, variant in enumerate(variants)]
         reported, baseline, tolerance = (variants[0][key] for key in ("reported", "baseline", "tolerance"))
         band = rule_line(reported - tolerance, "x") | {"type": "rect", "x1": reported + tolerance, "opacity": 0.35}
         shapes = [band | {"fillcolor": "black", "line": {"width": 1}}]
         # A baseline far below every cohort would only squeeze the dots together.
         values = [value for trace in traces for value in trace["x"]]
         shapes += [rule_line(baseline, "x")] if baseline is not None and baseline > min(values) else []
-        caption = "The dark band is the paper's value ±0.05. A dotted line is zoo_ars, if any cohort falls below it."
-        layout = {"shapes": shapes, "showlegend": False, "yaxis": {"autorange": "reversed"}}
+        caption = f"A dot for each cohort. The dark band is the claimed value ±{tolerance:g}. A dotted line is zoo_ars."
+        caption += f" The table has {len(every) - len(variants)} more settings." * (len(every) > len(variants))
+        layout = in_rows([_setting(variant) for variant in variants]) | {"shapes": shapes}
         if 0 < (poor := sum(value < GOOD_RETURNS[0] for value in values)) < len(values):
             layout["xaxis"] = {"range": GOOD_RETURNS}
-            caption += f" {poor} of {len(values)} cohorts lie left of the axis: double-click to zoom out."
+            caption += f" {poor} of {len(values)} cohorts lie left of the axis."
         x = "mean return of the selected seed"
-        figures.append(Figure(f"{method} on {env}", caption, traces, x, "setting", layout, "exploratory"))
+        figures.append(Figure(f"{method} on {env}", caption, traces, x, "", layout, "exploratory"))
     columns = ("method", "env", "setting", "cohorts", "median", "reported", "below it", *SHARES, "iqm")
-    return Section("Replication odds", TEXT, figures, Table(columns, [row | _readable(row) for row in odds.rows]))
+    table = Table(columns, [row | _readable(row) for row in odds.rows])
+    return Section("Replication odds", TEXT, figures, table, notes=[READING] if odds.rows else [])
 
 
 def note_spread(claims: Sequence[Claim], odds: Table) -> None:
@@ -53,18 +64,11 @@ def _setting(row: Row) -> str:
     return row["variant"].replace("algo.", "").replace("initial_", "")
 
 
-def _dots(variant: Row, cohorts: Table) -> Json:
+def _dots(place: int, variant: Row, cohorts: Table) -> Json:
     same = {key: variant[key] for key in ("cell", "variant")} | {"status": "complete"}
     rows = thinned([row for row in cohorts.rows if same.items() <= row.items()], MOST_COHORTS)
-    return {
-        "type": "box",
-        "name": label(_setting(variant)),
-        "x": [round(row["selected_return"], 4) for row in rows],
-        "text": [label(row["cohort"]) for row in rows],
-        "marker": {"color": COLOURS[variant["method"]], "size": 5},
-        "line": {"width": 1},
-        **{"boxpoints": "all", "pointpos": 0, "jitter": 0.7, "fillcolor": "rgba(0,0,0,0)"},
-    }
+    values, names = [row["selected_return"] for row in rows], [row["cohort"] for row in rows]
+    return dots(place, values, names, COLOURS[variant["method"]])
 
 
 def _readable(row: Row) -> Row:

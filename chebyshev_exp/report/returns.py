@@ -3,7 +3,7 @@
 import math
 
 from chebyshev_exp.methods import TRAINED, ZOO, select
-from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS, MOST_POINTS, MOST_SEEDS, grid_column, name_of
+from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS, MOST_POINTS, MOST_SEEDS, grid_column, name_of, selected
 from chebyshev_exp.results.findings import MOUNTAINCAR, Findings, Key, key_of
 from chebyshev_exp.results.parameters import STATED
 from replab.analysis.coverage import Panel
@@ -23,11 +23,11 @@ def per_start(shown: dict[Key, Panel]) -> Figure:
             x, y = (thinned(grid_column(best, name), MOST_POINTS) for name in ("start_position", "episode_return"))
             line = {"color": COLOURS[method], "dash": "dot" if method in ZOO else "solid", "width": 2}
             traces.append({"x": x, "y": y, "name": name_of(panel), "mode": "lines", "line": line})
-    caption, layout = "Each Chebyshev method shows its selected seed. Neural policies are dotted.", {}
+    caption, layout = "Each trained method shows its best seed by its own rule. Neural policies are dotted.", {}
     below = [trace["name"] for trace in traces if min(trace["y"]) < GOOD_RETURNS[0]]
     if len(below) < len(traces):
         layout = {"yaxis": {"range": GOOD_RETURNS}}
-        caption += f" Below the range at some starts: {', '.join(below)}. Double-click to zoom out." if below else ""
+        caption += f" Below the range at some starts: {', '.join(below)}." if below else ""
     return Figure("Return from each start", caption, traces, "start position (track units)", "episode return", layout)
 
 
@@ -40,9 +40,9 @@ def seed_strips(findings: Findings) -> list[Figure]:
         lowest = max(min(means, default=0), LOWEST_DRAWN.get(env, -math.inf))
         floor = lowest - 0.08 * (max(means, default=0) - lowest) - 1
         traces = [trace for index, panel in enumerate(trained) for trace in _strip(findings, index, panel, floor)]
-        names = [name_of(panel) for panel in trained]
+        names = [label(name_of(panel), 14) for panel in trained]
         axis = {"tickvals": list(range(len(names))), "ticktext": names, "range": [-0.6, len(names) - 0.4]}
-        caption = "Star: selected. Bar: the paper. Cross: a seed with no result. Triangle: below the axis."
+        caption = "Star: the selected seed, once every planned seed has run. Bar: the claimed value. Cross: a seed with no result. Triangle: below the axis."
         layout = {"xaxis": axis, "showlegend": False}
         figures.append(Figure(f"Every seed: {env}", caption, traces, "method", "mean return on the grid", layout))
         if env == MOUNTAINCAR and max(means, default=0) > GOOD_RETURNS[0]:
@@ -53,8 +53,11 @@ def seed_strips(findings: Findings) -> list[Figure]:
 
 
 def _strip(findings: Findings, index: int, panel: Panel, floor: float) -> list[Json]:
-    best = select(panel.attempts) if panel.attempts else None
-    seeds = sorted({*thinned(panel.seeds, MOST_MARKERS), *([best.unit.seed] if best else [])})
+    best = selected(panel)
+    seeds = [seed for seed in thinned(panel.seeds, MOST_MARKERS) if not best or seed != best.unit.seed]
+    x = [round(index + 0.55 * (rank + 0.5) / len(seeds) - 0.4, 4) for rank in range(len(seeds))]
+    if best:  # Well apart from the others, since a pointer prefers any small marker to a large one.
+        seeds, x = [*seeds, best.unit.seed], [*x, index + 0.35]
     attempts = [panel.outcomes[seed] for seed in seeds]
     means = [attempt.metrics.get("grid_mean_return") if attempt else None for attempt in attempts]
     symbols = [
@@ -62,10 +65,11 @@ def _strip(findings: Findings, index: int, panel: Panel, floor: float) -> list[J
     ]
     symbols = ["triangle-down" if m is not None and m < floor else s for s, m in zip(symbols, means, strict=True)]
     results = [
-        f"{m:.4f}" if m is not None else a.status if a else "missing" for a, m in zip(attempts, means, strict=True)
+        f"{m:.4f}{' (selected)' * (a is best)}" if m is not None else a.status if a else "missing"
+        for a, m in zip(attempts, means, strict=True)
     ]
     dots = {
-        "x": [round(index + 0.6 * ((rank + 0.5) / len(seeds) - 0.5), 4) for rank in range(len(seeds))],
+        "x": x,
         "y": [floor if mean is None else max(floor, round(mean, 4)) for mean in means],
         "text": [f"seed {seed}: {result}" for seed, result in zip(seeds, results, strict=True)],
         "hoverinfo": "text",
@@ -79,7 +83,7 @@ def _strip(findings: Findings, index: int, panel: Panel, floor: float) -> list[J
     }
     reported = findings.claimed_return(key_of(panel))
     bar = {"x": [index - 0.4, index + 0.4], "y": [reported] * 2, "mode": "lines", "line": {"color": BLACK, "width": 1}}
-    return [dots] if reported is None else [bar | {"name": "paper"}, dots]
+    return [dots] if reported is None else [bar | {"name": "paper", "hoverinfo": "skip"}, dots]
 
 
 def learning_curves(shown: dict[Key, Panel]) -> list[Figure]:
@@ -87,17 +91,27 @@ def learning_curves(shown: dict[Key, Panel]) -> list[Figure]:
     for (env, method), panel in shown.items():
         if method not in TRAINED:
             continue
-        best = select(panel.attempts)
-        traces: list[Json] = []
-        for attempt in [*(other for other in thinned(panel.attempts, MOST_SEEDS) if other is not best), best]:
-            points = thinned(attempt.curve(), MOST_POINTS)
-            trace = {"x": [p["step"] for p in points], "y": [round(p["train_return"], 2) for p in points]}
+        best, traces = selected(panel), list[Json]()
+        attempts = [
+            *(other for other in thinned(panel.attempts, MOST_SEEDS) if other is not best),
+            *filter(None, [best]),
+        ]
+        curves = [thinned(attempt.curve(), MOST_POINTS) for attempt in attempts]
+        # In format 1, REINFORCE's step is the number of its episode.
+        episodes = method == "ch_reinforce" and any("episode" not in point for curve in curves for point in curve)
+        for attempt, points in zip(attempts, curves, strict=True):
+            steps = [point.get("episode", point["step"]) if episodes else point["step"] for point in points]
+            trace = {"x": steps, "y": [round(point["train_return"], 2) for point in points]}
             line = {"color": COLOURS[method], "width": 3 if attempt is best else 1}
-            style = {"line": line, "opacity": 1 if attempt is best else 0.25, "showlegend": attempt is best}
+            style = {
+                "line": line,
+                "opacity": 0.25 if best and attempt is not best else 1,
+                "showlegend": attempt is best,
+            }
             name = f"seed {attempt.unit.seed}{' (selected)' if attempt is best else ''}"
             traces.append(trace | style | {"name": name, "mode": "lines" if len(points) > 1 else "markers"})
-        x = "training episode" if method == "ch_reinforce" else "environment steps"
-        caption = "One line for each seed. These returns include the exploration noise."
+        x = "training episode" if episodes else "environment steps"
+        caption = f"One line for each seed, up to {MOST_SEEDS}. These returns include the exploration noise."
         layout: Json = {"showlegend": True}
         if any(value < LOWEST_DRAWN.get(env, -math.inf) for trace in traces for value in trace["y"]):
             layout["yaxis"] = {"range": [LOWEST_DRAWN[env], 100]}
@@ -131,7 +145,7 @@ def pareto(findings: Findings, audit: Table) -> Figure:
         )
     caption = (
         "Filled circles count the acting part of the executable state, and open ones all that is stored. The diamond "
-        "is the stated 2-64-64-1 network, at the regret of zoo_ars. Lower and further left is better."
+        "is the 2-64-64-1 network with its biases, at the regret of zoo_ars. Lower and further left is better."
     )
     layout = {"xaxis": {"type": "log", "dtick": 1}, "yaxis": {"rangemode": "tozero"}}
     return Figure("Parameters against regret", caption, traces, "parameters (log scale)", "regret (return)", layout)

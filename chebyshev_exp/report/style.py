@@ -1,6 +1,7 @@
 """One colour for each method, and what the figures share."""
 
 from chebyshev_exp import outputs
+from chebyshev_exp.methods import select
 from chebyshev_exp.results.findings import key_of
 from replab.analysis.coverage import Panel
 from replab.analysis.report import parts
@@ -23,6 +24,11 @@ MOST_SEEDS, MOST_POINTS = 30, 100
 GOOD_RETURNS = (89, 100)
 
 
+def selected(panel: Panel) -> Attempt | None:
+    """The protocol selects a seed only from one of its own panels, and only when no seed is lacking."""
+    return select(panel.attempts) if panel.declared and panel.complete else None
+
+
 def name_of(panel: Panel) -> str:
     """The method, marked wherever it is anything less than a complete protocol panel."""
     mark = (
@@ -32,7 +38,7 @@ def name_of(panel: Panel) -> str:
         if not panel.declared
         else ""
         if panel.complete
-        else "partial"
+        else f"{len(panel.attempts)} of {len(panel.seeds)} seeds"
     )
     return f"{key_of(panel)[1]} ({mark})" if mark else key_of(panel)[1]
 

@@ -52,7 +52,7 @@ def publish(evidence: Evidence, report: bool) -> None:
     if report:
         print_claims(claims)
         note_spread(claims, tables["odds.csv"])  # After claims.csv is written, which exploratory runs never change.
-        write_report(evidence, "Chebyshev policies: a replication", groups, sections(findings, claims, tables), tables)
+        write_report(evidence, "Chebyshev policies: a replication", groups, sections(findings, tables), tables)
     else:
         print_notes(claims)
         unsettled = sum(claim.verdict is Verdict.INCOMPLETE for claim in claims)

@@ -53,58 +53,58 @@ endpoints:
 claims:
   - name: theorem_consequence
     <<: &theorem
-      group: 1. On Mountain Car, the cheapest force is in proportion to the speed (Theorem 2.4).
+      group: 1. On Mountain Car, the cheapest push is in proportion to the car's velocity (Theorem 2.4).
       claim_source: paper
       paper_version: v4
-    statement: A freely optimised control gains nothing over the law α = C·ẋ.
+    statement: A freely optimised control gains no return over that law.
     test: at_most
     measure: free_control - best_law
     value: 0.0
     tolerance: 0.05
   - name: theorem_proof
     <<: *theorem
-    statement: The argument proves that α = C·ẋ minimises the loss.
+    statement: The paper's argument proves that no control is cheaper.
     test: unverified
     reason: "The paper's text was not at hand. Cauchy-Schwarz alone proves less than this: see docs/theorem.md."
   - name: theorem_priority
     <<: *theorem
-    statement: It is the first such solution.
+    statement: Nobody had found this solution before.
     test: unverified
     reason: No simulation can show priority.
 
   - name: analytic_return
     <<:
       - &analytic
-        group: 2. An analytic policy beats the neural ones on Mountain Car.
+        group: 2. The analytic policy, a formula built on that law, beats three trained neural networks.
         claim_source: authors_notebooks
         paper_version: v4
       - &spec {test: within, tolerance: 0.05, better: higher}
-    statement: The analytic policy has the reported mean return.
+    statement: Its mean return, or score, is as claimed.
     measure: analytic
     value: 99.39
     also: [{test: ordering, order: [analytic, zoo_ars, zoo_sac, zoo_ppo]}]
   - name: analytic_range
     <<: *analytic
     claim_source: paper
-    statement: Its lowest and highest returns are the reported ones.
+    statement: Its lowest and highest returns are as claimed.
     test: unverified
     measure: [analytic_lowest, analytic_highest]
     reason: The paper's range was not at hand, so there is nothing to compare with.
   - name: zoo_ars_margin
     <<: [&derived {claim_source: derived_from_returns}, *analytic, *spec]
-    statement: It leads the neural ARS policy by the reported margin.
+    statement: It leads the network trained by ARS by the claimed margin.
     measure: analytic - zoo_ars
     value: 2.72
     also: [{<<: *spec, measure: zoo_ars, value: 96.67}]
   - name: zoo_sac_margin
     <<: [*derived, *analytic, *spec]
-    statement: It leads the neural SAC policy by the reported margin.
+    statement: It leads the network trained by SAC by the claimed margin.
     measure: analytic - zoo_sac
     value: 4.78
     also: [{<<: *spec, measure: zoo_sac, value: 94.61}]
   - name: zoo_ppo_margin
     <<: [*derived, *analytic, *spec]
-    statement: It leads the neural PPO policy by the reported margin.
+    statement: It leads the network trained by PPO by the claimed margin.
     measure: analytic - zoo_ppo
     value: 5.48
     also: [{<<: *spec, measure: zoo_ppo, value: 93.91}]
@@ -112,19 +112,19 @@ claims:
   - name: ch_ars_return
     <<:
       - &ars_claim
-        group: 3. A polynomial of 16 coefficients, trained by ARS, comes close to it with far fewer parameters.
+        group: 3. A polynomial trained by random search (ARS) comes close to it, with far fewer parameters than a network.
         claim_source: paper
         paper_version: v4
       - *spec
     claim_source: authors_notebooks
-    statement: The best CH-3-ARS seed has the reported mean return.
+    statement: The best of its training runs has the claimed mean return.
     measure: ch_ars
     value: 98.95
     also: [{test: ordering, order: [analytic, ch_ars, zoo_ars]}]
   - &regret
     name: ch_ars_regret
     <<: [*ars_claim, *spec]
-    statement: Its regret, the return lost against the analytic policy, is the reported one.
+    statement: Its regret, the return lost against the analytic policy, is as claimed.
     measure: analytic - ch_ars
     better: lower
     value: 0.44
@@ -134,7 +134,7 @@ claims:
   - &improvement
     name: ch_ars_improvement
     <<: [*ars_claim, *spec]
-    statement: The neural ARS policy's regret is the reported multiple of CH-3-ARS's.
+    statement: The network trained by ARS has the claimed multiple of that regret.
     measure: (analytic - zoo_ars) / (analytic - ch_ars)
     miss: (analytic - ch_ars) - (analytic - zoo_ars) / value
     value: 6.18
@@ -144,14 +144,14 @@ claims:
     value: 4.18
   - name: ch_ars_parameters
     <<: *ars_claim
-    statement: The CH-3-ARS policy has the reported number of coefficients.
+    statement: The polynomial has the claimed number of parameters.
     test: rounds_to
     measure: coefficients
     value: 16
   - &reduction
     name: parameter_reduction
     <<: *ars_claim
-    statement: The stated network has the reported multiple of that many parameters.
+    statement: A 2-64-64-1 network has the claimed multiple of its parameters.
     test: rounds_to
     measure: [4288 / coefficients, 4417 / coefficients]
     value: 277
@@ -162,7 +162,7 @@ claims:
     value: 268
   - name: parameter_reduction_executed
     <<: *ars_claim
-    statement: So has the neural ARS policy, which is the baseline of the regret factor.
+    statement: The network trained by ARS, whose regret is compared, has the claimed multiple of its parameters.
     test: rounds_to
     measure: zoo_ars_parameters / coefficients
     value: 277
@@ -170,55 +170,55 @@ claims:
   - name: ch_ppo_return
     <<:
       - &gradient
-        group: 4. The same polynomial also learns by PPO and by REINFORCE.
+        group: 4. The same polynomial learns as well as claimed by two gradient methods, PPO and REINFORCE.
         claim_source: authors_notebooks
         paper_version: v4
       - *spec
-    statement: The best CH-3-PPO seed has the reported mean return.
+    statement: The best PPO run has the claimed mean return.
     measure: ch_ppo
     value: 98.0954
     also: [{test: ordering, order: [analytic, ch_ppo, zoo_ars]}]
   - name: ch_reinforce_return
     <<: [*gradient, *spec]
-    statement: The selected CH-3-REINFORCE seed has the reported mean return.
+    statement: The REINFORCE run that does best in trials has the claimed mean return.
     measure: ch_reinforce
     value: 98.62
     also: [{test: ordering, order: [analytic, ch_reinforce, zoo_ars]}]
   - name: ch_ppo_improvement
     <<: [*derived, *gradient, *spec]
-    statement: The neural ARS policy's regret is the reported multiple of CH-3-PPO's.
+    statement: The network trained by ARS has the claimed multiple of the PPO polynomial's regret.
     measure: (analytic - zoo_ars) / (analytic - ch_ppo)
     miss: (analytic - ch_ppo) - (analytic - zoo_ars) / value
     value: 2.1
     assumptions: *ratio
   - name: ch_reinforce_improvement
     <<: [*derived, *gradient, *spec]
-    statement: The neural ARS policy's regret is the reported multiple of CH-3-REINFORCE's.
+    statement: The network trained by ARS has the claimed multiple of the REINFORCE polynomial's regret.
     measure: (analytic - zoo_ars) / (analytic - ch_reinforce)
     miss: (analytic - ch_reinforce) - (analytic - zoo_ars) / value
     value: 3.53
     assumptions: *ratio
   - name: chebyshev_ordering
     <<: [*derived, *gradient]
-    statement: The three Chebyshev methods come in the reported order.
+    statement: The three ways to train the polynomial come in the claimed order.
     test: ordering
     order: [ch_ars, ch_reinforce, ch_ppo]
 
   - name: pendulum_ch_ars_return
     <<:
       - &pendulum
-        group: 5. A polynomial beats the neural ARS policy on Pendulum, and works on the physical Aero 2.
+        group: 5. On Pendulum a polynomial beats a network by the claimed scores, and it works on a physical rig, the Aero 2.
         claim_source: paper
         paper_version: v4
       - *spec
-    statement: The best CH-6-ARS seed has the reported mean return on Pendulum.
+    statement: The polynomial's best run has the claimed mean return.
     measure: pendulum_ch_ars
     value: -150.8
     also: &ahead [{test: ordering, order: [pendulum_ch_ars, pendulum_zoo_ars]}]
     assumptions: ["Training is chaotic: rounding alone moves the result by more than the tolerance."]
   - name: pendulum_zoo_ars_return
     <<: [*pendulum, *spec]
-    statement: The neural ARS policy has the reported mean return on Pendulum.
+    statement: The network trained by ARS has the claimed mean return.
     measure: pendulum_zoo_ars
     value: -218.3
     also: *ahead

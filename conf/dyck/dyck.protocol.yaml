@@ -13,7 +13,7 @@ hardware:
 claims:
   - name: far_ood_exact_match
     group: Confirmatory endpoint
-    statement: p=.5 is right more often than p=0 on strings of 62 to 80 brackets.
+    statement: On strings of 62 to 80 brackets, the model with depth scaling (p=.5) is right more often than the one without (p=0).
     claim_source: protocol
     paper_version: locked 2026-07-21
     test: paired_t
