@@ -82,14 +82,13 @@ def _runs(evidence: Evidence) -> Table:
 
 
 def _write_report(evidence: Evidence, claims: list[Claim], tables: dict[str, Table]) -> None:
-    from replab.analysis.report.groups import comparison_of
+    from replab.analysis.report.groups import comparison_of  # It needs SciPy and matplotlib.
 
-    sections, compared = comparison_of(evidence)
-    write_report(evidence, evidence.folder.study, grouped(claims), sections, tables | compared)
+    section, compared = comparison_of(evidence)
+    write_report(evidence, evidence.folder.study, grouped(claims), [section], tables | compared)
 
 
-def write_figures(folder: StudyFolder, target: Path) -> bool:
-    """Whether every figure of the study's report could be written."""
+def write_figures(folder: StudyFolder, target: Path) -> int:
     from replab.analysis.report.pdf import write_pdfs
 
     return write_pdfs(folder.report, target)

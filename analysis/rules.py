@@ -55,8 +55,7 @@ def within(rule: Config, values: Values) -> Outcome:
     holds = abs(miss) <= rule["tolerance"] + _slack(rule, values)
     side = "" if holds else _side(measured, claimed, rule.get("better"))
     subject = rule.get("measure") or f"the {rule.get('over', 'mean')} {rule['metric']} of {rule['arm']}"
-    # A claim's statement says what its own measure is.
-    lead = "We measured" if "statement" in rule and "measure" in rule else f"For {subject} we measured"
+    lead = "We measured" if {"statement", "measure"} <= set(rule) else f"For {subject} we measured"
     gap = "On the scale that the rule uses, the gap" if "miss" in rule else "The gap"
     reason = (
         f"{lead} {measured:.6g}, where {claimed:g} is claimed{side and f', so ours is {side}'}. "
@@ -77,11 +76,9 @@ def rounds_to(rule: Config, values: Values) -> Outcome:
     """One of the ways to count rounds to the claimed whole number."""
     counts = [evaluate(expression, values) for expression in [*expressions_of(rule)] or [""]]
     nearest, claimed = min(counts, key=lambda count: abs(count - rule["value"])), rule["value"]
-    found = " or ".join(f"{count:.5g}" for count in counts) + (
-        ", by the way of counting. The nearest" * (len(counts) > 1) or ", which"
-    )
     holds = math.isfinite(nearest) and round(nearest) == claimed
-    reason = f"We counted {found} {'rounds' if holds else 'does not round'} to the claimed {claimed:g}."
+    found = ", or by another way of counting ".join(f"{count:.5g}" for count in counts)
+    reason = f"We counted {found}. The rule needs a count that rounds to {claimed:g}."
     return Outcome(holds, nearest, reason, side="" if holds else _side(nearest, claimed))
 
 
@@ -104,28 +101,24 @@ def two_arms(rule: Config, control: Sequence[float], treated: Sequence[float]) -
     difference = test.mean_difference
     better = difference > 0 if rule["better"] == "higher" else difference < 0
     holds = better and test.p_value is not None and test.p_value < rule["alpha"]
-    means = f"{test.mean_treated:.4g} for {rule['treated']} and {test.mean_control:.4g} for {rule['control']}"
+    shown = test.t if rule.get("shown") == "t" else difference
     side = f"{rule['treated']} did {'better' if better else 'worse' if difference else 'no better'}"
     t = "" if test.t is None else f"t = {test.t:.3f} and "
     surety = "is undefined without any spread" if test.p_value is None else f"gives {t}p = {test.p_value:.3g}"
     reason = (
-        f"Over {test.n} seeds the mean {rule['metric']} is {means}, so {side}: the difference is {difference:+.4g}. "
-        f"The test {surety}. The rule needs the {rule['better']} mean for {rule['treated']}, with p under {rule['alpha']:g}."
+        f"Over {test.n} seeds, {side} than {rule['control']} in {rule['metric']}, with a mean of "
+        f"{test.mean_treated:.4g} against {test.mean_control:.4g}. The test of that difference ({difference:+.4g}) "
+        f"{surety}. The rule needs the {rule['better']} mean, with p under {rule['alpha']:g}."
     )
-    if test.p_value is not None and test.p_value >= rule["alpha"]:
-        side += ", by no more than chance could explain"
-    if "reported" in rule and (shown := test.t if rule.get("shown") == "t" else difference) is not None:
-        side = f"{_side(shown, rule['reported'], rule['better'])}: {side}"
-    return Outcome(holds, test.t if rule.get("shown") == "t" else difference, reason, test, "" if holds else side)
+    side += ", but not surely enough" * better
+    side = _side(shown, rule["reported"], rule["better"]) if "reported" in rule and shown is not None else side
+    return Outcome(holds, shown, reason, test, "" if holds else side)
 
 
 def _side(measured: float, claimed: float, better: str | None = None) -> str:
     way = "higher" if measured > claimed else "lower"
-    return (
-        f"{('better' if way == better else 'worse') if better else way} than claimed"
-        if math.isfinite(measured)
-        else "undefined"
-    )
+    word = "better" if way == better else "worse" if better else way
+    return "undefined" if math.isnan(measured) else f"{word} than claimed"
 
 
 def _slack(rule: Config, values: Values) -> float:

@@ -93,26 +93,22 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         command = add_command(commands, name, function.__doc__)
         command.add_argument("--study", help="default: every study there")
         command.set_defaults(run=_for_each_study)
-    command = commands.choices["report"]
-    command.add_argument("--figures", type=Path, metavar="DIR", help="also write each figure there as a PDF")
-    command.set_defaults(run=_report_with_figures)
+    commands.choices["report"].add_argument("--figures", type=Path, metavar="DIR", help="write each figure as a PDF")
     command = add_command(commands, "ui", "open the MLflow UI on loopback")
     command.add_argument("--port", type=int, default=5000, help="default: 5000")
     command.set_defaults(run=_serve)
 
 
 def _for_each_study(args: argparse.Namespace) -> int:
-    return max(
-        [COMMANDS[args.command](folder) for folder in StudyFolder.all_in(args.output_dir.expanduser(), args.study)]
-    )
-
-
-def _report_with_figures(args: argparse.Namespace) -> int:
-    folders = StudyFolder.all_in(args.output_dir.expanduser(), args.study)
-    if target := args.figures and args.figures.expanduser():
-        require(target.is_dir() or not target.exists(), f"--figures {target} is not a folder")
-        target.mkdir(parents=True, exist_ok=True)
-    return max([report(folder) | bool(target and not analysis().write_figures(folder, target)) for folder in folders])
+    folders, codes = StudyFolder.all_in(args.output_dir.expanduser(), args.study), []
+    if figures := vars(args).get("figures") and args.figures.expanduser():
+        require(figures.is_dir() or not figures.exists(), f"--figures {figures} is not a folder")
+        figures.mkdir(parents=True, exist_ok=True)
+    for folder in folders:
+        codes.append(COMMANDS[args.command](folder))
+        if figures and analysis().write_figures(folder, figures):
+            codes.append(1)
+    return max(codes)
 
 
 def _serve(args: argparse.Namespace) -> int:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from replab.analysis.compare.comparison import Comparison
-from replab.analysis.compare.curves import logged_curves, mean_curve
+from replab.analysis.compare.interval import mean_interval
 
 WIDTH = 3.3
 STYLE = {
@@ -23,6 +23,9 @@ LINES = (
     *(("#000000", "-", "o"), ("#d55e00", "--", "s"), ("#0072b2", ":", "^")),
     *(("#009e73", "-.", "D"), ("#cc79a7", "-", "v"), ("#777777", "--", "x")),
 )
+CURVE_IDS = ("unit_id", "attempt_id", "seed", "cell_id", "step")
+MAX_CURVES = 2
+MAX_POINTS = 200
 
 
 def draw(comparison: Comparison, curves: pd.DataFrame | None = None) -> bytes:
@@ -55,6 +58,27 @@ def draw(comparison: Comparison, curves: pd.DataFrame | None = None) -> bytes:
             )
         figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
     return pdf.getvalue()
+
+
+def mean_curve(points: pd.DataFrame) -> np.ndarray:
+    """Rows of step, mean, low and high, over the steps that every unit spans, interpolating between its points."""
+    units = [rows.sort_values("step", kind="stable") for _, rows in points.groupby("unit_id")]
+    spans = points.groupby("unit_id")["step"]
+    steps = np.unique(points["step"][points["step"].between(spans.min().max(), spans.max().min())])
+    steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), MAX_POINTS)).round().astype(int)]
+    values = np.transpose([np.interp(steps, unit["step"], unit["value"]) for unit in units])
+    return np.array([(step, *mean_interval(row)) for step, row in zip(steps, values, strict=True)], dtype=float)
+
+
+def logged_curves(curves: pd.DataFrame | None, units: pd.DataFrame, metric: str) -> dict[str, pd.DataFrame]:
+    if curves is None or curves.empty:
+        return {}
+    curves = curves[curves["unit_id"].isin(units["unit_id"])]
+    values = curves.select_dtypes("number").drop(columns=list(CURVE_IDS), errors="ignore").astype(float)
+    names = [name for name in values if np.isfinite(values[name]).any()]
+    points = curves[["unit_id", "step"]].assign(group=curves["unit_id"].map(units.set_index("unit_id")["group"]))
+    chosen = [metric] if metric in names else names[:MAX_CURVES]
+    return {name: points.assign(value=values[name])[np.isfinite(values[name])] for name in chosen}
 
 
 def _points(axes: Axes, units: pd.DataFrame, groups: pd.DataFrame, labels: list[str]) -> None:

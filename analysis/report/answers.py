@@ -1,56 +1,30 @@
-"""The lines of the first screen: a claim, or a group of claims with one answer of its own."""
+"""A line of the first screen: a claim, or a group of claims with one answer of its own."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
-from replab.analysis.verdicts import Claim, Grade, Verdict
+from replab.analysis.verdicts import Claim, Grade
 
 WORST_FIRST = ("not_reproduced", "not_supported", "incomplete", "unverified", "supported", "reproduced")
 
 
-@dataclass
 class Answer:
-    #: Empty for a claim that stands alone.
-    heading: str
-    claims: Sequence[Claim]
-
-    @property
-    def current(self) -> list[Claim]:
-        return [claim for claim in self.claims if not claim.superseded] or list(self.claims)
-
-    @property
-    def counted(self) -> list[Claim]:
-        """The first verdicts stay, whatever an amendment makes of them."""
-        return [claim for claim in self.current if not claim.amendment] or self.current
-
-    @property
-    def tally(self) -> list[tuple[Verdict, int]]:
-        """The first is the group's verdict, which is its worst row's."""
-        counts = Counter(claim.verdict for claim in self.counted)
-        return sorted(counts.items(), key=lambda item: WORST_FIRST.index(item[0]))
-
-    @property
-    def grade(self) -> Grade | None:
+    def __init__(self, heading: str, claims: Sequence[Claim]) -> None:
+        self.heading, self.claims = heading, claims
+        current = [claim for claim in claims if not claim.superseded] or claims
+        self.counted = [claim for claim in current if not claim.amendment] or current
+        #: The first of these is the group's verdict.
+        self.tally = Counter(sorted((claim.verdict for claim in self.counted), key=WORST_FIRST.index))
         grades = [claim.grade for claim in self.counted if claim.grade]
-        unfinished = grades and any(claim.verdict == Verdict.INCOMPLETE for claim in self.counted)
-        return min([*grades, Grade.LOCAL] if unfinished else grades, key=list(Grade).index, default=None)
-
-    @property
-    def leading(self) -> list[Claim]:
-        """The first row, the next that decides the verdict, and what amendments changed."""
-        first, *others = self.counted
-        deciding = [claim for claim in others if claim.verdict == self.tally[0][0]]
-        return [first, *deciding[:1], *(claim for claim in self.current if claim not in self.counted)]
-
-    @property
-    def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for claim in self.claims for note in claim.notes))
+        grades += [Grade.LOCAL] if grades and "incomplete" in self.tally else []
+        self.grade = min(grades, key=list(Grade).index, default=None)
+        deciding = [claim for claim in self.counted[1:] if claim.verdict == next(iter(self.tally))]
+        #: The rows that show before the line is opened.
+        self.leading = [self.counted[0], *deciding[:1], *(claim for claim in current if claim not in self.counted)]
+        self.notes = list(dict.fromkeys(note for claim in claims for note in claim.notes))
 
 
 def answers(groups: Mapping[str, Sequence[Claim]]) -> Iterator[Answer]:
     for heading, claims in groups.items():
-        if heading and sum(not claim.amendment for claim in claims) > 1:
-            yield Answer(heading, claims)
-        else:
-            yield from (Answer("", [claim]) for claim in claims)
+        several = heading and sum(not claim.amendment for claim in claims) > 1
+        yield from [Answer(heading, claims)] if several else (Answer("", [claim]) for claim in claims)

@@ -53,5 +53,5 @@ addEventListener("beforeprint", () => {
 });
 openTarget();
 const figures = [...document.querySelectorAll("script.figure")];
-const drawing = figures.map((s) => draw(s.previousElementSibling, { ...JSON.parse(s.textContent), name: s.dataset.name }));
+const drawing = figures.map(async (s) => draw(s.previousElementSibling, { ...JSON.parse(s.textContent), name: s.dataset.name }));
 Promise.all(drawing).then(() => (document.body.dataset.drawn = figures.length));

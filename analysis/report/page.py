@@ -1,6 +1,8 @@
 """Renders `report.html`: the verdicts, a study's sections, and the way from each claim back to the raw rows."""
 
 import importlib.util
+import inspect
+import pkgutil
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -39,10 +41,10 @@ def write_report(
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # Optimising a template costs more than it saves in one rendering.
     )
     every, lines = [claim for group in claims.values() for claim in group], list(answers(claims))
     trail, names = Trail(evidence, every, tables), Counter[str]()
-    shared = [note for line in lines[1:2] for note in line.notes if all(note in other.notes for other in lines)]
 
     def file_name(*titles: str) -> str:
         words = re.findall("[a-z0-9]+", " ".join([evidence.folder.study, *titles]).lower())
@@ -53,17 +55,15 @@ def write_report(
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     page = environment.get_template("page.html").render(
         title=title,
-        question=evidence.lock and evidence.lock.protocol.get("question"),
+        evidence=evidence,
         answers=lines,
         claims=every,
-        shared=shared,
-        losses=[loss for loss in evidence.losses if not any(loss in note for line in lines for note in line.notes)],
+        shared=[note for line in lines[1:2] for note in line.notes if all(note in other.notes for other in lines)],
         gaps=[panel.gaps for panel in panels(evidence) if not panel.complete],
         sections=sections,
         trail=trail,
-        unlisted=len(evidence.attempts) - len(trail.attempts),
+        source_of=lambda name: inspect.getsource(pkgutil.resolve_name(name)),
         setbacks=[attempt for attempt in evidence.attempts if attempt.status in (Status.FAILED, Status.INTERRUPTED)],
-        batches=evidence.batches,
         longest=LONGEST_LIST,
         plotly=_plotly_script(),
     )

@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ T = TypeVar("T")
 #: Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7"
 BLACK, GREY = "#000000", "#777777"
+HEIGHT, MOST_DOTS = 380, 500
 DIVERGING = [[0, "#B35806"], [0.5, "#F7F7F7"], [1, "#542788"]]
 
 
@@ -48,8 +49,6 @@ class Section:
     markup: Markup | None = None
     #: Figures that stand for that part in `replab report --figures`.
     stills: Sequence[Figure] = ()
-    #: What limits the section, one sentence each.
-    notes: Sequence[str] = ()
 
     @property
     def empty(self) -> bool:
@@ -62,29 +61,26 @@ def label(text: str, width: int = 0) -> str:
     return "<br>".join(html.escape(line, quote=False) for line in lines)
 
 
+def line(x: Sequence[Any], y: Sequence[float], name: str, colour: str, **look: Any) -> Json:
+    """`look` is such as `width` or `dash`. With no name, it stays out of the legend."""
+    style = {"mode": "lines" if len(x) > 1 else "markers", "line": {"color": colour, **look}}
+    return {"x": x, "y": y, "name": name, "showlegend": bool(name), **style}
+
+
 def in_rows(names: Sequence[str]) -> Json:
     """The layout of a figure that has one named row at each of y = 0, 1, …"""
     ticks = [label(name, 24) for name in names]
     axis = {"tickvals": list(range(len(ticks))), "ticktext": ticks, "range": [len(ticks) - 0.5, -0.5]}
-    row = 20 + 15 * max((tick.count("<br>") + 1 for tick in ticks), default=1)
-    return {"yaxis": axis, "height": max(240, 100 + row * len(ticks)), "showlegend": False}
+    row = 28 + 14 * max((tick.count("<br>") for tick in ticks), default=0)
+    return {"yaxis": axis, "height": max(HEIGHT, 100 + row * len(ticks)), "showlegend": False}
 
 
-def dots(row: int, values: Sequence[float], names: Sequence[str], colour: str = GREY) -> Json:
+def dots(row: int, named: Mapping[str, float], colour: str = GREY) -> Json:
     """Results that share a row, spread so that each can be seen and pointed at."""
-    y = [round(row + 0.6 * ((place + 0.5) / len(values) - 0.5), 3) for place in range(len(values))]
-    text = [label(f"{name}: {value:.6g}") for name, value in zip(names, values, strict=True)]
-    style = {"hoverinfo": "text", "mode": "markers", "marker": {"color": colour, "size": 6}}
-    return {"x": list(values), "y": y, "text": text, **style}
-
-
-def on_one_scale(figures: list[Figure]) -> list[Figure]:
-    """Figures that are to be compared get one range of y."""
-    if values := [value for figure in figures for trace in figure.traces for value in trace["y"]]:
-        margin = 0.05 * (max(values) - min(values)) or 0.05
-        for figure in figures:
-            figure.layout["yaxis"] = {"range": [min(values) - margin, max(values) + margin]}
-    return figures
+    kept = dict(thinned(list(named.items()), MOST_DOTS))
+    y = [round(row + 0.6 * ((place + 0.5) / len(kept) - 0.5), 3) for place in range(len(kept))]
+    text = [label(f"{name}: {value:.6g}") for name, value in kept.items()]
+    return line(list(kept.values()), y, "", colour) | {"mode": "markers", "text": text, "hoverinfo": "text"}
 
 
 def thinned(items: Sequence[T], most: int) -> list[T]:

@@ -73,9 +73,8 @@ addEventListener("DOMContentLoaded", () => {
       start.value = Math.round(share * start.max);
       show(pane, chosen(), chosen().seeds[seed.selectedIndex], Number(start.value));
     };
-    const mark = (index) => (index === 0 && chosen().selected ? ", selected" : "");
     const listSeeds = () => {
-      seed.replaceChildren(...chosen().seeds.map((s, i) => new Option(`${s.seed} (${s.mean.toFixed(2)}${mark(i)})`, s.seed)));
+      seed.replaceChildren(...chosen().seeds.map((s) => new Option(`${s.seed} (mean ${s.mean.toFixed(2)})`, s.seed)));
       start.max = chosen().starts.length - 1;
     };
     method.append(...methods.map((m) => new Option(m.name, m.id, false, m.id === preferred)));

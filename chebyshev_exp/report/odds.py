@@ -7,21 +7,17 @@ from markupsafe import Markup
 from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS
 from chebyshev_exp.results.findings import return_claim
 from chebyshev_exp.results.odds import PERTURBED_VARIANT, SHARES
-from replab.analysis.report.parts import Figure, Json, Section, dots, in_rows, rule_line, thinned
+from replab.analysis.report.parts import Figure, Section, dots, in_rows, rule_line
 from replab.analysis.tables import Row, Table
 from replab.analysis.verdicts import Claim
 
-MOST_VARIANTS, MOST_COHORTS = 12, 500
+MOST_VARIANTS = 12
 TEXT = Markup(
-    "The best of a few seeds is partly luck. This section shows how often a whole protocol, selection included, "
-    "lands on the claimed value when it is repeated on a fresh cohort of seeds, and how far our assumptions move it. "
-    "None of this changes a verdict. Its runs come from <code>python -m chebyshev_exp -m experiment=odds</code> and "
-    "<code>python -m chebyshev_exp -m experiment=sensitivity</code>."
-)
-READING = (
-    "The table gives the share of cohorts whose selected seed is within the tolerance of the claimed value, or beats "
-    "the ARS network, and the share of all seeds that learnt the task. Brackets hold 95% intervals: exact ones for "
-    "shares, and a bootstrap for the interquartile mean (iqm) of all seeds."
+    "The best of a few seeds is partly luck. This section shows how often a whole protocol, selection included, lands "
+    "on the claimed value with a fresh cohort of seeds, and how far our assumptions move it. It changes no verdict. "
+    "To fill it, run <code>python -m chebyshev_exp -m experiment=odds</code>, or <code>experiment=sensitivity</code>."
+    "\n\nIts table gives the share of cohorts whose selected seed is within the tolerance, or beats zoo_ars, and "
+    "of all seeds the share that learnt, and the interquartile mean (iqm). Brackets hold 95% intervals."
 )
 
 
@@ -30,7 +26,7 @@ def odds_section(odds: Table, cohorts: Table) -> Section:
     for env, method in dict.fromkeys((row["env"], row["method"]) for row in odds.rows if row["cohorts"]):
         every = [row for row in odds.rows if (row["env"], row["method"]) == (env, method) and row["cohorts"]]
         variants = every[:MOST_VARIANTS]
-        traces = [_dots(place, variant, cohorts) for place, variant in enumerate(variants)]
+        traces = [dots(place, _selected_returns(row, cohorts), COLOURS[method]) for place, row in enumerate(variants)]
         reported, baseline, tolerance = (variants[0][key] for key in ("reported", "baseline", "tolerance"))
         band = rule_line(reported - tolerance, "x") | {"type": "rect", "x1": reported + tolerance, "opacity": 0.35}
         shapes = [band | {"fillcolor": "black", "line": {"width": 1}}]
@@ -46,8 +42,7 @@ def odds_section(odds: Table, cohorts: Table) -> Section:
         x = "mean return of the selected seed"
         figures.append(Figure(f"{method} on {env}", caption, traces, x, "", layout, "exploratory"))
     columns = ("method", "env", "setting", "cohorts", "median", "reported", "below it", *SHARES, "iqm")
-    table = Table(columns, [row | _readable(row) for row in odds.rows])
-    return Section("Replication odds", TEXT, figures, table, notes=[READING] if odds.rows else [])
+    return Section("Replication odds", TEXT, figures, Table(columns, [row | _readable(row) for row in odds.rows]))
 
 
 def note_spread(claims: Sequence[Claim], odds: Table) -> None:
@@ -64,11 +59,9 @@ def _setting(row: Row) -> str:
     return row["variant"].replace("algo.", "").replace("initial_", "")
 
 
-def _dots(place: int, variant: Row, cohorts: Table) -> Json:
+def _selected_returns(variant: Row, cohorts: Table) -> dict[str, float]:
     same = {key: variant[key] for key in ("cell", "variant")} | {"status": "complete"}
-    rows = thinned([row for row in cohorts.rows if same.items() <= row.items()], MOST_COHORTS)
-    values, names = [row["selected_return"] for row in rows], [row["cohort"] for row in rows]
-    return dots(place, values, names, COLOURS[variant["method"]])
+    return {row["cohort"]: row["selected_return"] for row in cohorts.rows if same.items() <= row.items()}
 
 
 def _readable(row: Row) -> Row:

@@ -20,11 +20,7 @@ def heat_maps(shown: dict[Key, Panel]) -> list[Figure]:
     figures = []
     for method, values in maps.items():
         trace = _trace(values, "return") | {"colorscale": "Cividis", "zmin": lowest, "zmax": 0}
-        figures.append(
-            Figure(
-                name_of(panels[method]), f"Mean return {values.mean():.2f}, on one colour scale for all.", [trace], X, Y
-            )
-        )
+        figures.append(Figure(name_of(panels[method]), f"Mean return {values.mean():.2f}.", [trace], X, Y))
     for baseline in ZOO:
         if "ch_ars" in maps and baseline in maps and maps["ch_ars"].shape == maps[baseline].shape:
             gain = maps["ch_ars"] - maps[baseline]

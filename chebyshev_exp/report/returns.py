@@ -7,7 +7,7 @@ from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS, MOST_POINTS, MOST_
 from chebyshev_exp.results.findings import MOUNTAINCAR, Findings, Key, key_of
 from chebyshev_exp.results.parameters import STATED
 from replab.analysis.coverage import Panel
-from replab.analysis.report.parts import BLACK, GREY, Figure, Json, label, thinned
+from replab.analysis.report.parts import BLACK, GREY, Figure, Json, label, line, thinned
 from replab.analysis.tables import Table
 
 MOST_MARKERS = 1000
@@ -21,8 +21,7 @@ def per_start(shown: dict[Key, Panel]) -> Figure:
         if env == MOUNTAINCAR:
             best = select(panel.attempts)
             x, y = (thinned(grid_column(best, name), MOST_POINTS) for name in ("start_position", "episode_return"))
-            line = {"color": COLOURS[method], "dash": "dot" if method in ZOO else "solid", "width": 2}
-            traces.append({"x": x, "y": y, "name": name_of(panel), "mode": "lines", "line": line})
+            traces.append(line(x, y, name_of(panel), COLOURS[method], dash="dot" if method in ZOO else "solid"))
     caption, layout = "Each trained method shows its best seed by its own rule. Neural policies are dotted.", {}
     below = [trace["name"] for trace in traces if min(trace["y"]) < GOOD_RETURNS[0]]
     if len(below) < len(traces):
@@ -42,7 +41,7 @@ def seed_strips(findings: Findings) -> list[Figure]:
         traces = [trace for index, panel in enumerate(trained) for trace in _strip(findings, index, panel, floor)]
         names = [label(name_of(panel), 14) for panel in trained]
         axis = {"tickvals": list(range(len(names))), "ticktext": names, "range": [-0.6, len(names) - 0.4]}
-        caption = "Star: the selected seed, once every planned seed has run. Bar: the claimed value. Cross: a seed with no result. Triangle: below the axis."
+        caption = "Star: selected, once all seeds have run. Bar: claimed. Cross: no result. Triangle: below the axis."
         layout = {"xaxis": axis, "showlegend": False}
         figures.append(Figure(f"Every seed: {env}", caption, traces, "method", "mean return on the grid", layout))
         if env == MOUNTAINCAR and max(means, default=0) > GOOD_RETURNS[0]:
@@ -53,63 +52,39 @@ def seed_strips(findings: Findings) -> list[Figure]:
 
 
 def _strip(findings: Findings, index: int, panel: Panel, floor: float) -> list[Json]:
-    best = selected(panel)
-    seeds = [seed for seed in thinned(panel.seeds, MOST_MARKERS) if not best or seed != best.unit.seed]
-    x = [round(index + 0.55 * (rank + 0.5) / len(seeds) - 0.4, 4) for rank in range(len(seeds))]
-    if best:  # Well apart from the others, since a pointer prefers any small marker to a large one.
-        seeds, x = [*seeds, best.unit.seed], [*x, index + 0.35]
-    attempts = [panel.outcomes[seed] for seed in seeds]
-    means = [attempt.metrics.get("grid_mean_return") if attempt else None for attempt in attempts]
-    symbols = [
-        "x" if m is None else "star" if a is best else "circle-open" for a, m in zip(attempts, means, strict=True)
-    ]
-    symbols = ["triangle-down" if m is not None and m < floor else s for s, m in zip(symbols, means, strict=True)]
-    results = [
-        f"{m:.4f}{' (selected)' * (a is best)}" if m is not None else a.status if a else "missing"
-        for a, m in zip(attempts, means, strict=True)
-    ]
-    dots = {
-        "x": x,
-        "y": [floor if mean is None else max(floor, round(mean, 4)) for mean in means],
-        "text": [f"seed {seed}: {result}" for seed, result in zip(seeds, results, strict=True)],
-        "hoverinfo": "text",
-        "mode": "markers",
-        "marker": {
-            "color": COLOURS[key_of(panel)[1]],
-            "symbol": symbols,
-            "size": [15 if symbol == "star" else 8 for symbol in symbols],
-            "opacity": 1,
-        },
-    }
-    reported = findings.claimed_return(key_of(panel))
-    bar = {"x": [index - 0.4, index + 0.4], "y": [reported] * 2, "mode": "lines", "line": {"color": BLACK, "width": 1}}
-    return [dots] if reported is None else [bar | {"name": "paper", "hoverinfo": "skip"}, dots]
+    best, points = selected(panel), []
+    seeds = sorted({*thinned(panel.seeds, MOST_MARKERS), *([best.unit.seed] if best else [])})
+    for rank, (seed, attempt) in enumerate((seed, panel.outcomes[seed]) for seed in seeds):
+        x = index + 0.55 * (rank + 0.5) / len(seeds) - 0.4
+        mean = attempt.metrics.get("grid_mean_return") if attempt else None
+        if mean is None:
+            points.append((x, floor, "x", 8, f"seed {seed}: {attempt.status if attempt else 'missing'}"))
+        elif attempt is best:  # Apart from the others, since a pointer prefers any small marker to a large one.
+            points.append((index + 0.35, max(floor, mean), "star", 15, f"seed {seed}: {mean:.4f} (selected)"))
+        else:
+            symbol = "triangle-down" if mean < floor else "circle-open"
+            points.append((x, max(floor, mean), symbol, 8, f"seed {seed}: {mean:.4f}"))
+    xs, ys, symbols, sizes, texts = zip(*points, strict=True)
+    marker = {"color": COLOURS[key_of(panel)[1]], "symbol": symbols, "size": sizes, "opacity": 1}
+    dots = {"x": xs, "y": ys, "text": texts, "hoverinfo": "text", "mode": "markers", "marker": marker}
+    if (reported := findings.claimed_return(key_of(panel))) is None:
+        return [dots]
+    return [line([index - 0.4, index + 0.4], [reported] * 2, "", BLACK, width=1) | {"hoverinfo": "skip"}, dots]
 
 
 def learning_curves(shown: dict[Key, Panel]) -> list[Figure]:
     figures = []
-    for (env, method), panel in shown.items():
-        if method not in TRAINED:
-            continue
+    for (env, method), panel in ((key, panel) for key, panel in shown.items() if key[1] in TRAINED):
         best, traces = selected(panel), list[Json]()
-        attempts = [
-            *(other for other in thinned(panel.attempts, MOST_SEEDS) if other is not best),
-            *filter(None, [best]),
-        ]
-        curves = [thinned(attempt.curve(), MOST_POINTS) for attempt in attempts]
+        others = (attempt for attempt in thinned(panel.attempts, MOST_SEEDS) if attempt is not best)
+        curves = {attempt: thinned(attempt.curve(), MOST_POINTS) for attempt in [*others, *filter(None, [best])]}
         # In format 1, REINFORCE's step is the number of its episode.
-        episodes = method == "ch_reinforce" and any("episode" not in point for curve in curves for point in curve)
-        for attempt, points in zip(attempts, curves, strict=True):
+        episodes = method == "ch_reinforce" and any("episode" not in p for curve in curves.values() for p in curve)
+        for attempt, points in curves.items():
             steps = [point.get("episode", point["step"]) if episodes else point["step"] for point in points]
-            trace = {"x": steps, "y": [round(point["train_return"], 2) for point in points]}
-            line = {"color": COLOURS[method], "width": 3 if attempt is best else 1}
-            style = {
-                "line": line,
-                "opacity": 0.25 if best and attempt is not best else 1,
-                "showlegend": attempt is best,
-            }
-            name = f"seed {attempt.unit.seed}{' (selected)' if attempt is best else ''}"
-            traces.append(trace | style | {"name": name, "mode": "lines" if len(points) > 1 else "markers"})
+            y, name = [round(point["train_return"], 2) for point in points], f"seed {attempt.unit.seed}"
+            faint = line(steps, y, name, COLOURS[method], width=1) | {"opacity": 0.3, "showlegend": False}
+            traces.append(line(steps, y, f"{name} (selected)", COLOURS[method], width=3) if attempt is best else faint)
         x = "training episode" if episodes else "environment steps"
         caption = f"One line for each seed, up to {MOST_SEEDS}. These returns include the exploration noise."
         layout: Json = {"showlegend": True}
@@ -140,9 +115,7 @@ def pareto(findings: Findings, audit: Table) -> Figure:
         front += [(count, regret)] if not front or regret < front[-1][1] else []
     if front:
         x, y = zip(*front, (2 * max(point[0] for point in points), front[-1][1]), strict=True)
-        traces.insert(
-            0, {"x": x, "y": y, "name": "Pareto front", "mode": "lines", "line": {"color": GREY, "shape": "hv"}}
-        )
+        traces.insert(0, line(x, y, "Pareto front", GREY, shape="hv"))
     caption = (
         "Filled circles count the acting part of the executable state, and open ones all that is stored. The diamond "
         "is the 2-64-64-1 network with its biases, at the regret of zoo_ars. Lower and further left is better."

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from markupsafe import Markup
 
 from chebyshev_exp.report import returns
-from chebyshev_exp.report.microscope import microscope, stills
+from chebyshev_exp.report.microscope import microscope
 from chebyshev_exp.report.odds import odds_section
 from chebyshev_exp.report.pendulum import heat_maps
 from chebyshev_exp.report.theorem import audit_figures
@@ -23,10 +23,6 @@ same fixed grid of starts. <b>Regret</b> is the return that a policy loses again
 <code>ch_</code> a polynomial, and <code>zoo_</code> a trained network from the RL Baselines3 Zoo. ARS, PPO, SAC and
 REINFORCE are ways to train. The <b>selected</b> seed of a method has the best mean on the grid, or for REINFORCE in its
 own trial episodes. Each method is drawn under one setting, the protocol's if it has run; summary.csv has all.</p>""")
-MICROSCOPE = (
-    "The colour is a Mountain Car policy's push in each state, and the line its trajectory from the dot to the goal "
-    "(dotted). Both panes start from the same position. The best seed is listed first."
-)
 PARAMETERS = (
     "How many times larger a network is depends on what is counted. The claim is taken to mean a 2-64-64-1 network, "
     "which the table counts twice: its weights alone, and with its biases. The acting part is what picks the push."
@@ -38,7 +34,7 @@ def sections(findings: Findings, tables: Mapping[str, Table]) -> list[Section]:
     shown, audit = findings.shown(), tables["parameter_audit.csv"]
     return [
         Section("The study", markup=INTRODUCTION),
-        Section("Policy microscope", MICROSCOPE, markup=microscope(shown), stills=stills(shown)),
+        microscope(shown),
         Section("Returns by start", figures=[returns.per_start(shown)]),
         Section("Seeds", figures=returns.seed_strips(findings)),
         Section("Learning curves", figures=returns.learning_curves(shown)),

@@ -31,15 +31,8 @@ def selected(panel: Panel) -> Attempt | None:
 
 def name_of(panel: Panel) -> str:
     """The method, marked wherever it is anything less than a complete protocol panel."""
-    mark = (
-        "toy"
-        if panel.cell.standing.toy
-        else "exploratory"
-        if not panel.declared
-        else ""
-        if panel.complete
-        else f"{len(panel.attempts)} of {len(panel.seeds)} seeds"
-    )
+    mark = "toy" if panel.cell.standing.toy else "" if panel.declared else "exploratory"
+    mark = mark or ("" if panel.complete else f"{len(panel.attempts)} of {len(panel.seeds)} seeds")
     return f"{key_of(panel)[1]} ({mark})" if mark else key_of(panel)[1]
 
 

@@ -7,7 +7,7 @@ from chebyshev_exp.report.style import COLOURS, MOST_POINTS, VELOCITY, grid_colu
 from chebyshev_exp.results.actions import array_of
 from chebyshev_exp.results.theorem import audit_rows
 from replab.analysis.coverage import Panel
-from replab.analysis.report.parts import BLACK, GREY, Figure, Json, thinned
+from replab.analysis.report.parts import BLACK, GREY, Figure, Json, line, thinned
 
 
 def audit_figures(panel: Panel | None) -> list[Figure]:
@@ -25,9 +25,9 @@ def audit_figures(panel: Panel | None) -> list[Figure]:
             marker = {"color": COLOURS["least_effort"], "size": 2 + 2 * number, "symbol": symbol}
             points = {"x": steps[:, 1].tolist(), "y": steps[:, 2].tolist(), "mode": "markers", "marker": marker}
             span = [float(steps[:, 1].min()), float(steps[:, 1].max())]
-            line = {"x": span, "y": [c * v for v in span], "mode": "lines", "line": {"color": BLACK, "dash": dash}}
-            fit = f"C = {c:.2f}, R² = {row[f'phase{number}_r2']:.3f}"
-            traces += [points | {"name": f"{('before', 'after')[number - 1]} the wall"}, line | {"name": fit}]
+            name = f"C = {c:.2f}, R² = {row[f'phase{number}_r2']:.3f}"
+            fit = line(span, [c * v for v in span], name, BLACK, dash=dash)
+            traces += [points | {"name": f"{('before', 'after')[number - 1]} the wall"}, fit]
     caption = (
         f"Every step of the best control found from {row['start_position']:.3f}. Under the law, each phase is one line."
     )
@@ -39,16 +39,7 @@ def audit_figures(panel: Panel | None) -> list[Figure]:
         ("analytic_return", "analytic", BLACK, "solid"),
     )
     x = [row["start_position"] for row in rows]
-    returns = [
-        {
-            "x": x,
-            "y": [row[key] for row in rows],
-            "name": name,
-            "mode": "lines",
-            "line": {"color": colour, "dash": dash},
-        }
-        for key, name, colour, dash in curves
-    ]
+    returns = [line(x, [row[key] for row in rows], name, colour, dash=dash) for key, name, colour, dash in curves]
     note = "All three are replayed in Gymnasium."
     return [
         Figure("α against ẋ", caption, traces, VELOCITY, "action α (share of full force)"),

@@ -22,10 +22,12 @@ def all_claims(findings: Findings) -> dict[str, list[Claim]]:
         claim.reason += CHECKPOINTS if any(method in gap for gap in claim.gaps for method in ZOO) else ""
         if claim.rule["test"] == "rounds_to":
             claim.rows = [("parameter_audit.csv", {"env": MOUNTAINCAR})]
-        if claim.claim.startswith("parameter_reduction") and isinstance(claim.measured, float):
-            claim.side = claim.side.replace("lower", "worse").replace("higher", "better")
-            if isinstance(claim.rule["measure"], list):
-                _name_the_count(claim, claim.measured * claim.attempts[0].metrics["acting_parameters"])
+            claim.side = claim.side.replace("lower", "worse") if "reduction" in claim.claim else claim.side
+        if claim.claim.startswith("parameter_reduction") and isinstance(claim.rule["measure"], list) and not claim.gaps:
+            counts, size = stated_counts(), claim.attempts[0].metrics["acting_parameters"]
+            biases = "without" if claim.measured == counts["weights"] / size else "with"
+            claim.side = f"{claim.side} (counted {biases} biases)".strip()
+            claim.reason += " The network has {:,} parameters without biases, and {:,} with.".format(*counts.values())
         if claim.claim == "theorem_consequence" and not claim.gaps:
             claim.rows.append(("theorem_audit.csv", {"exploratory": False}))
             claim.reason += (
@@ -36,9 +38,3 @@ def all_claims(findings: Findings) -> dict[str, list[Claim]]:
         if claim.claim == "pendulum_zoo_ars_return" and (corrected := findings.mean((PENDULUM, "zoo_ars_corrected"))):
             claim.assumptions.append(f"Normalising the first observation gives {corrected:.2f}.")
     return grouped(claims)
-
-
-def _name_the_count(claim: Claim, used: float) -> None:
-    weights, whole = stated_counts().values()
-    claim.side = f"{claim.side} ({'without' if round(used) == weights else 'with'} its biases)".strip()
-    claim.reason += f" The network has {weights:,} parameters without its biases, and {whole:,} with them."

@@ -12,8 +12,8 @@ from scipy import stats
 
 from replab.analysis.compare.command import add_commands
 from replab.analysis.compare.comparison import compare
-from replab.analysis.compare.curves import mean_curve
 from replab.analysis.compare.display import as_text, write
+from replab.analysis.compare.figure import mean_curve
 from replab.analysis.compare.samples import samples_of, where
 from replab.launchers.errors import InputError, OneLineParser
 

@@ -1,0 +1,135 @@
+"""The frame that every study shares."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from scipy import stats
+
+from browsing import browser, figures_of, opener  # noqa: F401
+from replab.analysis import rules
+from replab.analysis.report.answers import answers
+from replab.analysis.report.page import write_report
+from replab.analysis.report.parts import Figure, Section
+from replab.analysis.report.pdf import write_pdfs
+from replab.analysis.tables import Table
+from replab.analysis.verdicts import Claim, Grade, Verdict
+
+SCRIPT = """
+from dataclasses import dataclass
+import replab
+
+@dataclass
+class Config:
+    size: int = 1
+    tag: str = ""
+
+@replab.study(Config, seeds=range(4))
+def walk(config, run):
+    assert config.size >= 0, __file__
+    for step in (1, 2):
+        run.log(step, score=step * config.size + run.seed**2)
+    return {"score": config.size * (run.seed + 1)}
+
+if __name__ == "__main__":
+    walk()
+"""
+PROTOCOL = """
+question: Is bigger better?
+seeds: range(10,14)
+arms: {small: {size: 1}, big: {size: 2}}
+claims:
+  - {name: bigger, test: paired_t, metric: score, treated: big, control: small, better: higher, alpha: 0.05}
+"""
+
+
+def walk(lab, *arguments, code=0):
+    (lab.path / "walk.py").write_text(SCRIPT)
+    command = [sys.executable, "walk.py", "-m", "mlflow=false", "report=true", *arguments]
+    done = subprocess.run(command, cwd=lab.path, env=lab.env, capture_output=True, text=True, check=False)
+    assert done.returncode == code, done.stdout + done.stderr
+    return lab.outputs / "walk/report.html"
+
+
+def claim(verdict, grade=Grade.FULL, **more):
+    return Claim(verdict, "It holds.", "paper", "v1", 1.0, 2.0, Verdict(verdict), grade, "Because.", **more)
+
+
+@pytest.mark.parametrize(
+    ("rows", "verdict", "grade"),
+    [
+        ([claim("reproduced"), claim("not_reproduced", Grade.TOY, superseded=True)], "reproduced", "full"),
+        ([claim("not_reproduced"), claim("reproduced", superseded=True)], "not_reproduced", "full"),
+        ([claim("reproduced"), claim("unverified", None)], "unverified", "full"),
+        ([claim("reproduced"), claim("incomplete", None), claim("unverified", None)], "incomplete", "local"),
+        ([claim("incomplete", Grade.TOY), claim("not_supported")], "not_supported", "toy"),
+        ([claim("supported"), claim("not_supported"), claim("supported", amendment=1)], "not_supported", "full"),
+    ],
+)
+def test_a_group_is_no_better_than_its_current_rows(rows, verdict, grade):
+    [answer] = answers({"A heading": rows})
+    assert (next(iter(answer.tally)), answer.grade) == (verdict, grade)
+    assert verdict in [row.verdict for row in answer.leading]
+    assert all(row in answer.leading for row in rows if row.amendment)
+
+
+@pytest.mark.parametrize(
+    ("measured", "better", "side"),
+    [(3, "higher", "better"), (1, "higher", "worse"), (3, "lower", "worse"), (1, "lower", "better"), (1, "", "lower")],
+)
+def test_a_miss_says_on_which_side_it_is(measured, better, side):
+    rule = {"measure": "x", "value": 2, "tolerance": 0.5} | ({"better": better} if better else {})
+    outcome = rules.within(rule, {"x": measured})
+    assert outcome.side == f"{side} than claimed" and outcome.side in outcome.reason
+    assert not rules.within(rule, {"x": 2.4}).side
+
+
+def test_without_a_protocol_the_report_compares_the_groups(lab, opener):  # noqa: F811
+    report = walk(lab, "size=-1", "seed=0", code=1)
+    expect(opener(report).locator("#section-1")).to_contain_text("no unit has a result yet")
+    assert str(lab.path.parent) not in report.read_text()
+
+    page = opener(walk(lab, "size=1,3", "seed=range", "tag='<b>$x$'"))
+    expect(page.locator("#section-1 > p").first).to_contain_text(re.compile("size=3.* is better than size=1"))
+    results, curves = figures_of(report).values()
+    _, high = stats.t.interval(0.95, 3, scale=stats.sem([3, 6, 9, 12]))
+    assert (results["data"][-1]["x"], results["data"][-1]["error_x"]["array"]) == ([7.5], [pytest.approx(high)])
+    assert curves["data"][-1]["y"] == pytest.approx(np.array([3, 6]) + 3.5)
+    assert "not a folder" in lab.run("replab", "report", "--figures", "walk.py", code=2)
+    lab.run("replab", "report", "--figures", "for/paper")
+    assert {path.stem for path in lab.path.glob("for/paper/*.pdf")} == set(figures_of(report))
+
+
+def test_amendments_and_lost_batches_stand_beside_the_verdict(lab, opener):  # noqa: F811
+    (lab.path / "walk.protocol.yaml").write_text(PROTOCOL)
+    walk(lab, "seed=0")
+    lab.run("replab", "lock", "walk.py")
+    walk(lab, "experiment=protocol")
+    (lab.path / "walk.protocol.yaml").write_text(PROTOCOL.replace("0.05", "1e-9"))
+    lab.run("replab", "lock", "walk.py", "--amend", "stricter")
+    shutil.rmtree((lost := lab.evidence("walk").batches[0]).folder)
+    page = opener(walk(lab, "experiment=protocol"))
+    first, second = page.locator(".answer > summary").all()
+    expect(page.locator("h1")).to_have_text("Is bigger better?")
+    expect(first.locator(".badge")).to_have_text(["supported"])
+    expect(second.locator(".badge")).to_have_text(["after amendment 1", "not supported"])
+    first.get_by_role("link", name="see below").click()
+    expect(page.locator(":target")).to_contain_text(f"batch {lost.id} was removed")
+
+
+def test_a_report_written_against_the_first_release(lab, opener, capsys):  # noqa: F811
+    report, table = walk(lab, "seed=0"), Table(["a", "b"], [{"a": 1, "b": 2e-9}])
+    rows = [claim("reproduced", rows=[("t.csv", {"a": 1})]), claim("not_reproduced", notes=["Mixed code."])]
+    figures = [Figure("Kind", "", [{"type": kind, "x": [1, 2], "y": [3, 4]}], "$x", "y") for kind in ("scatter", "bar")]
+    sections = [Section("Mine", "Text.", figures, table)]
+    write_report(lab.evidence("walk"), "Title", {"One": rows[:1], "Two": rows[1:]}, sections, {"t.csv": table})
+    page = opener(report)
+    expect(page.locator("#claim-not_reproduced .warning")).to_have_text("Mixed code.")
+    expect(page.locator("#claim-reproduced .warning")).to_have_count(0)
+    expect(page.locator("#rows-0 td")).to_have_text(["1", "2e-09"])
+    assert write_pdfs(report, lab.path) == 1 and "'bar' cannot be drawn" in capsys.readouterr().err
+    assert [path.name for path in lab.path.glob("*.pdf")] == ["walk-mine-kind.pdf"]
