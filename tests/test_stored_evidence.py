@@ -38,6 +38,16 @@ def test_format_1_units_keep_their_identity(sample):
         assert ", 0 to run" in sample.run(*command.split(), "dry_run=true")
 
 
+def test_format_1_resumes_with_one_warning_and_its_attempts_go_on_counting(sample):
+    output = sample.run("chebyshev_exp", "-m", "algo=analytic,ch_ars", "seed=range", "mlflow=false")
+    assert output.count("format 1, which did not record") == 1
+    rows = [row for row in sample.table(study="chebyshev") if row["seed"] == "1107" and row["counted"] == "true"]
+    [claim] = (row for row in sample.table("claims", "chebyshev") if row["claim"] == "ch_ars_regret")
+    assert claim["verdict"] == "reproduced" and rows[0]["batch_id"] in claim["batch_ids"]
+    assert (REPOSITORY / "tests/samples/format-1/chebyshev/runs/raw" / rows[0]["batch_id"]).exists()
+    sample.run("replab", "verify")
+
+
 @pytest.mark.parametrize(("cohort", "seeds"), [("discovery", range(15)), ("replication", range(15, 30))])
 def test_the_published_dyck_tables_match_their_manifest_and_the_lock(cohort, seeds):
     folder = REPOSITORY / "docs/results/dyck" / cohort

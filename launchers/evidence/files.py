@@ -46,7 +46,7 @@ def read_manifest(path: Path) -> Config | None:
         manifest = json.loads(path.read_bytes())
         content = {key: value for key, value in manifest.items() if key != "sha256"}
         return manifest if manifest["sha256"] == fingerprint(content) else None
-    except (FileNotFoundError, ValueError, KeyError, AttributeError):
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, AttributeError):
         return None
 
 

@@ -1,8 +1,11 @@
 """The verdict rules, on constructed evidence."""
 
+from dataclasses import replace
+
 import pytest
 from scipy import stats
 
+from chebyshev_exp.outputs import AUDIT_COLUMNS
 from chebyshev_exp.report.odds import note_spread
 from chebyshev_exp.results.claims import all_claims
 from chebyshev_exp.results.findings import Findings
@@ -11,6 +14,7 @@ from chebyshev_exp.results.summary import summary
 from constructed import plan, record, write_rows
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.local.judge import judge
+from replab.launchers.units import Unit
 
 T4_JOB = {"hf_job": "1", "gpus": ["Tesla T4"]}
 
@@ -148,3 +152,57 @@ def test_the_spread_under_rounding_is_shown_beside_its_verdict(made):
     note_spread([pendulum, car], odds_tables(made.findings())["odds.csv"])
     assert "-151.00 to -150.00" in pendulum.reason
     assert "Exploratory" not in car.reason
+
+
+PAPER = {
+    **{"analytic": 99.39, "zoo_ars": 96.67, "zoo_sac": 94.61, "zoo_ppo": 93.91},
+    **{"ch_ars": 98.95, "ch_reinforce": 98.62, "ch_ppo": 98.0954},
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "changed", "holds"),
+    [
+        ("zoo_sac_margin", {"zoo_sac": 94.659}, True),
+        ("zoo_sac_margin", {"zoo_sac": 94.661}, False),
+        ("zoo_sac_margin", {"analytic": 99.439}, True),
+        ("zoo_sac_margin", {"analytic": 99.441}, False),
+        ("zoo_sac_margin", {"analytic": 99.49, "zoo_sac": 94.71}, False),
+        ("chebyshev_ordering", {"ch_ppo": 98.619}, True),
+        ("chebyshev_ordering", {"ch_ppo": 98.62}, False),
+        ("ch_ars_improvement", {"ch_ars": 99.39 - 2.72 / 6.18 - 0.049}, True),
+        ("ch_ars_improvement", {"ch_ars": 99.39 - 2.72 / 6.18 - 0.051}, False),
+    ],
+)
+def test_margins_orderings_and_factors_on_both_sides(made, name, changed, holds):
+    for method, best in (PAPER | changed).items():
+        made.add(f"algo={method}", best, other=lambda seed: {"selection_mean_return": float(seed == 123)})
+    assert made.claim(name).verdict == ("reproduced" if holds else "not_reproduced")
+
+
+@pytest.mark.parametrize(("count", "holds"), [(4423, False), (4425, True), (4439, True), (4441, False)])
+def test_a_parameter_factor_has_to_round_to_the_claimed_one(made, count, holds):
+    made.add("", 98.95).add("algo=zoo_ars", 96.67, other=lambda _: {"acting_parameters": count})
+    assert made.claim("parameter_reduction_executed").verdict == ("reproduced" if holds else "not_reproduced")
+    verdicts = [made.claim(name).verdict for name in ("parameter_reduction", "parameter_reduction_stale")]
+    assert verdicts == ["not_reproduced", "reproduced"]
+
+
+@pytest.mark.parametrize(("gain", "holds"), [(-1, True), (0.05, True), (0.0501, False)])
+def test_the_theorem_allows_a_gain_of_005(made, gain, holds):
+    def outcome(attempt):
+        row = dict.fromkeys(AUDIT_COLUMNS, 1) | {"best_return": 99.5 + gain, "searched_return": 99.5}
+        write_rows(attempt.folder / "audit.csv", AUDIT_COLUMNS, [row.values()])
+        return {"metrics": {"grid_mean_return": 99.5 + gain}}
+
+    record(made.folder, "chebyshev", plan("chebyshev", "algo=least_effort"), outcome)
+    claim = made.claim("theorem_consequence")
+    assert (claim.verdict, claim.measured) == ("reproduced" if holds else "not_reproduced", pytest.approx(gain))
+
+
+def test_an_attempt_under_another_lock_does_not_count(made):
+    [unit] = plan("chebyshev", "algo=analytic")
+    foreign = Unit(replace(unit.cell, standing=replace(unit.cell.standing, protocol_hash="0" * 64)), 0)
+    record(made.folder, "chebyshev", [foreign], lambda _: {"metrics": {"grid_mean_return": 99.39}})
+    claim = made.add("", 98.95).claim("ch_ars_regret")
+    assert claim.verdict == "incomplete" and "another lock" in claim.gaps[0]

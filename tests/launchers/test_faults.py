@@ -6,7 +6,10 @@ import sys
 import psutil
 import pytest
 
+import replab
 from lab import alive, wait_until
+from replab.launchers.local import judge
+from replab.launchers.run import Run
 
 CAUSES = {
     "raise": "ValueError: <b>broken</b>",
@@ -82,3 +85,82 @@ def test_a_full_disk_is_a_clear_error_and_no_fault_of_the_unit(lab):
     assert "2 skipped, 2 to run" in lab.sweep()
     assert (2, "interrupted") in lab.outcomes()
     lab.run("replab", "verify")
+
+
+def test_a_units_exit_code_prints_and_odd_values_are_its_own_affair(lab):
+    sweep = lab.study(
+        r"""
+        logging.getLogger().info("FOO is %s", os.environ["FOO"])
+        logging.getLogger("quiet").debug("hidden"), logging.getLogger("loud").debug("shown")
+        if run.seed < 2:
+            print("\x1b[2Jwiped", file=sys.stderr)
+            os._exit(74) if run.seed else sys.exit(74)
+        run.log(1, phase="warm", self=[1, 2], z=1j)
+        (run.folder / "result.json").write_text("mine")
+        (run.folder / "latest").symlink_to("nowhere")
+        return {"seed": 5, "status": 6, "gain": 7, "note": "a\nb", "nested": {"x": 1}, "array": [1, 2], 3: None}
+        """
+    )
+    output = sweep("seed=0,1,2", "+hydra.job.env_set.FOO=1", "hydra.verbose=loud", code=1)
+    assert "\x1b" not in output and "\\x1b[2Jwiped" in output and output.count("exit code 74") == 2
+    last = next(attempt for attempt in lab.evidence("mine").attempts if attempt.unit.seed == 2)
+    log = last.read("stdout.txt").decode()
+    assert "FOO is 1" in log and "shown" in log and "hidden" not in log
+    assert last.curve() == [{"step": 1, "phase": "warm", "self": [1, 2], "z": "1j"}]
+    assert last.read("own-result.json") == b"mine"
+    assert last.facts == {"note": "a\nb", "array": "[1, 2]", "3": "null"}
+    wanted = {"seed": "2", "metric.seed": "5.0", "metric.status": "6.0", "gain": "7.0", "config.gain": "1.0"}
+    assert wanted.items() <= lab.table(study="mine")[2].items()
+    [row] = replab.load_runs(lab.outputs).to_dict("records")
+    assert {"seed": 2, "metric.seed": 5, "gain": 1, "metric.gain": 7, "nested.x": 1}.items() <= row.items()
+    assert list(replab.load_curves(lab.outputs)["phase"]) == ["warm"]
+
+
+def test_a_newline_in_a_field_is_no_further_row(tmp_path):
+    Run({}, 0, tmp_path).write_csv("rows.csv", ["text"], [["a\nb" * 100_000], [""]])
+    assert judge._data_rows(tmp_path / "rows.csv") == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the launcher")
+def test_a_units_daemons_end_with_it_and_no_sooner(lab):
+    sweep = lab.study(
+        """
+        subprocess.run(["sh", "-c", f"sleep 600 & echo $! > daemon-{run.seed}"], start_new_session=True)
+        while run.seed == 2 and not pathlib.Path("done").exists():
+            time.sleep(0.05)
+        os.kill(int(pathlib.Path(f"daemon-{run.seed}").read_text()), 0)
+        if run.seed == 3:
+            pathlib.Path("done").touch()
+        return os._exit(3) if run.seed == 1 else 1
+        """
+    )
+    sweep("seed=2,0,1,3", "workers=2", code=1)
+    assert [row["status"] for row in lab.table(study="mine")] == ["succeeded", "failed", "succeeded", "succeeded"]
+    assert not any(alive(int((lab.path / f"daemon-{seed}").read_text())) for seed in range(4))
+
+
+def test_a_sweep_outlives_the_reader_of_its_output(lab):
+    lab.arm("hang-0")
+    process = lab.start("fault_study", "-m", "mlflow=false", "workers=1")
+    lab.hanging(0)
+    process.stdout.close()
+    lab.disarm("hang-0")
+    assert process.wait(120) == 0 and len(lab.table()) == 4
+
+
+def test_renaming_the_output_folder_is_a_clear_error_and_loses_nothing(lab):
+    lab.arm("hang-2")
+    process = lab.start("fault_study", "-m", "mlflow=false", "workers=1")
+    lab.hanging(2)
+    lab.outputs.rename(lab.path / "moved")
+    assert "was moved" in lab.finish(process, code=1)
+    assert not lab.outputs.exists()
+    lab.disarm("hang-2")
+    assert "2 skipped, 2 to run" in lab.sweep("output_dir=moved")
+    lab.run("replab", "verify", "--output-dir", "moved")
+
+
+def test_a_file_system_without_flock_is_named(lab):
+    lab.write("sitecustomize.py", "import fcntl\ndef flock(*_): raise OSError(37, 'No locks')\nfcntl.flock = flock")
+    lab.env["PYTHONPATH"] += f":{lab.path}"
+    assert "no working flock" in lab.sweep(code=2)

@@ -1,5 +1,9 @@
+import random
+
 import pytest
 import torch
+from hydra import compose
+from omegaconf import OmegaConf
 
 from constructed import plan
 from replab.launchers.errors import InputError
@@ -31,6 +35,21 @@ REFUSED = {
     "engine=jax": "sb3",
     "workers=0": "positive",
     "hydra/launcher=submitit_local": "not supported",
+    "hydra/sweeper=optuna": "hydra/sweeper=optuna is not supported",
+    "hydra.sweep.dir=elsewhere": "output_dir",
+    "hydra.run.dir=elsewhere": "output_dir",
+    "hydra.job.chdir=true": "hydra.job.chdir",
+    "hydra.job.name=other": "hydra.job.name",
+    "hydra/job_logging=disabled": "hydra/job_logging",
+    "hydra.job_logging.formatters.simple.format=x": "stdout.txt",
+    "+hydra.sweeper.params.degree=2": "sweep",
+    "hydra/launcher=replab hydra.launcher.seed_key=x": "Hydra application",
+    "hardware.name=t4": "hardware.name=t4",
+    "algo.steps=1.5": "algo.steps",
+    "code=rerum": "rerun",
+    "units_per_gpu=2": "GPU",
+    "env.name=${hydra:runtime.output_dir}": "run.folder",
+    "experiment=protocol degree=4": "degree would differ",
 }
 
 
@@ -105,3 +124,58 @@ def test_a_users_yaml_works_as_it_is_really_saved(tmp_path, opening, encoding, n
 def test_a_mistake_in_a_users_yaml_is_named(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         plan_own_experiment(tmp_path, text)
+
+
+def ids(*overrides, study="chebyshev"):
+    return [unit.id for unit in plan(study, *overrides)]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("seed=sort(range(3,13,3),reverse=true)", "seed=12,9,6,3"),
+        ("seed=sort(sweep=range(12,2,-3))", "seed=3,6,9,12"),
+        ("seed=int(choice(1.0,2.0))", "seed=1,2"),
+        ("++seed=1,2", "seed=1,2"),
+        ("algo.steps=1e4", "algo.steps=10000"),
+        ("planned_seeds=[1e1]", "seed=10"),
+        ("+experiment=paper", "experiment=paper"),
+        ("algo=glob(ch_*,exclude=*force)", "algo=ch_ars,ch_ppo"),
+        ("algo={n_top:2} ++degree=4", "algo.n_top=2 degree=4"),
+        ("degree=${algo.n_delta}", "degree=4"),
+        ("degree=${oc.decode:${oc.env:OMP_NUM_THREADS}}", "degree=1"),
+        ("env.name=${hydra:runtime.choices.algo}", "env.name=ch_ars"),
+        ("env.name=${hydra:job.name} hydra.job.chdir=false", "env.name=chebyshev"),
+        ("seed=7 algo.n_delta=${seed}", "seed=7 algo.n_delta=7"),
+    ],
+)
+def test_hydras_grammar_and_resolvers(written, meant):
+    assert ids(*written.split()) == ids(*meant.split())
+
+
+def test_a_signed_zero_is_the_control_arm():
+    assert ids("arm=p0", "model.p=-0.0", study="dyck") == ids("arm=p0", study="dyck")
+
+
+def test_the_protocol_is_the_papers_units():
+    assert sorted(ids("experiment=protocol")) == sorted(ids("experiment=paper"))
+
+
+def test_derived_cells_are_exactly_what_hydra_composes():
+    choices = [
+        ["env=pendulum", "env=mountaincar"],
+        ["profile=toy", "engine=sb3", "experiment=odds"],
+        ["algo.steps=77", "++algo.n_top=2", "algo={n_delta:5}", "algo.learning_rate=1"],
+        ["+env.kwargs.g=9.5", "+env.kwargs={a:[1,2]}", "env.name='a b'", "env.observation_low=[0,1]"],
+        ["env.degree=5", "cohorts=${algo.n_delta}", "planned_seeds=[3,4]", "~baselines.url", "workers=null"],
+    ]
+    composer, rng = Composer(load_study("chebyshev")), random.Random(0)
+    for _ in range(12):
+        overrides = [rng.choice(options) for options in rng.sample(choices, 4)]
+        stock = OmegaConf.to_container(compose("config", overrides), resolve=True)
+        assert repr(OmegaConf.to_container(composer.task(overrides), resolve=True)) == repr(stock)
+
+
+def test_cells_that_look_alike_are_named_by_what_differs():
+    names = {unit.cell.name for unit in plan("chebyshev", "algo.steps=20000,40000", "seed=0")}
+    assert names == {f"ch_ars mountaincar fast cpu toy algo.steps={steps}" for steps in (20000, 40000)}

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from lab import wait_until
+from lab import SUPPORT, wait_until
 
 
 def test_a_second_launch_runs_only_the_rest_and_a_third_changes_nothing(lab):
@@ -78,3 +78,35 @@ def test_a_folder_can_be_moved_and_merged_and_the_first_success_counts(lab, rebu
     counted = {row["seed"]: row["batch_id"] for row in lab.table() if row["counted"] == "true"}
     assert (len(lab.table()), len(counted), counted["1"]) == (5, 4, theirs.name)
     lab.run("replab", "verify")
+
+
+def test_a_key_that_a_study_leaves_out_is_part_of_the_identity(lab):
+    shutil.copytree(SUPPORT / "fault_study", lab.path / "fault_study")
+    lab.edit("fault_study/__init__.py", "    gain: float = 1.0\n", "    gain: float = 1.0\n    pulls: int = 1\n")
+    assert "3 to run" in lab.sweep("pulls=10,20,30", "seed=0")
+    assert [row["cell"] for row in lab.table()] == [f"trivial pulls={pulls}" for pulls in (10, 20, 30)]
+
+
+def test_a_unit_goes_on_from_its_checkpoint_but_not_from_other_codes(lab):
+    sweep = lab.study(
+        """
+        first = int(run.checkpoint or 0) + 1
+        for step in range(first, 6):
+            run.log(step, x=step)
+            if pathlib.Path(f"kill-{step}").exists():
+                os.kill(os.getpid(), signal.SIGKILL)
+            run.save_checkpoint(b"%d" % step)
+        return {"first": first}
+        """
+    )
+    lab.arm("kill-3")
+    sweep(code=1)
+    lab.disarm("kill-3")
+    sweep("seed=0", "retry=true")
+    killed, resumed = (attempt for attempt in lab.evidence("mine").attempts if attempt.unit.seed == 0)
+    assert (resumed.metrics, resumed.resumed_from) == ({"first": 3}, killed.id)
+    assert [point["step"] for point in resumed.curve()] == [1, 2, 3, 4, 5]
+    assert "checkpoint.replab" in set(killed.files) - set(resumed.files)
+    lab.edit("mine.py", "x=step", "y=step")
+    assert "mine.py changed since" in sweep("seed=1", "retry=true", "code=keep")
+    assert lab.evidence("mine").attempts[-1].metrics == {"first": 1}

@@ -25,7 +25,9 @@ def record(output_dir, study, units, outcome, **detected):
     """`outcome(attempt)` writes the attempt's files, and returns the fields of its record."""
     lock = load_study(study).registration.entries
     with mock.patch.object(environment, "detect", return_value=HERE | detected):
-        writer = BatchWriter.create(StudyFolder(output_dir, study).raw, Plan(study, "constructed", list(units), lock=lock))
+        writer = BatchWriter.create(
+            StudyFolder(output_dir, study).raw, Plan(study, "constructed", list(units), lock=lock)
+        )
     with writer:
         for unit in units:
             attempt = writer.start(unit)

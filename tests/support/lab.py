@@ -2,10 +2,12 @@
 
 import csv
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
+import textwrap
 import time
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +18,21 @@ from replab.launchers.evidence.store import Evidence, StudyFolder
 
 SUPPORT = Path(__file__).parent
 REPOSITORY = SUPPORT.parent.parent
+ONE_FILE = """
+import dataclasses, logging, os, pathlib, signal, subprocess, sys, time
+import replab
+
+@dataclasses.dataclass
+class Config:
+{}
+
+@replab.study(Config, {options})
+def mine(config, run):
+{}
+
+if __name__ == "__main__":
+    mine()
+"""
 
 # A shell's background job ignores Ctrl-C, and every command started from here would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -46,6 +63,7 @@ class Lab:
 
     def start(self, module, *arguments):
         program = [Path(sys.executable).with_name("replab")] if module == "replab" else [sys.executable, "-m", module]
+        program = [sys.executable, module] if module.endswith(".py") else program
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         self.started.append(subprocess.Popen([*program, *arguments], cwd=self.path, env=self.env, **pipes))
         return self.started[-1]
@@ -61,6 +79,25 @@ class Lab:
 
     def sweep(self, *arguments, code=0):
         return self.run("fault_study", "-m", "mlflow=false", *arguments, code=code)
+
+    def write(self, name, text):
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.path / name).write_text(textwrap.dedent(text).lstrip(), encoding="utf-8")
+
+    def edit(self, name, old, new):
+        text = (self.path / name).read_text(encoding="utf-8")
+        assert old in text
+        (self.path / name).write_text(text.replace(old, new), encoding="utf-8")
+
+    def example(self, name):
+        for path in (REPOSITORY / "examples").glob(f"{name}.*"):
+            shutil.copy(path, self.path)
+
+    def study(self, body, config="gain: float = 1.0", options="seeds=range(2)"):
+        """Write the one-file study `mine.py`, and return a function that sweeps it."""
+        indented = (textwrap.indent(textwrap.dedent(text).strip(), "    ") for text in (config, body))
+        self.write("mine.py", ONE_FILE.format(*indented, options=options))
+        return lambda *arguments, code=0: self.run("mine.py", "-m", "mlflow=false", *arguments, code=code)
 
     def arm(self, *faults):
         for fault in faults:

@@ -1,0 +1,166 @@
+import json
+import shutil
+
+import pytest
+
+from lab import REPOSITORY, Lab
+from replab.launchers import locking
+from replab.launchers.errors import InputError
+from replab.launchers.protocol import read_protocol
+from replab.launchers.study import load_study
+
+PROTOCOL = """
+seeds: range(10,14)
+arms:
+  low: {gain: 1}
+  high: {gain: 2}
+claims:
+  - {name: gains, test: paired_t, metric: score, treated: high, control: low, better: higher, alpha: 0.05}
+"""
+RUN = ("mine.py", "-m", "mlflow=false", "experiment=protocol")
+
+
+def register(lab):
+    lab.write("helper.py", "OFFSET = 0\n")
+    lab.study("from helper import OFFSET\nreturn {'score': (config.gain + OFFSET) ** 2 * run.seed}")
+    lab.write("mine.protocol.yaml", PROTOCOL)
+    return lab
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    lab = register(Lab(tmp_path_factory.mktemp("locked")))
+    assert "replab lock" in lab.run(*RUN, code=2)
+    lab.run("replab", "lock", "mine.py")
+    lab.run(*RUN, "seed=10,11")
+    assert lab.table("claims", "mine")[0]["verdict"] == "incomplete"
+    lab.run(*RUN)
+    return lab.path
+
+
+@pytest.fixture
+def done(lab, prepared):
+    shutil.copytree(prepared, lab.path, dirs_exist_ok=True)
+    return lab
+
+
+def verdicts(lab):
+    return [(row["claim"], row["verdict"], float(row["measured"] or "nan")) for row in lab.table("claims", "mine")]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "named"),
+    [
+        ("mine.protocol.yaml", "0.05", "0.0000001", "claims.gains.alpha"),
+        ("mine.protocol.yaml", "14", "13", "seeds"),
+        ("mine.lock.json", "0.05", "0.0000001", "no longer matches"),
+        ("helper.py", "0", "-9", "helper.py"),
+        ("mine.py", "    gain: float", "    extra: int = 1\n    gain: float", "extra"),
+    ],
+)
+def test_an_edit_is_refused_by_name_and_changes_no_verdict(done, file, old, new, named):
+    done.edit(file, old, new)
+    assert named in done.run(*RUN, code=2)
+    done.run("replab", "report")
+    assert verdicts(done) == [("gains", "supported", 34.5)]
+
+
+def test_a_new_lock_cannot_replace_the_one_that_results_ran_under(done):
+    (done.path / "mine.lock.json").unlink()
+    done.edit("mine.protocol.yaml", "higher", "lower")
+    assert "not the lock" in done.run("replab", "lock", "mine.py", code=2)
+    done.run("replab", "lock", "mine.py", "--output-dir", "elsewhere")
+    assert "not the lock" in done.run(*RUN, code=2)
+
+
+def test_seen_seeds_cannot_be_locked_and_never_count(lab):
+    register(lab).run("mine.py", "mlflow=false", "gain=2", "seed=12")
+    assert "unseen seeds" in lab.run("replab", "lock", "mine.py", code=2)
+    lab.run("replab", "lock", "mine.py", "--output-dir", "elsewhere")
+    assert "ran before the lock planned them (12)" in lab.run(*RUN)
+    assert verdicts(lab)[0][1] == "incomplete"
+
+
+def test_an_amendment_before_any_result_replaces_the_rule(lab):
+    register(lab).run("replab", "lock", "mine.py")
+    lab.edit("mine.protocol.yaml", "higher", "lower")
+    assert "--amend" in lab.run("replab", "lock", "mine.py", code=2)
+    lab.run("replab", "lock", "mine.py", "--amend", "a slip")
+    assert "before any result: a slip" in lab.run(*RUN)
+    assert verdicts(lab) == [("gains", "not_supported", 34.5)]
+
+
+def test_after_results_the_first_verdict_stays_beside_the_amended_one(done):
+    done.edit("mine.protocol.yaml", "higher", "lower")
+    # Even where the amendment is made out of sight of the results.
+    done.run("replab", "lock", "mine.py", "--amend", "second thoughts", "--output-dir", "elsewhere")
+    assert "after results existed: second thoughts" in done.run(*RUN)
+    assert verdicts(done) == [("gains", "supported", 34.5), ("gains (amendment 1)", "not_supported", 34.5)]
+    first, second = json.loads((done.path / "mine.lock.json").read_text())["entries"]
+    assert (second["previous"], second["changes"]) == (first["sha256"], ["claims.gains.better"])
+
+
+def test_other_code_needs_an_amendment_and_gives_a_second_verdict_only_if_results_change(done):
+    done.edit("helper.py", "0", "1 - 1")
+    done.run("replab", "lock", "mine.py", "--amend", "tidied")
+    assert "metrics are equal" in done.run(*RUN)
+    assert (
+        verdicts(done) == [("gains", "supported", 34.5)] and "tidied" in done.table("claims", "mine")[0]["amendments"]
+    )
+    done.edit("helper.py", "1 - 1", "-2")
+    assert "--amend" in done.run(*RUN, "code=rerun", code=2)
+    done.run("replab", "lock", "mine.py", "--amend", "a bug")
+    assert "code=rerun" in done.run(*RUN, code=2)
+    done.run(*RUN, "code=rerun")
+    assert verdicts(done) == [("gains", "supported", 34.5), ("gains (amendment 2)", "not_supported", -11.5)]
+
+
+def test_a_removed_batch_and_mixed_code_are_named_beside_the_verdict(done):
+    last = done.evidence("mine").batches[-1]
+    shutil.rmtree(last.folder)
+    done.edit("helper.py", "0", "1")
+    done.run("replab", "lock", "mine.py", "--amend", "a bug")
+    done.run(*RUN, "code=keep")
+    shutil.rmtree(done.outputs / "mine/runs/tables")
+    done.run("replab", "report")
+    for text in (done.table("claims", "mine")[0]["notes"], (done.outputs / "mine/report.html").read_text()):
+        assert f"batch {last.id} was removed" in text and "mixes versions of the code (helper.py)" in text
+    assert last.id in done.run("replab", "verify", code=1)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("alpha", "alfa", "alfa is not one of"),
+        (", better: higher", "", "lacks better"),
+        ("higher", "hihger", "higher, lower"),
+        ("0.05", "5", "between 0 and 1"),
+        ("0.05", "5%", "a number"),
+        ("paired_t", "t_test", "welch_t"),
+        ("treated: high", "treated: hgih", "low, high"),
+        ("treated: high", "treated: low", "same arm"),
+        ("high: {", "low: {", "duplicate key"),
+        ("seeds", "seed", "seed is not"),
+        ("arms:", "arms: [", "mine.protocol.yaml"),
+    ],
+)
+def test_a_mistake_in_a_protocol_is_named(lab, old, new, cause):
+    lab.write("mine.protocol.yaml", PROTOCOL.replace(old, new))
+    with pytest.raises(InputError, match=cause):
+        read_protocol(lab.path / "mine.protocol.yaml")
+
+
+def test_a_protocol_means_the_same_however_it_is_saved(tmp_path):
+    (tmp_path / "saved").write_text(f"# Où\n{PROTOCOL}".replace("0.05", "5e-2"), "utf-8-sig", newline="\r\n")
+    (tmp_path / "clean").write_text(PROTOCOL)
+    assert read_protocol(tmp_path / "saved") == read_protocol(tmp_path / "clean")
+
+
+@pytest.mark.parametrize("name", ["chebyshev", "dyck"])
+def test_our_studies_match_their_locks_which_begin_with_the_released_ones(name):
+    """After an edit to a study's code, run `make relock`."""
+    study = load_study(name)
+    lock, plan = study.registration, next((REPOSITORY / "tests/samples/format-1" / name).glob("runs/raw/*/plan.json"))
+    assert not locking.changes(lock.last, locking._entry(study))
+    assert lock.hashes[0] in plan.read_text()
+    assert not [file for file in lock.last["code"] if "/results/" in file or "/report/" in file]
