@@ -29,6 +29,7 @@ RANGES = {
 
 def check(config: Config) -> None:
     require_between(config, RANGES)
+    require_choice(config, "arithmetic", ("portable", "released"))
     require_choice(config, "model.recall", ("add", "none"))
     require_choice(config, "model.schedule", ("fixed", "uniform"))
     require_choice(config, "model.n_ref", ("max", "mean"))

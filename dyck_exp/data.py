@@ -98,10 +98,20 @@ def longest_at(step: int, longest: int, first_longest: int, ramp_steps: int) -> 
     return first_longest + 2 * ((longest - first_longest) // 2 * step // ramp_steps)
 
 
-def training_batches(
-    seed: int, batch_size: int, lengths: Sequence[int], first_longest: int, ramp_steps: int
-) -> Iterator[list[Example]]:
+def training_stream(seed: int) -> random.Random:
     """It depends on the seed alone, so both arms see the same stream. No seed's stream is a fixed set's."""
-    rng = random.Random(f"training {seed}")
-    for step in itertools.count():
+    return random.Random(f"training {seed}")
+
+
+def training_batches(
+    seed: int | random.Random,
+    batch_size: int,
+    lengths: Sequence[int],
+    first_longest: int,
+    ramp_steps: int,
+    start: int = 0,
+) -> Iterator[list[Example]]:
+    """From a seed, or from its stream as it stood after `start` batches."""
+    rng = seed if isinstance(seed, random.Random) else training_stream(seed)
+    for step in itertools.count(start):
         yield draw(rng, batch_size, lengths[0], longest_at(step, lengths[1], first_longest, ramp_steps))

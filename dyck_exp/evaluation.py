@@ -1,10 +1,9 @@
 """Scores on the fixed sets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from dyck_exp.data import KINDS, Example
 from dyck_exp.device import Device
@@ -26,9 +25,14 @@ class FixedSet:
         self.chunks = [model.pack(texts[at : at + CHUNK]) for at in range(0, len(texts), CHUNK)]
 
     @torch.no_grad()
-    def logits(self) -> torch.Tensor:
-        with self.device.autocast():
-            logits = torch.cat([self.model(chunk) for chunk in self.chunks]).cpu()[self.order]
+    def logits(self, done: list[torch.Tensor] | None = None, pause: Callable[[], None] = lambda: None) -> torch.Tensor:
+        """It goes on from the chunks' logits in `done`, and calls `pause` each time that it has added one."""
+        done = [] if done is None else done
+        for chunk in self.chunks[len(done) :]:
+            with self.device.autocast():
+                done.append(self.model(chunk))
+            pause()
+        logits = torch.cat([part.cpu() for part in done])[self.order]
         if not logits.isfinite().all():
             raise FloatingPointError("the model's outputs are not finite")
         return logits
@@ -36,7 +40,7 @@ class FixedSet:
     def accuracy_and_loss(self) -> tuple[float, float]:
         logits = self.logits()
         correct = int((logits.argmax(1) == self.labels).sum())
-        return correct / len(self.labels), functional.cross_entropy(logits, self.labels.long()).item()
+        return correct / len(self.labels), self.model.arithmetic.cross_entropy(logits, self.labels.long()).item()
 
 
 def scores(examples: Sequence[Example], predictions: Sequence[bool]) -> dict[str, float | None]:

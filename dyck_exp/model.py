@@ -2,27 +2,26 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dyck_exp.arithmetic import RELEASED, Arithmetic, normalise
 from dyck_exp.fused import block as fused
 from dyck_exp.packing import VOCABULARY, Padded, Tree, padded, prefix_tree
-from dyck_exp.schema import EPSILON, Model
+from dyck_exp.schema import Model
 
 EMBEDDING_STD = 0.02
 
 
-def normalise(x: Tensor) -> Tensor:
-    """RMSNorm without its gain, always in float32."""
-    return functional.rms_norm(x.float(), x.shape[-1:], eps=EPSILON)
-
-
-def _matrix(outputs: int, inputs: int, scale: float, generator: torch.Generator) -> nn.Parameter:
+def _matrix(
+    outputs: int, inputs: int, scale: float, generator: torch.Generator, arithmetic: Arithmetic
+) -> nn.Parameter:
     std = 0.5 / math.sqrt(inputs) * min(1.0, math.sqrt(outputs / inputs))
-    return nn.Parameter(torch.randn(outputs, inputs, generator=generator) * (std * scale))
+    return nn.Parameter(arithmetic.randn(outputs, inputs, generator=generator) * (std * scale))
 
 
 def _gain(size: int) -> nn.Parameter:
@@ -32,39 +31,41 @@ def _gain(size: int) -> nn.Parameter:
 class Block(nn.Module):
     """Each sublayer computes x <- RMSNorm(alpha * x + f(RMSNorm(x)))."""
 
-    def __init__(self, shape: Model, generator: torch.Generator) -> None:
+    def __init__(self, shape: Model, generator: torch.Generator, arithmetic: Arithmetic = RELEASED) -> None:
         super().__init__()
-        self.heads = shape.heads
+        self.heads, self.arithmetic = shape.heads, arithmetic
         self.alpha = shape.alpha
         width, hidden, beta = shape.width, shape.feed_forward, shape.beta
+        matrix = partial(_matrix, generator=generator, arithmetic=arithmetic)
         # Muon orthogonalises each matrix on its own, so they are separate parameters, fused only for use.
-        self.query = _matrix(width, width, 1.0, generator)
-        self.key = _matrix(width, width, 1.0, generator)
-        self.value = _matrix(width, width, beta, generator)
-        self.attention_out = _matrix(width, width, beta / shape.blocks, generator)
-        self.gate = _matrix(hidden, width, beta, generator)
-        self.up = _matrix(hidden, width, beta, generator)
-        self.down = _matrix(width, hidden, beta / shape.blocks, generator)
+        self.query = matrix(width, width, 1.0)
+        self.key = matrix(width, width, 1.0)
+        self.value = matrix(width, width, beta)
+        self.attention_out = matrix(width, width, beta / shape.blocks)
+        self.gate = matrix(hidden, width, beta)
+        self.up = matrix(hidden, width, beta)
+        self.down = matrix(width, hidden, beta / shape.blocks)
         self.query_gain, self.key_gain = _gain(width // self.heads), _gain(width // self.heads)
         self.attention_in_gain, self.attention_out_gain = _gain(width), _gain(width)
         self.feed_in_gain, self.feed_out_gain = _gain(width), _gain(width)
 
     def folded_weights(self) -> tuple[Tensor, ...]:
         """What every loop shares: each input norm's gain is folded into the matrices that follow it."""
+        amplify = self.arithmetic.amplify
         return (
-            torch.cat([self.query, self.key]) * self.attention_in_gain,
-            self.value * self.attention_in_gain,
+            amplify(torch.cat([self.query, self.key]), self.attention_in_gain),
+            amplify(self.value, self.attention_in_gain),
             self.query_gain * self.key_gain / math.sqrt(len(self.key_gain)),
             self.attention_out,
             self.attention_out_gain,
-            torch.cat([self.gate, self.up]) * self.feed_in_gain,
+            amplify(torch.cat([self.gate, self.up]), self.feed_in_gain),
             self.down,
             self.feed_out_gain,
         )
 
     def forward(self, x: Tensor, batch: Padded | Tree, weights: tuple[Tensor, ...]) -> Tensor:
         if isinstance(batch, Tree):
-            return fused.FusedBlock.apply(batch, self.alpha, x, *weights)
+            return self.arithmetic.block.apply(batch, self.alpha, x, *weights)
         to_query_key, to_value, score_gain, attention_out, attention_gain, to_gate_up, down, feed_gain = weights
         h = normalise(x)
         q, k = normalise(functional.linear(h, to_query_key).view(*batch.tokens.shape, 2, self.heads, -1)).unbind(2)
@@ -78,14 +79,15 @@ class Block(nn.Module):
 
 
 class LoopedTransformer(nn.Module):
-    def __init__(self, shape: Model, seed: int) -> None:
+    def __init__(self, shape: Model, seed: int, arithmetic: Arithmetic = RELEASED) -> None:
         """The draws depend on the seed and the sizes alone, so both arms of a seed share them."""
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
-        self.shape = shape
-        self.embedding = nn.Parameter(torch.randn(len(VOCABULARY), shape.width, generator=generator) * EMBEDDING_STD)
-        self.blocks: Any = nn.ModuleList(Block(shape, generator) for _ in range(shape.blocks))
-        self.head = _matrix(2, shape.width, 1.0, generator)
+        self.shape, self.arithmetic = shape, arithmetic
+        draws = arithmetic.randn(len(VOCABULARY), shape.width, generator=generator)
+        self.embedding = nn.Parameter(draws * EMBEDDING_STD)
+        self.blocks: Any = nn.ModuleList(Block(shape, generator, arithmetic) for _ in range(shape.blocks))
+        self.head = _matrix(2, shape.width, 1.0, generator, arithmetic)
         self.embedding_gain, self.final_gain = _gain(shape.width), _gain(shape.width)
 
     def pack(self, texts: Sequence[str]) -> Padded | Tree:
@@ -94,8 +96,9 @@ class LoopedTransformer(nn.Module):
 
     def forward(self, batch: Padded | Tree, loops: int | None = None) -> Tensor:
         """The two logits of each string. Gradients flow through the last `bptt_window` loops."""
-        loops = loops or self.shape.loops
-        recall = functional.embedding(batch.tokens.flatten(), normalise(self.embedding) * self.embedding_gain)
+        loops, arithmetic = loops or self.shape.loops, self.arithmetic
+        embedding = arithmetic.amplify(arithmetic.normalise(self.embedding), self.embedding_gain)
+        recall = functional.embedding(batch.tokens.flatten(), embedding)
         weights = [block.folded_weights() for block in self.blocks]
         x = torch.zeros_like(recall)
         for loop in range(loops):
@@ -104,4 +107,5 @@ class LoopedTransformer(nn.Module):
                     x = x + recall
                 for block, folded in zip(self.blocks, weights, strict=True):
                     x = block(x, batch, folded)
-        return functional.linear(normalise(x[batch.queries]) * self.final_gain, self.head).float()
+        last = arithmetic.amplify(arithmetic.normalise(x[batch.queries]), self.final_gain)
+        return arithmetic.linear(last, self.head).float()

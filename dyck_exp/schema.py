@@ -1,6 +1,7 @@
 """The study's config keys. Their values are in `conf/dyck/`."""
 
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from omegaconf import MISSING
 
@@ -11,6 +12,11 @@ EPSILON = 1e-5
 BUCKETS = ("id", "near", "mid", "far")
 #: The protocol's checkpoint, then two exploratory alternatives.
 CHECKPOINTS = ("selected", "tie_by_loss", "last")
+
+
+def _power(base: float, exponent: float) -> float:
+    """In software, because libm picks its `pow` by the CPU."""
+    return float(Decimal(base) ** Decimal(exponent))
 
 
 @dataclass
@@ -34,11 +40,11 @@ class Model:
 
     @property
     def alpha(self) -> float:
-        return (2 * self.depth) ** self.p
+        return _power(2 * self.depth, self.p)
 
     @property
     def beta(self) -> float:
-        return (8 * self.depth) ** -self.p
+        return _power(8 * self.depth, -self.p)
 
 
 @dataclass
@@ -78,6 +84,7 @@ class Evaluation:
 
 @dataclass
 class DyckConfig(LaunchConfig):
+    arithmetic: str = MISSING
     model: Model = field(default_factory=Model)
     train: Training = field(default_factory=Training)
     validation: Validation = field(default_factory=Validation)

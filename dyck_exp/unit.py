@@ -1,9 +1,14 @@
 """One unit: train a seed of an arm, and score its checkpoints on the held-out sets."""
 
+import io
+import time
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from safetensors.torch import save_file
 
-from dyck_exp import outputs
+from dyck_exp import arithmetic, outputs
 from dyck_exp.data import SIMPLE_RULES, digest, fixed_set
 from dyck_exp.device import Device
 from dyck_exp.evaluation import FixedSet, accuracy_by_length, scores
@@ -11,6 +16,22 @@ from dyck_exp.model import LoopedTransformer
 from dyck_exp.schema import BUCKETS, Model, Training
 from dyck_exp.training import Trainer
 from replab.launchers.study import Run
+
+SECONDS_BETWEEN_SAVES = 15.0
+
+
+def _saver(run: Run, state: Callable[[], Any]) -> Callable[[], None]:
+    """What to call wherever the work could be resumed. It saves the state if that is due."""
+    saved_at = time.monotonic()
+
+    def save_if_due() -> None:
+        nonlocal saved_at
+        if time.monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:
+            torch.save(state(), content := io.BytesIO())
+            run.save_checkpoint(content.getvalue())
+            saved_at = time.monotonic()
+
+    return save_if_due
 
 
 def run_unit(run: Run) -> dict[str, float]:
@@ -23,13 +44,20 @@ def run_unit(run: Run) -> dict[str, float]:
         bucket: fixed_set(evaluation["seed"] + index, evaluation["examples"], lengths[bucket])
         for index, bucket in enumerate(BUCKETS)
     }
-    model = LoopedTransformer(Model(**run.config["model"]), run.seed).to(device.torch_device)
+    shape = Model(**run.config["model"])
+    run.facts["arithmetic"], operations = arithmetic.choose(run.config.get("arithmetic", "portable"), shape, device)
+    model = LoopedTransformer(shape, run.seed, operations).to(device.torch_device)
     validation_set = FixedSet(fixed_set(validation["seed"], validation["examples"], lengths["id"]), model, device)
     run.facts |= device.facts() | {f"{name}_set_sha256": digest(examples) for name, examples in sets.items()}
     run.facts["validation_set_sha256"] = digest(validation_set.examples)
 
     trainer = Trainer(model, Training(**run.config["train"]), device)
-    checkpoints = trainer.fit(run.seed, lengths["id"], validation_set, validation["every"], run.log)
+    logits: dict[tuple[str, int], list[torch.Tensor]] = {}
+    if run.checkpoint is not None:
+        training, logits = torch.load(io.BytesIO(run.checkpoint), "cpu", weights_only=True)
+        trainer.restore(training)
+    save_if_due = _saver(run, lambda: (trainer.state(), logits))
+    checkpoints = trainer.fit(run.seed, lengths["id"], validation_set, validation["every"], run.log, save_if_due)
     for name, checkpoint in checkpoints.items():
         save_file(checkpoint.weights, run.folder / outputs.checkpoint_file(name), {"step": str(checkpoint.step)})
 
@@ -41,7 +69,7 @@ def run_unit(run: Run) -> dict[str, float]:
         by_step = {}
         for step, weights in {checkpoint.step: checkpoint.weights for checkpoint in checkpoints.values()}.items():
             model.load_state_dict(weights)
-            by_step[step] = held_out.logits().argmax(1).bool().tolist()
+            by_step[step] = held_out.logits(logits.setdefault((bucket, step), []), save_if_due).argmax(1).bool().tolist()
         predictors = [(name, checkpoint.step, by_step[checkpoint.step]) for name, checkpoint in checkpoints.items()]
         prediction_rows += [(name, bucket, "".join("01"[p] for p in answers)) for name, _, answers in predictors]
         rules = [(name, None, [rule(example.text) for example in examples]) for name, rule in SIMPLE_RULES.items()]

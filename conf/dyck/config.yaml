@@ -12,6 +12,7 @@ defaults:
 # Both arms run unless the command names one.
 sweep: ["arm=p0,p05"]
 report: true
+arithmetic: portable # the same bits on every x86 CPU with AVX2; or released: through BLAS and oneDNN
 
 model:
   blocks: 2

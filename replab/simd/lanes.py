@@ -1,7 +1,7 @@
 """A numba type of 16 floats or booleans, on which operators act lane by lane.
 
 Types combine as in NumPy 2: a plain number takes the precision of the lanes that it meets, and float32 lanes that meet
-float64 lanes widen. Nothing is fused or reordered, except by `fma` and `total`.
+float64 lanes widen. Nothing is reordered, and only `fma` fuses, so every x86 CPU with FMA gives the same bits.
 """
 
 import operator
@@ -121,13 +121,23 @@ at_most = _binary(lambda builder, a, high: builder.select(builder.fcmp_ordered("
 
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c."""
+    """a * b + c, rounded once where the CPU has FMA. Insisting on it elsewhere would cost a libm call a lane."""
     return _lower(_call("fmuladd"), (a, b, c))
+
+
+def _total(builder: ir.IRBuilder, a: ir.Value) -> ir.Value:
+    if not builder.module.triple.startswith("x86"):  # Results stored there were summed in LLVM's own order.
+        return _call("vector.reduce.fadd")(builder, a.type.element(-0.0), a)
+    while half := a.type.count // 2:
+        halves = (ir.VectorType(INDICES.element, half)(list(range(at, at + half))) for at in (0, half))
+        a = builder.fadd(*(builder.shuffle_vector(a, a, indices) for indices in halves))
+    return builder.extract_element(a, INDICES.element(0))
 
 
 @intrinsic
 def total(_: Any, a: Any) -> Any:
-    return _lower(lambda builder, a: _call("vector.reduce.fadd")(builder, a.type.element(-0.0), a), (a,), a.dtype)
+    """The sum of the lanes, by adding the upper half to the lower until one is left."""
+    return _lower(_total, (a,), a.dtype)
 
 
 @intrinsic
@@ -164,6 +174,15 @@ def _binary_exponent(builder: ir.IRBuilder, a: ir.Value) -> ir.Value:
     return builder.sitofp(builder.sub(biased, INDICES([127] * LANES)), SINGLE.llvm)
 
 
+def _bfloat16(builder: ir.IRBuilder, a: ir.Value) -> ir.Value:
+    bits = builder.bitcast(a, INDICES)
+    odd = builder.and_(builder.lshr(bits, INDICES([16] * LANES)), INDICES([1] * LANES))
+    rounded = builder.add(builder.add(bits, odd), INDICES([0x7FFF] * LANES))
+    return builder.bitcast(builder.and_(rounded, INDICES([-0x10000] * LANES)), SINGLE.llvm)
+
+
+#: The float32 nearest to a finite `a` that bfloat16 can hold; a tie goes to the even one.
+bfloat16 = _unary(_bfloat16, common=SINGLE)
 #: 2**a for whole a from -126 to 127, and floor(log2(a)) for positive a, both in float32.
 power_of_two = _unary(_power_of_two, common=SINGLE)
 binary_exponent = _unary(_binary_exponent, common=SINGLE)

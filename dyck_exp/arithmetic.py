@@ -1,0 +1,71 @@
+"""The operations whose rounding can depend on the CPU, in the two forms that the key `arithmetic` names."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dyck_exp import portable
+from dyck_exp.device import Device
+from dyck_exp.fused import block as fused
+from dyck_exp.fused.functions import elementary, fuses
+from dyck_exp.schema import EPSILON, Model
+
+
+def normalise(x: Tensor) -> Tensor:
+    """RMSNorm without its gain, always in float32."""
+    return functional.rms_norm(x.float(), x.shape[-1:], eps=EPSILON)
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    randn: Callable[..., Tensor]
+    normalise: Callable[[Tensor], Tensor]
+    amplify: Callable[[Tensor, Tensor], Tensor]
+    block: Any
+    linear: Callable[[Tensor, Tensor], Tensor]
+    cross_entropy: Callable[[Tensor, Tensor], Tensor]
+    clip_gradients: Callable[..., object]
+    muon: Callable[..., torch.optim.Optimizer]
+    adamw: Callable[..., torch.optim.Optimizer]
+    cos: Callable[[float], float]
+
+
+RELEASED = Arithmetic(
+    torch.randn,
+    normalise,
+    torch.mul,
+    fused.FusedBlock,
+    functional.linear,
+    functional.cross_entropy,
+    partial(torch.nn.utils.clip_grad_norm_, error_if_nonfinite=True),
+    torch.optim.Muon,
+    partial(torch.optim.AdamW, fused=True),
+    math.cos,
+)
+PORTABLE = Arithmetic(
+    portable.randn,
+    portable.Normalise.apply,
+    portable.Amplify.apply,
+    fused.PortableBlock,
+    portable.linear,
+    portable.CrossEntropy.apply,
+    portable.clip_gradients,
+    portable.Muon,
+    portable.AdamW,
+    lambda angle: float(elementary(angle).cos),
+)
+
+
+def choose(asked: str, shape: Model, device: Device) -> tuple[str, Arithmetic]:
+    """The name of what will really run, for the record, and its operations."""
+    if device.torch_device.type != "cpu" or not fused.supports(shape):
+        return "torch", RELEASED
+    if asked == "released":
+        return asked, RELEASED
+    return "portable" if fuses(1 + 2**-13) else "portable without FMA", PORTABLE
