@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,32 +21,20 @@ def normalise(x: Tensor) -> Tensor:
     return functional.rms_norm(x.float(), x.shape[-1:], eps=EPSILON)
 
 
-@dataclass(frozen=True)
-class Arithmetic:
-    randn: Callable[..., Tensor]
-    normalise: Callable[[Tensor], Tensor]
-    amplify: Callable[[Tensor, Tensor], Tensor]
-    block: Any
-    linear: Callable[[Tensor, Tensor], Tensor]
-    cross_entropy: Callable[[Tensor, Tensor], Tensor]
-    clip_gradients: Callable[..., object]
-    muon: Callable[..., torch.optim.Optimizer]
-    adamw: Callable[..., torch.optim.Optimizer]
-    cos: Callable[[float], float]
+class Arithmetic(NamedTuple):
+    randn: Callable[..., Tensor] = torch.randn
+    normalise: Callable[[Tensor], Tensor] = normalise
+    amplify: Callable[[Tensor, Tensor], Tensor] = torch.mul
+    block: Any = fused.FusedBlock
+    linear: Callable[[Tensor, Tensor], Tensor] = functional.linear
+    cross_entropy: Callable[[Tensor, Tensor], Tensor] = functional.cross_entropy
+    clip_gradients: Callable[..., object] = partial(torch.nn.utils.clip_grad_norm_, error_if_nonfinite=True)
+    muon: Callable[..., torch.optim.Optimizer] = torch.optim.Muon
+    adamw: Callable[..., torch.optim.Optimizer] = partial(torch.optim.AdamW, fused=True)
+    cos: Callable[[float], float] = math.cos
 
 
-RELEASED = Arithmetic(
-    torch.randn,
-    normalise,
-    torch.mul,
-    fused.FusedBlock,
-    functional.linear,
-    functional.cross_entropy,
-    partial(torch.nn.utils.clip_grad_norm_, error_if_nonfinite=True),
-    torch.optim.Muon,
-    partial(torch.optim.AdamW, fused=True),
-    math.cos,
-)
+RELEASED = Arithmetic()
 PORTABLE = Arithmetic(
     portable.randn,
     portable.Normalise.apply,
@@ -56,8 +43,8 @@ PORTABLE = Arithmetic(
     portable.linear,
     portable.CrossEntropy.apply,
     portable.clip_gradients,
-    portable.Muon,
-    portable.AdamW,
+    partial(portable.Descent, portable.muon),
+    partial(portable.Descent, portable.adam),
     lambda angle: float(elementary(angle).cos),
 )
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 POSITIVE, SWAP, FLIP = KINDS = ("positive", "swap", "flip")
 SHORTEST_SWAP = 6
+RISES = {"(": 1, ")": -1}
 
 
 class Example(NamedTuple):
@@ -21,7 +22,7 @@ class Example(NamedTuple):
 
 
 def depths(text: Sequence[str]) -> list[int]:
-    return list(itertools.accumulate(1 if bracket == "(" else -1 for bracket in text))
+    return list(itertools.accumulate(map(RISES.__getitem__, text)))
 
 
 def never_negative(text: Sequence[str]) -> bool:

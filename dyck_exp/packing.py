@@ -1,6 +1,5 @@
 """Two layouts of a batch: padded rows for torch's own layers, and a prefix tree for the fused CPU block."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -42,7 +41,8 @@ def prefix_tree(texts: Sequence[str]) -> Tree:
     starts, queries, previous = [0], {}, ""
     for text in sorted(set(texts)):
         path = f"{BOS}{text}{QUERY}"
-        del lineage[len(os.path.commonprefix([previous, path])) :]  # noqa: RUF071
+        while not path.startswith(previous[: len(lineage)]):
+            lineage.pop()
         for token in path[len(lineage) :]:
             lineage.append(len(tokens))
             tokens.append(VOCABULARY[token])
@@ -50,4 +50,4 @@ def prefix_tree(texts: Sequence[str]) -> Tree:
             starts.append(len(seen))
         queries[text], previous = lineage[-1], path
     positions = torch.tensor([queries[text] for text in texts])
-    return Tree(torch.tensor(tokens), positions, np.array(starts, np.uint32), np.array(seen, np.uint32))
+    return Tree(torch.from_numpy(np.array(tokens)), positions, np.array(starts, np.uint32), np.array(seen, np.uint32))

@@ -5,7 +5,7 @@ which have only one order.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ def randn(rows: int, columns: int, generator: torch.Generator) -> Tensor:
 class Normalise(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
-        ctx.x = x.detach().numpy()
+        ctx.x = x.numpy()
         ctx.rms = np.sqrt(_mean(ctx.x * ctx.x) + EPSILON)
         return torch.from_numpy(ctx.x / ctx.rms)
 
@@ -86,22 +86,6 @@ def clip_gradients(parameters: Sequence[Any], limit: float) -> None:
         gradient *= min(1.0, limit / (norm + 1e-6))
 
 
-class _Optimizer(torch.optim.Optimizer):
-    def __init__(self, parameters: Sequence[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
-
-    def direction(self, gradient: ndarray, state: dict[str, Any]) -> ndarray:
-        raise NotImplementedError
-
-    def step(self, closure: Any = None) -> Any:
-        [group] = self.param_groups
-        for parameter in group["params"]:
-            if parameter.grad is not None:
-                weights = parameter.detach().numpy()
-                weights *= 1 - group["lr"] * group["weight_decay"]
-                weights -= group["lr"] * self.direction(parameter.grad.numpy(), self.state[parameter])
-
-
 def _average(state: dict[str, Any], name: str, value: ndarray, decay: float) -> ndarray:
     if name not in state:
         state[name] = torch.zeros(value.shape)
@@ -110,16 +94,30 @@ def _average(state: dict[str, Any], name: str, value: ndarray, decay: float) -> 
     return average
 
 
-class Muon(_Optimizer):
-    def direction(self, gradient: ndarray, state: dict[str, Any]) -> ndarray:
-        update = gradient + MOMENTUM * (_average(state, "momentum", gradient, MOMENTUM) - gradient)
-        rows, columns = update.shape
-        return orthogonalise(update.T.copy()).T * math.sqrt(rows / columns) if rows > columns else orthogonalise(update)
+def muon(gradient: ndarray, state: dict[str, Any]) -> ndarray:
+    update = gradient + MOMENTUM * (_average(state, "momentum", gradient, MOMENTUM) - gradient)
+    rows, columns = update.shape
+    return orthogonalise(update.T.copy()).T * math.sqrt(rows / columns) if rows > columns else orthogonalise(update)
 
 
-class AdamW(_Optimizer):
-    def direction(self, gradient: ndarray, state: dict[str, Any]) -> ndarray:
-        state["powers"] = [power * beta for power, beta in zip(state.get("powers", (1, 1)), BETAS, strict=True)]
-        mean = _average(state, "mean", gradient, BETAS[0]) / (1 - state["powers"][0])
-        square = _average(state, "square", gradient * gradient, BETAS[1]) / (1 - state["powers"][1])
-        return mean / (np.sqrt(square) + ADAM_EPSILON)
+def adam(gradient: ndarray, state: dict[str, Any]) -> ndarray:
+    state["powers"] = [power * beta for power, beta in zip(state.get("powers", (1, 1)), BETAS, strict=True)]
+    mean = _average(state, "mean", gradient, BETAS[0]) / (1 - state["powers"][0])
+    square = _average(state, "square", gradient * gradient, BETAS[1]) / (1 - state["powers"][1])
+    return mean / (np.sqrt(square) + ADAM_EPSILON)
+
+
+class Descent(torch.optim.Optimizer):
+    """Decoupled weight decay, then a step against `direction(gradient, state)`."""
+
+    def __init__(self, direction: Callable[..., ndarray], parameters: Any, lr: float, weight_decay: float) -> None:
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+        self.direction = direction
+
+    def step(self) -> None:  # type: ignore[override]
+        [group] = self.param_groups
+        for parameter in group["params"]:
+            if parameter.grad is not None:
+                weights = parameter.detach().numpy()
+                weights *= 1 - group["lr"] * group["weight_decay"]
+                weights -= group["lr"] * self.direction(parameter.grad.numpy(), self.state[parameter])

@@ -69,7 +69,9 @@ def run_unit(run: Run) -> dict[str, float]:
         by_step = {}
         for step, weights in {checkpoint.step: checkpoint.weights for checkpoint in checkpoints.values()}.items():
             model.load_state_dict(weights)
-            by_step[step] = held_out.logits(logits.setdefault((bucket, step), []), save_if_due).argmax(1).bool().tolist()
+            by_step[step] = (
+                held_out.logits(logits.setdefault((bucket, step), []), save_if_due).argmax(1).bool().tolist()
+            )
         predictors = [(name, checkpoint.step, by_step[checkpoint.step]) for name, checkpoint in checkpoints.items()]
         prediction_rows += [(name, bucket, "".join("01"[p] for p in answers)) for name, _, answers in predictors]
         rules = [(name, None, [rule(example.text) for example in examples]) for name, rule in SIMPLE_RULES.items()]

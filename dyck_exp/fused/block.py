@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
@@ -83,8 +82,8 @@ class FusedBlock(torch.autograd.Function):
 
     @classmethod
     def forward(cls, ctx: Any, tree: Tree, alpha: float, x: Tensor, *weights: Tensor) -> Tensor:
-        arrays = tuple(weight.detach().numpy() for weight in weights)
-        y, saved = _forward(x.detach().numpy(), arrays, alpha, tree.starts, tree.seen, cls.blas)
+        arrays = tuple(weight.numpy() for weight in weights)
+        y, saved = _forward(x.numpy(), arrays, alpha, tree.starts, tree.seen, cls.blas)
         ctx.arguments = (arrays, saved, alpha, tree.starts, tree.seen, cls.blas)
         return torch.from_numpy(y)
 

@@ -84,13 +84,13 @@ def swiglu(gate_up: ndarray) -> ndarray:
 
 @inlined
 def swiglu_backward(grad: ndarray, derivatives: ndarray) -> ndarray:
+    """The result takes the place of `derivatives`."""
     hidden = grad.shape[1]
-    result = np.empty_like(derivatives)
     for row in range(len(grad)):
         for at in range(0, hidden, LANES):
             for column in (at, hidden + at):
-                store(result, (row, column), load(grad, (row, at)) * load(derivatives, (row, column)))
-    return result
+                store(derivatives, (row, column), load(grad, (row, at)) * load(derivatives, (row, column)))
+    return derivatives
 
 
 @inlined

@@ -13,6 +13,7 @@ A, B, C, ITERATIONS, SMALLEST_NORM = 3.4445, -4.7750, 2.0315, 5, 1e-7
 
 @called
 def _rounded_sum(factor: float, x: ndarray, other_factor: float, other: ndarray) -> ndarray:
+    """It takes the place of `x`. Here and below, an index past the first row's end goes on through the next rows."""
     for at in range(0, x.size, LANES):
         store(x, (0, at), bfloat16(fma(load(x, (0, at)), factor, load(other, (0, at)) * other_factor)))
     return x

@@ -12,7 +12,7 @@ from replab.simd.lanes import LANES, fma, load, single, store
 #: None, and not False, because numba then compiles only the branch that is taken.
 Blas = Literal[True] | None
 #: Terms added in one sweep over the result: few enough that their rows stay in the first-level cache.
-TERMS = 80
+TERMS = 160
 
 
 @called

@@ -1,18 +1,17 @@
 """How kernels are compiled and cached."""
 
-import ast
 import contextlib
 import hashlib
 import inspect
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import llvmlite.binding
 import numba
 import platformdirs
+from llvmlite.binding import get_host_cpu_name
 from numba.core.codegen import get_host_cpu_features
 
 Function = Callable[..., Any]
@@ -50,24 +49,8 @@ _warn_once = cache(warnings.warn)
 
 @cache
 def _digest(folder: Path, package: str) -> str:
-    """Of the CPU, this package, the files beside the kernel, and all that those import from their own package."""
-    sources = sorted(folder.glob("*.py"))
-    home = next((path for path in (folder, *folder.parents) if path.name == package), folder)
-    for source in sources:
-        sources += sorted({path for path in _imports(source, home) if path not in sources and path.is_file()})
-    sources += sorted(Path(__file__).parent.glob("*.py"))
-    host = (llvmlite.binding.get_host_cpu_name(), get_host_cpu_features(), numba.__version__, llvmlite.__version__)
-    target = repr((*host, numba.config.CPU_NAME, numba.config.CPU_FEATURES))
-    return hashlib.sha256(target.encode() + b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
-
-
-def _imports(source: Path, home: Path) -> Iterator[Path]:
-    """The files under `home` that a module's imports may stand for. Constants are compiled in, as helpers are."""
-    with contextlib.suppress(SyntaxError):  # A broken script beside a kernel is not the kernel's fault.
-        for node in ast.parse(source.read_bytes()).body:
-            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                start = source.parents[level - 1] if (level := getattr(node, "level", 0)) else home.parent
-                target = start.joinpath(*f"{getattr(node, 'module', None) or ''}.{alias.name}".split("."))
-                for module in (target, target.parent):
-                    if module.is_relative_to(home):
-                        yield from (module.parent / f"{module.name}.py", module / "__init__.py")
+    """Of the CPU, of this package and of the kernel's whole package: constants are compiled in, as helpers are."""
+    own = next((path.rglob("*.py") for path in (folder, *folder.parents) if path.name == package), folder.glob("*.py"))
+    sources = filter(Path.is_file, [*sorted(own), *sorted(Path(__file__).parent.glob("*.py"))])
+    cpu = (get_host_cpu_name(), get_host_cpu_features(), numba.config.CPU_NAME, numba.config.CPU_FEATURES)
+    return hashlib.sha256(repr(cpu).encode() + b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]

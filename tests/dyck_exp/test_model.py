@@ -3,8 +3,8 @@ import random
 
 import pytest
 import torch
-from torch.nn import functional as F
 
+from dyck_exp.arithmetic import PORTABLE, RELEASED
 from dyck_exp.data import draw
 from dyck_exp.model import LoopedTransformer
 from dyck_exp.packing import Padded, Tree, padded
@@ -17,21 +17,25 @@ TEXTS = [example.text for example in EXAMPLES]
 LABELS = torch.tensor([int(example.label) for example in EXAMPLES])
 
 
-def build(seed=1000, **changes):
-    return LoopedTransformer(dataclasses.replace(LOCKED, **changes), seed)
+def build(seed=1000, arithmetic=RELEASED, **changes):
+    return LoopedTransformer(dataclasses.replace(LOCKED, **changes), seed, arithmetic)
 
 
 def gradients(model, logits):
-    loss = F.cross_entropy(logits, LABELS.to(logits.device))
+    loss = model.arithmetic.cross_entropy(logits, LABELS.to(logits.device))
     return torch.autograd.grad(loss, list(model.parameters()))
 
 
-@pytest.mark.parametrize("layout", [Tree, Padded])
+@pytest.mark.parametrize(
+    ("layout", "arithmetic"),
+    [(Tree, PORTABLE), (Tree, RELEASED), (Padded, RELEASED)],
+    ids=["portable", "blas", "torch"],
+)
 @pytest.mark.parametrize(
     "changes", [{}, {"p": 0.0}, {"bptt_window": 3}, {"width": 48, "heads": 3, "loops": 2}], ids=str
 )
-def test_logits_and_gradients_match_the_plain_model_in_float64(layout, changes):
-    model, oracle = build(**changes), build(**changes).double()
+def test_logits_and_gradients_match_the_plain_model_in_float64(layout, arithmetic, changes):
+    model, oracle = build(arithmetic=arithmetic, **changes), build(**changes).double()
     generator = torch.Generator().manual_seed(1)
     for parameter in model.parameters():  # Gains of one and tiny matrices would hide mistakes.
         parameter.data += 0.05 * torch.randn(parameter.shape, generator=generator)
