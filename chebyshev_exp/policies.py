@@ -1,16 +1,18 @@
 """Chebyshev policies for Stable-Baselines3.
 
 ARS(ChebyshevARSPolicy, env, zero_policy=False, policy_kwargs={"degree": 3})
-PPO(ChebyshevPPOPolicy, env, policy_kwargs={"degree": 3})
+PPO(ChebyshevPPOPolicy, env, policy_kwargs={"degree": 3})  # or A2C, or TRPO
 """
 
 import random
+import warnings
 from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 import torch
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 from sb3_contrib.ars.policies import ARSPolicy
 from stable_baselines3.common.distributions import DiagGaussianDistribution, Distribution
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
@@ -21,9 +23,15 @@ from chebyshev_exp.polynomial import MOST_COEFFICIENTS, constant, small_coeffici
 from chebyshev_exp.tasks import has_bounds
 
 #: The observations that are scaled to -1 and to +1. The default is the observation space's bounds.
-Bounds = tuple[Sequence[float], Sequence[float]] | None
+Bounds = tuple[ArrayLike, ArrayLike] | None
 #: Python's own generator, which Stable-Baselines3 seeds.
 SEEDED_BY_SB3 = cast(random.Random, random)
+ALGORITHMS = "ChebyshevARSPolicy is for ARS, and ChebyshevPPOPolicy for PPO, A2C and TRPO"
+CLIPPED = (
+    "observations lie outside the observation space's bounds, and a Chebyshev policy clips them to those. Pass their "
+    "real range, as policy_kwargs={'bounds': (low, high)}. VecNormalize needs that, or norm_obs=False. VecFrameStack "
+    "states its bounds in another order than its frames, and needs np.tile(low, n_stack) and np.tile(high, n_stack)"
+)
 
 
 class ChebyshevFeatures(nn.Module):
@@ -31,17 +39,24 @@ class ChebyshevFeatures(nn.Module):
 
     start: Tensor
     span: Tensor
+    #: Set where the bounds are the space's, which wrappers such as VecNormalize leave as they were.
+    warns = False
 
     def __init__(self, degree: int, at_minus_one: Sequence[float], at_plus_one: Sequence[float]) -> None:
         super().__init__()
         self.degree, self.terms = degree, (degree + 1) ** len(at_plus_one)
         if degree < 0 or self.terms > MOST_COEFFICIENTS:
-            raise ValueError(f"degree={degree}: it must be at least 0, and give at most {MOST_COEFFICIENTS:,} terms")
+            limit = f"at most {MOST_COEFFICIENTS:,} terms, (degree + 1) ** {len(at_plus_one)} inputs"
+            raise ValueError(f"degree={degree}: it must be at least 0, and give {limit}")
         self.register_buffer("start", torch.tensor(at_minus_one, dtype=torch.float32))
         self.register_buffer("span", torch.tensor(at_plus_one, dtype=torch.float32) - self.start)
 
     def forward(self, observations: Tensor) -> Tensor:
-        x = (2 * (observations.flatten(1).float() - self.start) / self.span - 1).clamp(-1, 1)
+        x = 2 * (observations.reshape(len(observations), -1).float() - self.start) / self.span - 1
+        if self.warns and x.abs().max() > 1.001:
+            self.warns = False
+            warnings.warn(CLIPPED, stacklevel=1)
+        x = x.clamp(-1, 1)
         orders = [torch.ones_like(x), x]
         for _ in range(self.degree - 1):
             orders.append(2 * x * orders[-1] - orders[-2])
@@ -55,16 +70,39 @@ def parameter(values: np.ndarray) -> nn.Parameter:
     return nn.Parameter(torch.tensor(values, dtype=torch.float32))
 
 
-def _features(observations: spaces.Space, actions: spaces.Space, degree: int, bounds: Bounds) -> ChebyshevFeatures:
-    if not (isinstance(observations, spaces.Box) and isinstance(actions, spaces.Box) and actions.is_bounded()):
-        raise ValueError("a Chebyshev policy needs Box observations and bounded Box actions")
-    low, high = bounds or (observations.low.ravel().tolist(), observations.high.ravel().tolist())
-    if not len(low) == len(high) == observations.low.size or not has_bounds(list(low), list(high)):
-        raise ValueError("each observation needs finite bounds: pass policy_kwargs={'bounds': (low, high)}")
-    return ChebyshevFeatures(degree, low, high)
+class _ChebyshevPolicy(BasePolicy):
+    """Acts on the scale of [-1, 1], which is clipped and scaled to the action space."""
+
+    def _set_up(self, observations: spaces.Space, actions: spaces.Space, unknown: dict, **settings: Any) -> None:
+        if unknown:
+            raise TypeError(f"{type(self).__name__} has no network: it takes {list(settings)}, not {list(unknown)}")
+        if not (isinstance(observations, spaces.Box) and isinstance(actions, spaces.Box) and actions.is_bounded()):
+            raise ValueError("a Chebyshev policy needs Box observations and bounded Box actions")
+        # The set-up of ARSPolicy or ActorCriticPolicy would build a network, and so draw from torch's generator.
+        BasePolicy.__init__(self, observations, actions, squash_output=True)
+        bounds, count = settings["bounds"], observations.low.size
+        ends = (observations.low, observations.high) if bounds is None else bounds
+        low, high = ((np.ravel(end) if np.ndim(end) else np.full(count, end)).tolist() for end in ends)
+        if not len(low) == len(high) == count or not has_bounds(low, high):
+            advice = "pass policy_kwargs={'bounds': (low, high)}"
+            raise ValueError(f"each of the {count} observations needs finite bounds, with low below high: {advice}")
+        self.settings, self.features = settings, ChebyshevFeatures(settings["degree"], low, high)
+        self.features.warns = bounds is None
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("actor", "lstm_actor"):  # What off-policy and recurrent algorithms ask for first.
+            raise AttributeError(f"a Chebyshev policy has no {name}: {ALGORITHMS}")
+        return super().__getattr__(name)
+
+    def unscale_action(self, scaled_action: np.ndarray) -> np.ndarray:
+        space = cast(spaces.Box, self.action_space)
+        return np.clip(super().unscale_action(scaled_action), space.low, space.high)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return {"observation_space": self.observation_space, "action_space": self.action_space, **self.settings}
 
 
-class ChebyshevARSPolicy(ARSPolicy):
+class ChebyshevARSPolicy(_ChebyshevPolicy, ARSPolicy):
     def __init__(
         self,
         observation_space: spaces.Space,
@@ -72,11 +110,13 @@ class ChebyshevARSPolicy(ARSPolicy):
         degree: int = 3,
         bounds: Bounds = None,
         initial_scale: float = 1.0,
+        **unknown: Any,
     ) -> None:
-        # ARSPolicy's own set-up would build a network, and so draw from torch's generator.
-        BasePolicy.__init__(self, observation_space, action_space, squash_output=True)
-        self.settings = {"degree": degree, "bounds": bounds}
-        self.features = _features(observation_space, action_space, degree, bounds)
+        if callable(degree):  # Every algorithm but ARS passes its schedule in this place.
+            raise TypeError(ALGORITHMS)
+        self._set_up(
+            observation_space, action_space, unknown, degree=degree, bounds=bounds, initial_scale=initial_scale
+        )
         self.mean = parameter(
             initial_scale * small_coefficients(SEEDED_BY_SB3, spaces.flatdim(action_space), self.features.terms)
         )
@@ -84,34 +124,36 @@ class ChebyshevARSPolicy(ARSPolicy):
     def forward(self, obs: PyTorchObs) -> Tensor:
         return (self.features(obs) @ self.mean.T).clamp(-1, 1)
 
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        return {"observation_space": self.observation_space, "action_space": self.action_space, **self.settings}
 
-
-class ChebyshevPPOPolicy(ActorCriticPolicy):
-    """Actions are sampled on the scale of [-1, 1], then clipped and scaled to the action space."""
-
+class ChebyshevPPOPolicy(_ChebyshevPolicy, ActorCriticPolicy):
     def __init__(
         self,
         observation_space: spaces.Space,
         action_space: spaces.Space,
-        lr_schedule: Schedule,
+        lr_schedule: Schedule | None = None,
         use_sde: bool = False,
         degree: int = 3,
         bounds: Bounds = None,
         initial_log_sigma: float = 0.25,
+        optimizer_class: Any = torch.optim.Adam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+        **unknown: Any,
     ) -> None:
+        if lr_schedule is None or "n_critics" in unknown:  # As ARS and DDPG call it.
+            raise TypeError(ALGORITHMS)
         if use_sde:
             raise ValueError("a Chebyshev policy does not support use_sde")
-        BasePolicy.__init__(self, observation_space, action_space, squash_output=True)
-        self.settings = {"degree": degree, "bounds": bounds}
-        self.features = _features(observation_space, action_space, degree, bounds)
+        if optimizer_kwargs is None:
+            optimizer_kwargs = {"eps": 1e-5} if optimizer_class is torch.optim.Adam else {}  # As ActorCriticPolicy.
+        settings = {"degree": degree, "bounds": bounds, "initial_log_sigma": initial_log_sigma}
+        optimizer = {"optimizer_class": optimizer_class, "optimizer_kwargs": optimizer_kwargs}
+        self._set_up(observation_space, action_space, unknown, **settings, **optimizer)
         outputs, terms = spaces.flatdim(action_space), self.features.terms
         self.mean = parameter(small_coefficients(SEEDED_BY_SB3, outputs, terms))
         self.value = parameter(small_coefficients(SEEDED_BY_SB3, 1, terms))
         self.log_sigma = parameter(constant(initial_log_sigma, outputs, terms))
         self.gaussian = DiagGaussianDistribution(outputs)
-        self.optimizer = torch.optim.Adam(self.parameters(), lr_schedule(1), eps=1e-5)
+        self.optimizer = optimizer_class(self.parameters(), lr=lr_schedule(1), **optimizer_kwargs)
 
     def forward(self, obs: Tensor, deterministic: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         features = self.features(obs)
@@ -131,12 +173,8 @@ class ChebyshevPPOPolicy(ActorCriticPolicy):
     def predict_values(self, obs: PyTorchObs) -> Tensor:
         return self.features(obs) @ self.value.T
 
-    def unscale_action(self, scaled_action: np.ndarray) -> np.ndarray:
-        return super().unscale_action(np.clip(scaled_action, -1, 1))
-
     def _distribution(self, features: Tensor) -> Distribution:
         return self.gaussian.proba_distribution(features @ self.mean.T, features @ self.log_sigma.T)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        spaces_and_schedule = {"observation_space": self.observation_space, "action_space": self.action_space}
-        return {**spaces_and_schedule, "lr_schedule": self._dummy_schedule, **self.settings}
+        return {**super()._get_constructor_parameters(), "lr_schedule": self._dummy_schedule}
