@@ -5,6 +5,7 @@ import re
 from chebyshev_exp.engines import ENGINES
 from chebyshev_exp.methods import METHODS, MOUNTAIN_CAR_ONLY, TRAINED, ZOO
 from chebyshev_exp.polynomial import MOST_COEFFICIENTS
+from chebyshev_exp.protocol import frozen
 from chebyshev_exp.tasks import MOUNTAIN_CAR, PENDULUM, Task
 from replab.launchers.errors import require
 from replab.launchers.planning.checks import require_between, require_choice
@@ -44,6 +45,7 @@ def check(config: Config, task: Task) -> None:
     require(isinstance(config["algo"], dict) and "name" in config["algo"], f"algo: choose from {', '.join(METHODS)}")
     require_choice(config, "algo.name", METHODS)
     require_choice(config, "engine", ENGINES)
+    _check_name(config["algo"])
     require_between(config, RANGES)
     algo, env = config["algo"], config["env"]
     method, name = algo["name"], env["name"]
@@ -51,13 +53,31 @@ def check(config: Config, task: Task) -> None:
     exists = task == MOUNTAIN_CAR if method in MOUNTAIN_CAR_ONLY else method in TRAINED or algo.get("weights")
     require(exists, f"algo={method} does not exist for env={name}")
     if method in ZOO:
-        require_choice(config, "algo.network", ("ars", "ppo", "sac"))
+        _check_checkpoint(config)
     require(task.built_in or config["engine"] == "sb3", f"engine=fast has no kernel for env={name}: add engine=sb3")
     reserved = {"mountaincar": MOUNTAIN_CAR, "pendulum": PENDULUM}.get(name, task)
     require(task == reserved, f"this is no longer the {name} of the protocol: give it another env.name")
     require(task.grid_size(env["starts"]) <= MOST_STARTS, f"env.starts={env['starts']}: at most {MOST_STARTS:,} states")
     if method in TRAINED:
         _check_sizes(config, task)
+
+
+def _check_name(algo: Config) -> None:
+    """`algo.name` only labels the settings that `algo=` chose."""
+    method = algo["name"]
+    own = next(cell["settings"]["algo"] for name, cell in frozen().cells.items() if name.endswith(f"/{method}"))
+    require(algo.keys() == own.keys(), f"algo.name={method} does not fit the other keys of algo: use algo={method}")
+
+
+def _check_checkpoint(config: Config) -> None:
+    require_choice(config, "algo.network", ("ars", "ppo", "sac"))
+    algo, pinned = config["algo"], [cell["settings"]["algo"] for cell in frozen().cells.values()]
+    if same := [other for other in pinned if other.get("weights_sha256") == algo["weights_sha256"]]:
+        for key in ("name", "network"):
+            fits = any(other[key] == algo[key] for other in same)
+            require(fits, f"algo.{key}={algo[key]} does not fit {algo['weights']}: choose a baseline with algo=")
+    honoured = algo["normalise_first_observation"] or algo["statistics"]
+    require(honoured, "algo.normalise_first_observation=false: without algo.statistics nothing is normalised")
 
 
 def _check_sizes(config: Config, task: Task) -> None:

@@ -1,14 +1,14 @@
 """A checkpoint's deterministic policy, in NumPy."""
 
-import io
-import zipfile
-
 import numpy as np
-import torch
 
 from chebyshev_exp.episodes import Policy
+from chebyshev_exp.schema import Baselines, Zoo
 from chebyshev_exp.tasks import Task
+from chebyshev_exp.zoo.files import read_checkpoint
 from chebyshev_exp.zoo.statistics import mean_and_variance
+from chebyshev_exp.zoo.weights import tensors
+from replab.launchers.errors import require
 
 #: The layers between an observation and its action.
 ACTING_LAYERS = {
@@ -20,13 +20,18 @@ ACTING_LAYERS = {
 
 class Network:
     def __init__(self, kind: str, task: Task, weights: bytes, statistics: bytes | None) -> None:
-        stored = zipfile.ZipFile(io.BytesIO(weights)).read("policy.pth")
-        state = torch.load(io.BytesIO(stored), map_location="cpu", weights_only=True)
-        self.kind, self.largest_action = kind, task.action_high[0]
-        self.layers = [(state[f"{name}.weight"].numpy(), state[f"{name}.bias"].numpy()) for name in ACTING_LAYERS[kind]]
+        state, names = tensors(weights), ACTING_LAYERS[kind]
+        stacks = tuple({name.rstrip("0123456789") for name in names})
+        found = {key.removesuffix(".weight") for key in state if key.startswith(stacks) and key.endswith(".weight")}
+        require(found == set(names), f"algo.network={kind} does not fit algo.weights: its layers are {names}")
+        self.layers = [(state[f"{name}.weight"], state[f"{name}.bias"]) for name in names]
+        sizes = (self.layers[0][0].shape[1], len(self.layers[-1][0]))
+        fits = sizes == (len(task.observation_low), len(task.action_low))
+        require(fits, f"algo.weights maps {sizes[0]} observations to {sizes[1]} actions, which {task.gym_id} does not")
+        self.kind, (self.low, self.high) = kind, np.array([task.action_low, task.action_high], np.float32)
         self.statistics = mean_and_variance(statistics) if statistics else None
         self.acting_parameters = sum(weight.size + bias.size for weight, bias in self.layers)
-        self.stored_parameters = sum(tensor.numel() for tensor in state.values())
+        self.stored_parameters = sum(tensor.size for tensor in state.values())
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         if self.statistics:
@@ -41,10 +46,15 @@ class Network:
             x = np.tanh(x) if self.kind == "ppo" else np.maximum(x, 0)
         x = x @ self.layers[-1][0].T + self.layers[-1][1]
         if self.kind == "ppo":
-            return np.clip(x, -self.largest_action, self.largest_action)
-        return np.tanh(np.clip(x, -2, 2) if self.kind == "sac" else x) * self.largest_action
+            return np.clip(x, self.low, self.high)
+        squashed = np.tanh(np.clip(x, -2, 2) if self.kind == "sac" else x)
+        return (self.high + self.low) / 2 + squashed * ((self.high - self.low) / 2)
 
     def with_raw_first_observation(self) -> Policy:
         """For one batch of episodes, as the authors evaluated it on Pendulum."""
         opening = [self.unnormalised]
         return lambda observations: (opening.pop() if opening else self)(observations)
+
+
+def load_network(zoo: Zoo, source: Baselines, task: Task) -> Network:
+    return Network(zoo.network, task, *read_checkpoint(zoo, source))

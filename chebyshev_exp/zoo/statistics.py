@@ -1,35 +1,15 @@
-"""Reads `vecnormalize.pkl` without importing or calling anything that it names."""
-
-import io
-import pickle
-from typing import Any
+"""The normalisation statistics in `vecnormalize.pkl`."""
 
 import numpy as np
 
-
-class _Inert:
-    """Stands in for every class and function in the pickle, and only keeps what it is given."""
-
-    def __new__(cls, *arguments: Any) -> "_Inert":
-        return super().__new__(cls)
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-
-class _InertUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> type:
-        return _Inert
+from chebyshev_exp.zoo.inert import Inert, unpickle
 
 
 def mean_and_variance(content: bytes) -> tuple[np.ndarray, np.ndarray]:
-    statistics = _InertUnpickler(io.BytesIO(content)).load().state["obs_rms"].state
+    statistics = unpickle(content).state["obs_rms"].state
     return _array(statistics["mean"]), _array(statistics["var"])
 
 
-def _array(pickled: _Inert) -> np.ndarray:
+def _array(pickled: Inert) -> np.ndarray:
     _, shape, dtype, _, data = pickled.state
     return np.frombuffer(data, dtype.state[1] + dtype.arguments[0]).reshape(shape)

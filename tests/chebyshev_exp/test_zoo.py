@@ -15,7 +15,8 @@ from chebyshev_exp.tasks import MOUNTAIN_CAR, PENDULUM
 from chebyshev_exp.zoo.files import read_checkpoint
 from chebyshev_exp.zoo.network import Network
 from chebyshev_exp.zoo.statistics import mean_and_variance
-from replab.launchers.errors import UnavailableError
+from chebyshev_exp.zoo.weights import tensors
+from replab.launchers.errors import InputError, UnavailableError
 
 MODELS = {
     "ars": functools.partial(ARS, zero_policy=False, policy_kwargs={"net_arch": [16]}),
@@ -41,6 +42,8 @@ def test_a_checkpoint_acts_as_it_does_in_stable_baselines3(tmp_path, kind, task)
     for parameter in model.policy.parameters():
         parameter.data *= 3
     model.save(tmp_path / "model.zip")
+    read = tensors((tmp_path / "model.zip").read_bytes())
+    np.testing.assert_equal(read, {name: tensor.numpy() for name, tensor in model.policy.state_dict().items()})
     network = Network(kind, task, (tmp_path / "model.zip").read_bytes(), pickle.dumps(env, protocol=3))
     expected, _ = model.predict(env.normalize_obs(observations), deterministic=True)
     np.testing.assert_allclose(network(observations), expected, atol=1e-4)
@@ -48,6 +51,16 @@ def test_a_checkpoint_acts_as_it_does_in_stable_baselines3(tmp_path, kind, task)
     policy = network.with_raw_first_observation()
     np.testing.assert_allclose(policy(observations), model.predict(observations, deterministic=True)[0], atol=1e-4)
     np.testing.assert_allclose(policy(observations), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "layers", "task", "named"),
+    [("ars", 2, PENDULUM, "algo.network"), ("ppo", 3, PENDULUM, "algo.network"), ("ppo", 2, MOUNTAIN_CAR, "3 obs")],
+)
+def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, kind, layers, task, named):
+    PPO("MlpPolicy", PENDULUM.make(), policy_kwargs={"net_arch": [4] * layers}).save(tmp_path / "model.zip")
+    with pytest.raises(InputError, match=named):
+        Network(kind, task, (tmp_path / "model.zip").read_bytes(), None)
 
 
 def test_reading_the_statistics_runs_none_of_the_pickles_code(tmp_path):

@@ -1,0 +1,21 @@
+import pytest
+
+from constructed import plan
+from replab.launchers.errors import InputError
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "algo.name=ch_reinforce",
+        "algo.name=analytic",
+        "algo=analytic algo.name=least_effort",
+        "algo=ch_ppo algo.name=zoo_ppo",
+        "algo=zoo_ars algo.name=zoo_ppo",
+        "algo=zoo_ars algo.network=ppo",
+        "algo=zoo_sac algo.normalise_first_observation=false",
+    ],
+)
+def test_a_setting_that_cannot_be_honoured_is_refused_by_name(overrides):
+    with pytest.raises(InputError, match=overrides.split()[-1]):
+        plan("chebyshev", *overrides.split())
