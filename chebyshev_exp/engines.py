@@ -6,7 +6,7 @@ from importlib import import_module
 
 import numpy as np
 
-from chebyshev_exp.episodes import Episodes, Simulator, play
+from chebyshev_exp.episodes import Episodes, Policy, Simulator, play
 from chebyshev_exp.polynomial import Coefficients, Polynomial
 from chebyshev_exp.schema import Ars, Ppo, Reinforce
 from chebyshev_exp.tasks import Task
@@ -39,4 +39,15 @@ def evaluate(engine: str, task: Task, policy: Polynomial, starts: np.ndarray) ->
         from chebyshev_exp.fast import rollout
 
         return rollout.evaluate(task, policy, starts)
-    return play(simulator(engine, task, starts), policy)
+    return play_all(engine, task, lambda: policy, starts)
+
+
+def play_all(
+    engine: str, task: Task, new_policy: Callable[[], Policy], starts: np.ndarray, traced: bool = False
+) -> Episodes:
+    """A policy may have a memory, so each batch of episodes that start together gets a new one."""
+    if task.built_in:
+        return play(simulator(engine, task, starts), new_policy(), traced)
+    from chebyshev_exp.environment import play_in_turn
+
+    return play_in_turn(task, new_policy, starts)

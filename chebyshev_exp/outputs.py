@@ -1,15 +1,15 @@
 """The files that a unit writes."""
 
 from chebyshev_exp.methods import TRAINED
-from chebyshev_exp.tasks import MOUNTAIN_CAR, Task
+from chebyshev_exp.tasks import MOUNTAIN_CAR, PENDULUM, Task
 from replab.launchers.units import Config
 
 EPISODES = "episodes.csv"
+OUTCOME_COLUMNS = ("episode_return", "episode_length", "terminal_velocity", "terminated")
 #: `episode_set` is `grid`, or `selection` for the random starts that REINFORCE is selected by.
-EPISODE_COLUMNS = (
-    *("episode_set", "episode", "start_position", "start_velocity"),
-    *("episode_return", "episode_length", "terminal_velocity", "terminated"),
-)
+EPISODE_COLUMNS = ("episode_set", "episode", "start_position", "start_velocity", *OUTCOME_COLUMNS)
+#: On Pendulum, in place of the `grid` rows: their `OUTCOME_COLUMNS`, in the order of `Task.grid()`.
+GRID_OUTCOMES = "grid_outcomes.csv.bz2"
 POLICY = "policy.json"
 #: The action at each of `Task.field_states()`.
 ACTION_FIELD = "action_field.npy"
@@ -24,7 +24,9 @@ AUDIT_COLUMNS = (
 
 def expected(task: Task, config: Config) -> dict[str, int | None]:
     method, starts = config["algo"]["name"], task.grid_size(config["env"]["starts"])
-    files: dict[str, int | None] = {EPISODES: starts + config["algo"].get("selection_episodes", 0)}
+    files: dict[str, int | None] = {GRID_OUTCOMES: None} if task == PENDULUM else {}
+    if rows := (0 if files else starts) + config["algo"].get("selection_episodes", 0):
+        files[EPISODES] = rows
     if method in TRAINED:
         files[POLICY] = None
     elif task == MOUNTAIN_CAR:

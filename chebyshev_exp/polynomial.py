@@ -51,7 +51,8 @@ class Polynomial:
     def of(cls, task: Task, method: str, degree: int, coefficients: Coefficients) -> Self:
         reinforce = method == "ch_reinforce"
         ends = scaling_ends(task, mirrored=reinforce)
-        return cls(degree, *ends, task.action_low, task.action_high, not reinforce, coefficients)
+        # The authors' REINFORCE leaves the clip to Gymnasium's own tasks. Any other may refuse such an action.
+        return cls(degree, *ends, task.action_low, task.action_high, not (reinforce and task.built_in), coefficients)
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:

@@ -1,6 +1,8 @@
 """An environment's spaces and evaluation starts."""
 
 import math
+import random
+import sys
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -107,6 +109,13 @@ def _inspect(env: Config) -> Task:
     action_low, action_high = actions.low.ravel().tolist(), actions.high.ravel().tolist()
     require(has_bounds(action_low, action_high), f"{name} has unbounded actions")
     return Task(env["gym_id"], tuple(low), tuple(high), tuple(action_low), tuple(action_high), horizon, env["kwargs"])
+
+
+def seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
 
 
 def has_bounds(low: list[float], high: list[float]) -> bool:

@@ -1,33 +1,33 @@
 """One unit: train or load a policy, and evaluate it on the fixed starts."""
 
-from collections.abc import Iterator
-from functools import cache
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
 from chebyshev_exp import engines, outputs
 from chebyshev_exp.analytic import AnalyticPolicy
+from chebyshev_exp.episode_files import DECIMALS, Played, write_episodes
 from chebyshev_exp.episodes import Episodes, Policy, play
 from chebyshev_exp.methods import TRAINED
 from chebyshev_exp.polynomial import Polynomial
 from chebyshev_exp.protocol import analytic_constants
 from chebyshev_exp.schema import Baselines, Zoo
-from chebyshev_exp.tasks import MOUNTAIN_CAR, Task, task_of
+from chebyshev_exp.tasks import MOUNTAIN_CAR, Task, seed_globals, task_of
+from chebyshev_exp.zoo.network import load_network
 from replab.launchers.study import Run
-
-DECIMALS = 6
-#: For each episode set, its starts and what came of them.
-Played = dict[str, tuple[np.ndarray, Episodes]]
 
 
 def run_unit(run: Run) -> dict[str, float]:
     config = run.config
+    seed_globals(0)  # For what the module of a user's environment draws when it is imported.
     task, method = task_of(config["env"]), config["algo"]["name"]
     grid = task.grid(config["env"]["starts"])
     run.facts["device"] = "cpu"  # Whatever GPU is present: these policies are too small to gain from one.
     played, particular = (_trained if method in TRAINED else _fixed)(run, task, grid)
 
-    run.write_csv(outputs.EPISODES, outputs.EPISODE_COLUMNS, _episode_rows(task, played))
+    write_episodes(run, task, played)
     episodes = played["grid"][1]
     if episodes.trace is not None:
         steps = [episodes.trace[:length, index] for index, length in enumerate(episodes.lengths)]
@@ -64,6 +64,8 @@ def _trained(run: Run, task: Task, grid: np.ndarray) -> tuple[Played, dict[str, 
             np.random.default_rng(algo["selection_seed"]), algo["selection_episodes"]
         )
     played = {name: (starts, engines.evaluate(engine, task, policy, starts)) for name, starts in sets.items()}
+    if not task.built_in:
+        _check_repeatable(run, engines.evaluate(engine, task, policy, grid[:1]), played["grid"][1])
     sizes = {name: values.size for name, values in trained.coefficients.items()}
     counts = {"acting_parameters": sizes["mean"], "stored_parameters": sum(sizes.values())}
     return played, {"train_steps": trained.steps, **counts}
@@ -75,34 +77,28 @@ def _fixed(run: Run, task: Task, grid: np.ndarray) -> tuple[Played, dict[str, fl
         from chebyshev_exp.audit.unit import run_audit
 
         return {"grid": (grid, run_audit(run, grid))}, {}
-    policy: Policy
+    new_policy: Callable[[], Policy]
     metrics: dict[str, float] = {}
     if algo["name"] == "analytic":
-        _record_field(run, task, AnalyticPolicy(algo["c1"], algo["c2"]))
-        policy = AnalyticPolicy(algo["c1"], algo["c2"])
+        new_policy = partial(AnalyticPolicy, algo["c1"], algo["c2"])
+        _record_field(run, task, new_policy())
     else:
-        from chebyshev_exp.zoo.files import read_checkpoint
-        from chebyshev_exp.zoo.network import Network
-
         zoo = Zoo(**algo)
-        network = Network(zoo.network, task, *read_checkpoint(zoo, Baselines(**run.resources)))
+        network = load_network(zoo, Baselines(**run.resources), task)
         _record_field(run, task, network)
-        policy = network if zoo.normalise_first_observation else network.with_raw_first_observation()
+        new_policy = (lambda: network) if zoo.normalise_first_observation else network.with_raw_first_observation
         metrics = {"acting_parameters": network.acting_parameters, "stored_parameters": network.stored_parameters}
-    episodes = play(engines.simulator(run.config["engine"], task, grid), policy, traced=task == MOUNTAIN_CAR)
+    episodes = engines.play_all(run.config["engine"], task, new_policy, grid, traced=task == MOUNTAIN_CAR)
     return {"grid": (grid, episodes)}, metrics
+
+
+def _check_repeatable(run: Run, again: Episodes, first: Episodes) -> None:
+    run.facts["env_repeatable"] = str(again.returns[0] == first.returns[0]).lower()
+    if again.returns[0] != first.returns[0]:
+        returns = f"{first.returns[0]:g} and then {again.returns[0]:g}"
+        warnings.warn(f"one start returned {returns}: let the environment draw from self.np_random", stacklevel=1)
 
 
 def _record_field(run: Run, task: Task, policy: Policy) -> None:
     if task.built_in:
         np.save(run.folder / outputs.ACTION_FIELD, policy(task.observe(task.field_states()))[:, 0])
-
-
-def _episode_rows(task: Task, played: Played) -> Iterator[tuple[object, ...]]:
-    for name, (starts, episodes) in played.items():
-        states = np.full((3, len(starts)), None)
-        if task.built_in:
-            states = np.vstack([starts.T, episodes.terminal_velocities]).round(DECIMALS)
-        terminated = np.where(episodes.terminated, "true", "false")
-        columns = (*states[:2], episodes.returns.round(DECIMALS), episodes.lengths, states[2], terminated)
-        yield from zip([name] * len(starts), range(len(starts)), *(column.tolist() for column in columns), strict=True)

@@ -29,7 +29,7 @@ def train(task: Task, algo: Reinforce, degree: int, seed: int, log: Log) -> Trai
         inputs, actions, rewards = _play(world, weights, start, noise)
         _learn(world, weights, adam, inputs, actions, rewards, algo.gamma, algo.learning_rate, algo.sigma_learning_rate)
         noise, steps = noise[len(rewards) :], steps + len(rewards)
-        curve.append({"step": episode, "train_return": rewards.sum(), "train_length": len(rewards)})
+        curve.append({"step": steps, "episode": episode, "train_return": rewards.sum(), "train_length": len(rewards)})
     log(curve)
     return Trained({"mean": weights[[MEAN], :terms], "log_sigma": weights[[LOG_SIGMA], :terms]}, steps)
 

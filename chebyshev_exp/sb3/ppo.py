@@ -5,6 +5,7 @@ from dataclasses import asdict
 from stable_baselines3 import PPO
 
 from chebyshev_exp.engines import Log, Trained
+from chebyshev_exp.environment import opened
 from chebyshev_exp.policies import ChebyshevPPOPolicy
 from chebyshev_exp.sb3.learning import learn
 from chebyshev_exp.schema import Ppo
@@ -15,5 +16,6 @@ def train(task: Task, algo: Ppo, degree: int, seed: int, log: Log) -> Trained:
     settings = {key: value for key, value in asdict(algo).items() if key not in ("name", "steps", "initial_log_sigma")}
     bounds = (task.observation_low, task.observation_high)
     policy = {"degree": degree, "bounds": bounds, "initial_log_sigma": algo.initial_log_sigma}
-    model = PPO(ChebyshevPPOPolicy, task.make(), **settings, policy_kwargs=policy, seed=seed, device="cpu")
-    return learn(model, algo.steps, log)
+    with opened(task, seed) as env:
+        model = PPO(ChebyshevPPOPolicy, env, **settings, policy_kwargs=policy, seed=seed, device="cpu")
+        return learn(model, algo.steps, log)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.distributions import Normal
 
 from chebyshev_exp.engines import Log, Trained
+from chebyshev_exp.environment import opened
 from chebyshev_exp.policies import ChebyshevFeatures, parameter
 from chebyshev_exp.polynomial import REINFORCE_INITIAL_MEAN, constant, scaling_ends
 from chebyshev_exp.sb3.learning import coefficients_of
@@ -29,8 +30,12 @@ class GaussianPolicy(nn.Module):
 
 
 def train(task: Task, algo: Reinforce, degree: int, seed: int, log: Log) -> Trained:
-    torch.manual_seed(seed)
-    env, policy, steps = task.make(), GaussianPolicy(task, degree, algo.initial_log_sigma), 0
+    with opened(task, seed) as env:
+        return _learn(env, task, GaussianPolicy(task, degree, algo.initial_log_sigma), algo, seed, log)
+
+
+def _learn(env: gymnasium.Env, task: Task, policy: GaussianPolicy, algo: Reinforce, seed: int, log: Log) -> Trained:
+    steps = 0
     optimizers = [
         torch.optim.AdamW([policy.mean], algo.learning_rate),
         torch.optim.AdamW([policy.log_sigma], algo.sigma_learning_rate),
@@ -43,7 +48,7 @@ def train(task: Task, algo: Reinforce, degree: int, seed: int, log: Log) -> Trai
             (-(len(rewards) - step) * returns[step] * policy(features[step]).log_prob(actions[step]).sum()).backward()
             optimizer.step()
         steps += len(rewards)
-        log([{"step": episode, "train_return": sum(rewards), "train_length": len(rewards)}])
+        log([{"step": steps, "episode": episode, "train_return": sum(rewards), "train_length": len(rewards)}])
     return Trained(coefficients_of(policy), steps)
 
 
@@ -58,7 +63,7 @@ def _play(
         features = policy.features(torch.as_tensor(observation)[None])[0]
         action = policy(features).sample()
         scaled = (high + low) / 2 + action.numpy() * (high - low) / 2
-        observation, reward, terminated, truncated, _ = env.step(scaled.reshape(env.action_space.shape))
+        observation, reward, terminated, truncated, _ = env.step(scaled)
         transitions.append((features, action, float(reward)))
         ended = terminated or truncated
     return transitions

@@ -61,5 +61,6 @@ def test_the_first_pendulum_update_of_the_protocol_points_the_same_way():
 def test_reinforce_matches_two_episodes_of_the_authors_code(engine):
     trained, curve = train(engine, "algo=ch_reinforce algo.episodes=2", 0)
     assert [point["train_return"] for point in curve] == pytest.approx([-172.0486766, -147.2344989], abs=1e-4)
+    assert [(point["step"], point["episode"]) for point in curve] == [(999, 1), (1998, 2)]
     for name, expected in AUTHORS_AFTER_TWO_EPISODES.items():
         np.testing.assert_allclose(trained.coefficients[name][0], np.array(expected.split(), float), atol=1e-6)

@@ -1,14 +1,7 @@
-import gymnasium
 import numpy as np
 import pytest
-from numpy.polynomial.chebyshev import chebval3d
-from sb3_contrib import ARS
-from stable_baselines3 import PPO
 
 from chebyshev_exp import load_policy
-from chebyshev_exp.policies import ChebyshevARSPolicy, ChebyshevPPOPolicy
-from chebyshev_exp.polynomial import Polynomial
-from chebyshev_exp.tasks import PENDULUM
 
 PUCK = """
 import gymnasium
@@ -59,26 +52,3 @@ def test_what_a_users_environment_lacks_is_asked_for(lab, puck):
     assert "env.observation_low" in lab.run(*unbounded, code=2)
     lab.run(*unbounded, "env.observation_low=[-2,-2]", "env.observation_high=[2,2]")
     assert "Box" in lab.run(*puck, "engine=sb3", "env.gym_id=CartPole-v1", code=2)
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "policy", "settings"),
-    [(ARS, ChebyshevARSPolicy, {"zero_policy": False, "n_delta": 1}), (PPO, ChebyshevPPOPolicy, {"n_steps": 64})],
-)
-def test_the_policies_train_save_and_load_in_a_users_script(tmp_path, algorithm, policy, settings):
-    model = algorithm(policy, "Pendulum-v1", policy_kwargs={"degree": 2}, seed=0, device="cpu", **settings).learn(128)
-    model.save(tmp_path / "model")
-    model.policy.save(tmp_path / "policy")
-    observations = PENDULUM.observe(PENDULUM.field_states())
-    weights = model.policy.mean.detach().numpy()
-    expected = 2 * np.clip(chebval3d(*(observations / [1, 1, 8]).T, weights.reshape(3, 3, 3)), -1, 1)[:, None]
-    for loaded in (algorithm.load(tmp_path / "model"), policy.load(tmp_path / "policy")):
-        np.testing.assert_allclose(loaded.predict(observations, deterministic=True)[0], expected, atol=1e-6)
-    np.testing.assert_allclose(
-        Polynomial.of(PENDULUM, "ch_ars", 2, {"mean": weights})(observations), expected, atol=1e-6
-    )
-
-
-def test_a_policy_asks_for_the_bounds_that_a_space_lacks():
-    with pytest.raises(ValueError, match="bounds"):
-        ChebyshevARSPolicy(gymnasium.spaces.Box(-np.inf, np.inf, (2,)), gymnasium.spaces.Box(-1, 1, (1,)))
