@@ -3,7 +3,7 @@
 import csv
 import hashlib
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -40,7 +40,8 @@ class RawRows:
 
     labels: Sequence[str]
     columns: Sequence[str]
-    file: str
+    #: The file's name, or a function that gives an attempt's rows without a header.
+    file: str | Callable[[Attempt], bytes]
     attempts: Sequence[Attempt]
 
     def chunks(self) -> Iterator[bytes]:
@@ -49,8 +50,8 @@ class RawRows:
         for attempt in self.attempts:
             source = provenance(attempt)
             prefix = _encode([[source.get(column) for column in leading]])[:-1] + b","
-            _, *lines = attempt.read(self.file).splitlines(keepends=True)
-            yield b"".join(prefix + line for line in lines)
+            rows = self.file(attempt) if callable(self.file) else attempt.read(self.file).partition(b"\n")[2]
+            yield b"".join(prefix + line for line in rows.splitlines(keepends=True))
 
 
 def provenance(attempt: Attempt) -> Row:

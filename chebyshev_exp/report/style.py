@@ -1,6 +1,6 @@
 """One colour for each method, and what the figures share."""
 
-from chebyshev_exp import outputs
+from chebyshev_exp import episode_files
 from chebyshev_exp.results.findings import key_of
 from replab.analysis.coverage import Panel
 from replab.analysis.report import parts
@@ -38,4 +38,4 @@ def name_of(panel: Panel) -> str:
 
 
 def grid_column(attempt: Attempt, column: str) -> list[float]:
-    return [float(row[column]) for row in attempt.rows(outputs.EPISODES) if row["episode_set"] == "grid"]
+    return episode_files.grid_column(attempt, column).tolist()

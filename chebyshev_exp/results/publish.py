@@ -1,6 +1,7 @@
 """Writes the tables and the report, and prints the result."""
 
 from chebyshev_exp import outputs
+from chebyshev_exp.episode_files import episode_lines
 from chebyshev_exp.methods import select
 from chebyshev_exp.report.odds import note_spread
 from chebyshev_exp.report.sections import sections
@@ -46,7 +47,7 @@ def publish(evidence: Evidence, report: bool) -> None:
         **odds_tables(findings),
     }
     write_tables(
-        evidence, tables | {"episodes.csv": RawRows(LABELS, outputs.EPISODE_COLUMNS, outputs.EPISODES, succeeded)}
+        evidence, tables | {"episodes.csv": RawRows(LABELS, outputs.EPISODE_COLUMNS, episode_lines, succeeded)}
     )
     _print_results(findings, tables["odds.csv"])
     if report:
