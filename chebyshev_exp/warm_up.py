@@ -1,6 +1,7 @@
 """Called once before the workers fork, so that none of them compiles or loads a kernel."""
 
 from chebyshev_exp import engines
+from chebyshev_exp.analytic import WALL
 from chebyshev_exp.polynomial import Polynomial
 from chebyshev_exp.protocol import cell_name, frozen
 from chebyshev_exp.tasks import MOUNTAIN_CAR
@@ -21,6 +22,13 @@ def ch_ppo() -> None:
 
 def ch_reinforce() -> None:
     _train("ch_reinforce", episodes=1)
+
+
+def least_effort() -> None:
+    from chebyshev_exp.audit import control
+
+    control.cheapest(WALL, control.GOAL, 120, 1, 1)
+    MOUNTAIN_CAR.make().close()
 
 
 def _train(method: str, **budget: int) -> None:
