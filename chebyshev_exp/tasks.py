@@ -53,7 +53,10 @@ class Task:
     def random_starts(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """For a built-in task, the states that `count` resets draw from this generator."""
         if self == PENDULUM:
-            return rng.uniform((-math.pi, -1), (math.pi, 1), (count, 2))
+            starts = rng.random((count, 2))  # The same numbers as `uniform`, which is slow with two pairs of bounds.
+            for column, high in zip(starts.T, (math.pi, 1), strict=True):
+                column[:] = 2 * high * column - high
+            return starts
         return (
             _product(rng.uniform(-0.6, -0.4, count), np.zeros(1)) if self.built_in else rng.integers(2**31, size=count)
         )

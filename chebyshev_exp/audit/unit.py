@@ -48,7 +48,9 @@ def run_audit(run: Run, starts: ndarray) -> Episodes:
     c1, c2 = analytic_constants()
     searched = _best_c1(starts, c2)
     engine = run.config["engine"]
-    fixed, tuned = (play(engines.simulator(engine, MOUNTAIN_CAR, starts), AnalyticPolicy(c, c2)) for c in (c1, searched))
+    fixed, tuned = (
+        play(engines.simulator(engine, MOUNTAIN_CAR, starts), AnalyticPolicy(c, c2)) for c in (c1, searched)
+    )
     rows = []
     assert best.trace is not None
     for index, (start, _) in enumerate(starts):

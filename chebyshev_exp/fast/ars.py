@@ -14,7 +14,7 @@ from chebyshev_exp.polynomial import small_coefficients
 from chebyshev_exp.schema import Ars
 from chebyshev_exp.tasks import Task
 from replab.simd.jit import inlined, kernel
-from replab.simd.lanes import LANES
+from replab.simd.lanes import LANES, load, store, where
 
 #: About how many episodes one call of the kernel plays. The curve is logged between calls.
 EPISODES_PER_CALL = 4096
@@ -54,17 +54,27 @@ def _train(
     n_delta, terms = candidates // 2, len(weights)
     curve, returns = np.zeros((updates, 2)), np.empty(candidates, float32)
     lanes, lane_starts = aligned_lanes(terms), np.empty((2, LANES))
+    spreads = np.empty(LANES, float32)
+    # The deltas by term, with room on both sides to load whole lanes.
+    margin = n_delta + LANES
+    by_term = np.zeros(n_delta * terms + 2 * margin, float32)
     for update in range(updates):
-        deltas = at_once(stream, n_delta * terms).reshape(n_delta, terms)
+        deltas = at_once(stream, n_delta * terms)
+        for index in range(n_delta):
+            for term in range(terms):
+                by_term[np.uint64(margin + term * n_delta + index)] = deltas[np.uint64(index * terms + term)]
         for first in range(0, candidates, LANES):
             for lane in range(LANES):
-                # Spare lanes repeat the last candidate, so that they end when it does.
+                # Spare lanes play the weights as they are, so that they end about when the others do.
                 candidate = min(first + lane, candidates - 1)
-                delta, spread = deltas[candidate % n_delta], float32(delta_std if candidate < n_delta else -delta_std)
-                for term in range(terms):
-                    lanes[term, lane] = weights[term] + delta[term] * spread
+                spreads[lane] = (delta_std if candidate < n_delta else -delta_std) * (first + lane < candidates)
                 for axis in range(2):
                     lane_starts[axis, lane] = starts[update, candidate, axis]
+            spread = load(spreads, 0)
+            for term in range(terms):
+                at = margin + term * n_delta + first
+                delta = where(spread > 0.0, load(by_term, at), load(by_term, at - n_delta))
+                store(lanes, (term, 0), weights[term] + delta * spread)
             outcome = roll_out(world, lanes, np.bool_(True), lane_starts)
             for lane in range(min(LANES, candidates - first)):
                 returns[first + lane] = np.rint(outcome[RETURN, lane] * 1e6) / 1e6  # As SB3's Monitor rounds.
@@ -92,7 +102,7 @@ def _step(weights: ndarray, deltas: ndarray, plus: ndarray, minus: ndarray, n_to
         mean += (np.float64(plus[index]) + minus[index]) / (2 * n_top)
     for index in top:
         squares += (plus[index] - mean) ** 2 + (minus[index] - mean) ** 2
-        gain, delta = plus[index] - minus[index], deltas[index]
+        gain, delta = plus[index] - minus[index], deltas[index * len(weights) :]
         for term in range(len(weights)):
             direction[term] += gain * delta[term]
     step_size = float32(learning_rate / (n_top * math.sqrt(squares / (2 * n_top - 1)) + 1e-6))

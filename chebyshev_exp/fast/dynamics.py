@@ -45,12 +45,12 @@ def observe(world: World, position: Lanes, velocity: Lanes) -> tuple[tuple[Lanes
 def advance(world: World, position: Lanes, velocity: Lanes, sine: Lanes, action: Lanes, step: int) -> tuple[Lanes, ...]:
     """The next position and velocity, the reward, and whether the episode has terminated."""
     if world.pendulum:
-        return _swing(position, velocity, sine, action)
+        return swing(position, velocity, sine, action)
     return _drive(position, velocity, action, step == 0)
 
 
 @inlined
-def _swing(angle: Lanes, velocity: Lanes, sine: Lanes, action: Lanes) -> tuple[Lanes, ...]:
+def swing(angle: Lanes, velocity: Lanes, sine: Lanes, action: Lanes) -> tuple[Lanes, ...]:
     torque = clip(action, -2.0, 2.0)
     from_top = fma(nearest(angle * (0.5 / math.pi)), -2 * math.pi, angle)
     cost = from_top * from_top + 0.1 * (velocity * velocity) + 0.001 * (torque * torque)

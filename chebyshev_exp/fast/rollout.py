@@ -4,11 +4,11 @@ import numpy as np
 from numpy import ndarray
 
 from chebyshev_exp.episodes import Episodes
-from chebyshev_exp.fast.dynamics import World, advance, observe
+from chebyshev_exp.fast.dynamics import World, advance, observe, swing
 from chebyshev_exp.fast.simulator import in_lanes
 from chebyshev_exp.polynomial import Polynomial
 from chebyshev_exp.tasks import Task
-from replab.simd.functions import clip
+from replab.simd.functions import clip, sine_and_cosine
 from replab.simd.jit import inlined, kernel
 from replab.simd.lanes import LANES, Lanes, anywhere, double, fma, load, single, store, where
 
@@ -31,16 +31,16 @@ def _row(rows: ndarray, index: int) -> Lanes:
 
 @inlined
 def _fill_basis(basis: ndarray, at: int, size: int, x: Lanes) -> None:
-    previous, current, twice = -x, single(1), x + x
-    for order in range(size):
+    """From the order 1 on. The row of the order 0 is never read."""
+    previous, current, twice = single(-1), x, x + x
+    for order in range(1, size):
         store(basis, (at + order) * LANES, current)
         previous, current = -current, fma(twice, current, previous)
 
 
 @inlined
-def _polynomial(
-    world: World, size: int, coefficients: ndarray, basis: ndarray, observation: tuple[Lanes, ...]
-) -> Lanes:
+def _polynomial(world: World, coefficients: ndarray, basis: ndarray, observation: tuple[Lanes, ...]) -> Lanes:
+    size = world.size
     for axis in range(3):
         _fill_basis(basis, axis * size, size, fma(observation[axis], world.gain[axis], world.offset[axis]))
     value = single(0)
@@ -51,9 +51,46 @@ def _polynomial(
             line = _row(coefficients, row)
             for k in range(1, size):
                 line = fma(_row(coefficients, row + k), _row(basis, 2 * size + k), line)
-            plane = fma(line, _row(basis, size + j), plane)
-        value = fma(plane, _row(basis, i), value)
+            plane = fma(line, _row(basis, size + j), plane) if j else line
+        value = fma(plane, _row(basis, i), value) if i else plane
     return value
+
+
+@inlined
+def _plane_of_seven(rows: ndarray, at: int, basis: ndarray) -> Lanes:
+    """A `plane` of `_polynomial`. Its seven lines advance together, so that none waits for its last sum."""
+    a, b, c, d = _row(rows, at), _row(rows, at + 7), _row(rows, at + 14), _row(rows, at + 21)
+    e, f, g = _row(rows, at + 28), _row(rows, at + 35), _row(rows, at + 42)
+    for k in range(1, 7):
+        x, row = _row(basis, 14 + k), at + k
+        a, b, c = fma(_row(rows, row), x, a), fma(_row(rows, row + 7), x, b), fma(_row(rows, row + 14), x, c)
+        d, e = fma(_row(rows, row + 21), x, d), fma(_row(rows, row + 28), x, e)
+        f, g = fma(_row(rows, row + 35), x, f), fma(_row(rows, row + 42), x, g)
+    lines, plane = (a, b, c, d, e, f, g), a
+    for j in range(1, 7):
+        plane = fma(lines[j], _row(basis, 7 + j), plane)
+    return plane
+
+
+@inlined
+def _swing_at_degree_six(world: World, rows: ndarray, basis: ndarray, starts: ndarray, outcome: ndarray) -> None:
+    """The protocol's Pendulum, which is most of the study's work, with no masks and with constant sizes."""
+    for at in range(0, starts.shape[1], LANES):
+        angle, velocity, returns = load(starts, (0, at)), load(starts, (1, at)), double(0)
+        for _ in range(world.horizon):
+            _fill_basis(basis, 14, 7, fma(single(velocity), world.gain[2], world.offset[2]))
+            sine, cosine = sine_and_cosine(angle)
+            _fill_basis(basis, 7, 7, single(sine))
+            _fill_basis(basis, 0, 7, single(cosine))
+            output = _plane_of_seven(rows, np.int64(0), basis)
+            for i in range(1, len(rows) // (49 * LANES)):  # Unrolled too, this loop would spill registers.
+                output = fma(_plane_of_seven(rows, 49 * i, basis), _row(basis, i), output)
+            angle, velocity, reward = swing(angle, velocity, sine, output * world.largest_action)[:3]  # Which clips.
+            returns += reward
+        store(outcome, (RETURN, at), returns)
+        store(outcome, (LENGTH, at), world.horizon)
+        store(outcome, (VELOCITY, at), single(velocity))
+        store(outcome, (TERMINATED, at), 0.0)
 
 
 @kernel
@@ -61,21 +98,17 @@ def roll_out(world: World, coefficients: ndarray, clipped: bool, starts: ndarray
     """`coefficients` has a column for each lane, and `starts` one for each episode, in whole lanes."""
     outcome = np.empty((4, starts.shape[1]))
     rows, basis = coefficients.ravel(), aligned_lanes(3 * world.size).ravel()
+    if world.pendulum and world.size == 7:
+        _swing_at_degree_six(world, rows, basis, starts, outcome)
+        return outcome
     for at in range(0, starts.shape[1], LANES):
         position, velocity = load(starts, (0, at)), load(starts, (1, at))
         returns, lengths, last_velocity, running = double(0), single(0), single(0), single(1) > 0
         for step in range(world.horizon):
             observation, sine = observe(world, position, velocity)
-            # With the protocol's size as a constant, the compiler unrolls the loops.
-            if world.size == 7:
-                output = _polynomial(world, 7, rows, basis, observation)
-            else:
-                output = _polynomial(world, world.size, rows, basis, observation)
+            output = _polynomial(world, rows, basis, observation)
             action = (clip(output, -1.0, 1.0) if clipped else output) * world.largest_action
             position, velocity, reward, terminated = advance(world, position, velocity, sine, action, step)
-            if world.pendulum:  # It never ends early, so it needs no masks.
-                returns, lengths, last_velocity = returns + reward, lengths + 1.0, single(velocity)
-                continue
             returns, lengths = where(running, returns + reward, returns), where(running, lengths + 1.0, lengths)
             last_velocity = where(running, single(velocity), last_velocity)
             running &= ~terminated

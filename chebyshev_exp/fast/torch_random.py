@@ -84,23 +84,25 @@ def one_by_one(stream: Stream, count: int) -> ndarray:
 @inlined
 def _blocks(words: ndarray) -> ndarray:
     """In each block of 16 words, the first eight give radii and the last eight give angles."""
-    blocks = words[: len(words) // BLOCK * BLOCK].reshape(-1, 2, HALF)
-    pairs = np.zeros((2, len(blocks) * HALF + LANES), np.float32)
-    for block in range(len(blocks)):
-        for half in range(2):
-            for index in range(HALF):
-                pairs[half, block * HALF + index] = np.int32(blocks[block, half, index] & uint32(0xFFFFFF))
-    for at in range(0, len(blocks) * HALF, LANES):
-        radius = sqrt(-2.0 * log(1.0 - load(pairs, (0, at)) * 2.0**-24))
-        sine, cosine = sine_and_cosine(load(pairs, (1, at)) * (2 * math.pi * 2.0**-24))
-        store(pairs, (0, at), radius * cosine)
-        store(pairs, (1, at), radius * sine)
-    normals = np.empty(len(words), np.float32)
-    for block in range(len(blocks)):
-        for half in range(2):
-            for index in range(HALF):
-                normals[block * BLOCK + half * HALF + index] = pairs[half, block * HALF + index]
-    return normals
+    blocks = len(words) // BLOCK
+    normals = np.empty(len(words) + LANES, np.float32)
+    for index in range(len(words)):
+        normals[index] = np.int32(words[index] & uint32(0xFFFFFF))
+    # Halves of blocks are moved as whole lanes, and each move overwrites the spare half of the one before.
+    radii, angles = np.empty(blocks * HALF + LANES, np.float32), np.empty(blocks * HALF + LANES, np.float32)
+    for block in range(blocks):
+        store(radii, block * HALF, load(normals, block * BLOCK))
+        store(angles, block * HALF, load(normals, block * BLOCK + HALF))
+    for at in range(0, blocks * HALF, LANES):
+        store(radii, at, sqrt(-2.0 * log(1.0 - load(radii, at) * 2.0**-24)))
+    for at in range(0, blocks * HALF, LANES):
+        radius, (sine, cosine) = load(radii, at), sine_and_cosine(load(angles, at) * (2 * math.pi * 2.0**-24))
+        store(radii, at, radius * cosine)
+        store(angles, at, radius * sine)
+    for block in range(blocks):
+        store(normals, block * BLOCK, load(radii, block * HALF))
+        store(normals, block * BLOCK + HALF, load(angles, block * HALF))
+    return normals[: len(words)]
 
 
 @kernel
@@ -110,7 +112,7 @@ def at_once(stream: Stream, count: int) -> ndarray:
         return one_by_one(stream, count)
     normals = _blocks(_draw_words(stream, count))
     if count % BLOCK:
-        last = _blocks(_draw_words(stream, BLOCK))
+        last = _blocks(_draw_words(stream, np.int64(BLOCK)))
         for index in range(BLOCK):
             normals[count - BLOCK + index] = last[index]
     return normals
