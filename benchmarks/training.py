@@ -4,13 +4,19 @@ from benchmarks.measure import one_core, rate_of, seconds
 
 one_core()
 
+import tempfile
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 
 from benchmarks import jax_ars
 from chebyshev_exp import engines
 from chebyshev_exp.polynomial import Polynomial
 from chebyshev_exp.tasks import task_of
+from chebyshev_exp.unit import run_unit
 from constructed import plan
+from replab.launchers.study import Run
 from replab.launchers.units import Config
 from replab.simd.jit import kernel
 from replab.simd.lanes import LANES, fma, load, total
@@ -82,6 +88,16 @@ def compare_pendulum() -> None:
     print(f"the polynomial's multiply-adds are {share:.0%} of the peak, {np.median(peaks) / 1e9:.1f} G/s")
 
 
+def whole_units() -> None:
+    for overrides in ("algo=least_effort", "env=pendulum"):
+        unit = plan("chebyshev", overrides)[0]
+        for _ in range(2):  # The first turn compiles.
+            with tempfile.TemporaryDirectory() as folder:
+                taken = seconds(partial(run_unit, Run(unit.cell.config, unit.seed, Path(folder))))
+                size = sum(path.stat().st_size for path in Path(folder).iterdir())
+        print(f"one unit of {overrides}: {taken:.2f} s, and {size / 1000:,.0f} KB of files")
+
+
 def main() -> None:
     totals = np.zeros(2)
     for overrides, budget in CELLS.items():
@@ -96,6 +112,7 @@ def main() -> None:
         print(f"{overrides}: {rate:,.0f} steps/s against SB3's {slow_rate:,.0f}, {rate / slow_rate:,.0f}x")
         print(f"  all seeds with evaluation: {times[0]:.2f} s against {times[1]:,.0f} s (extrapolated)")
     print(f"the paper's 90 trained units: {totals[0]:.2f} s against {totals[1]:,.0f} s, {totals[1] / totals[0]:,.0f}x")
+    whole_units()
     compare_pendulum()
 
 

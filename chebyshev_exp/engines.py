@@ -30,6 +30,16 @@ def train(engine: str, task: Task, algo: Config, degree: int, seed: int, log: Lo
     return import_module(f"chebyshev_exp.{engine}.{module}").train(task, schema(**algo), degree, seed, log)
 
 
+def preloads(engine: str, method: str) -> list[str]:
+    """The modules and warm-ups that a method's units need, the slowest to compile first."""
+    warm_ups = [method] if method == "least_effort" or (method in TRAINERS and engine == "fast") else []
+    warm_ups += ["rollouts"] if method in TRAINERS and engine == "fast" else []
+    warm_ups += ["simulator"] if engine == "fast" or method == "least_effort" else []
+    modules = ["chebyshev_exp.unit", *(["chebyshev_exp.environment"] if engine == "sb3" else [])]
+    modules += [f"chebyshev_exp.sb3.{TRAINERS[method][0]}"] if method in TRAINERS and engine == "sb3" else []
+    return [*modules, *(f"chebyshev_exp.warm_up:{name}" for name in warm_ups)]
+
+
 def simulator(engine: str, task: Task, starts: np.ndarray) -> Simulator:
     return import_module(f"chebyshev_exp.{engine}.simulator").Simulator(task, starts)
 

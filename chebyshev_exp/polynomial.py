@@ -62,7 +62,7 @@ class Polynomial:
         return cls(**stored, coefficients=arrays)
 
     def to_json(self) -> str:
-        return json.dumps(vars(self), default=np.ndarray.tolist, allow_nan=False) + "\n"
+        return json.dumps(vars(self), default=np.ndarray.tolist, allow_nan=False, separators=(",", ":")) + "\n"
 
     def __call__(self, observation: ArrayLike) -> np.ndarray:
         observation = np.asarray(observation, np.float64)

@@ -1,4 +1,6 @@
-"""Called once before the workers fork, so that none of them compiles or loads a kernel."""
+"""Called once before the workers fork, so that none of them compiles or loads a kernel. None needs another."""
+
+import numpy as np
 
 from chebyshev_exp import engines
 from chebyshev_exp.analytic import WALL
@@ -10,6 +12,11 @@ from chebyshev_exp.unit import analytic_mean
 
 def simulator() -> None:
     analytic_mean("fast", frozen().cells[cell_name("mountaincar", "analytic")]["settings"]["env"]["starts"])
+
+
+def rollouts() -> None:
+    policy = Polynomial.of(MOUNTAIN_CAR, "ch_ars", 0, {"mean": np.zeros((1, 1), np.float32)})
+    engines.evaluate("fast", MOUNTAIN_CAR, policy, MOUNTAIN_CAR.grid(1))
 
 
 def ch_ars() -> None:
@@ -33,6 +40,4 @@ def least_effort() -> None:
 
 def _train(method: str, **budget: int) -> None:
     algo = frozen().cells[cell_name("mountaincar", method)]["settings"]["algo"] | budget
-    trained = engines.train("fast", MOUNTAIN_CAR, algo, 1, 0, lambda _: None)
-    policy = Polynomial.of(MOUNTAIN_CAR, method, 1, trained.coefficients)
-    engines.evaluate("fast", MOUNTAIN_CAR, policy, MOUNTAIN_CAR.grid(1))
+    engines.train("fast", MOUNTAIN_CAR, algo, 1, 0, lambda _: None)

@@ -43,7 +43,7 @@ def guesses(start: float, target: float, horizon: int, count: int) -> Iterator[n
             _bang_bang(start, direction * forces, actions, positions)
             outside = (positions <= WALL) | (positions >= GOAL)
             for lane in np.flatnonzero(outside.any(axis=0)):
-                last = outside[:, lane].argmax()
+                last = int(outside[:, lane].argmax())
                 if left and last < latest and (positions[last, lane] > 0) == (target > 0):
                     left, latest = left - 1, last
                     yield actions[: last + 1, lane].copy()

@@ -52,13 +52,14 @@ def _train(
     """Update until the budget or the starts run out. Returns the steps and the candidates' mean return after each."""
     updates, candidates, _ = starts.shape
     n_delta, terms = candidates // 2, len(weights)
-    curve, returns = np.zeros((updates, 2)), np.empty(candidates, float32)
+    curve, returns = np.empty((updates, 2)), np.empty(candidates, float32)
     lanes, lane_starts = aligned_lanes(terms), np.empty((2, LANES))
     spreads = np.empty(LANES, float32)
     # The deltas by term, with room on both sides to load whole lanes.
     margin = n_delta + LANES
     by_term = np.zeros(n_delta * terms + 2 * margin, float32)
     for update in range(updates):
+        curve[update, 1] = 0
         deltas = at_once(stream, n_delta * terms)
         for index in range(n_delta):
             for term in range(terms):
@@ -89,18 +90,18 @@ def _train(
 
 @inlined
 def _step(weights: ndarray, deltas: ndarray, plus: ndarray, minus: ndarray, n_top: int, learning_rate: float) -> None:
-    top = []
+    top, found = np.empty(len(plus), np.uint32), 0
     for index in range(len(plus)):
         best, rank = max(plus[index], minus[index]), 0
         for other in range(len(plus)):
             rival = max(plus[other], minus[other])
             rank += rival > best or (rival == best and other < index)
-        if rank < n_top:
-            top.append(index)
-    mean, squares, direction = 0.0, 0.0, np.zeros_like(weights)
-    for index in top:
+        top[found] = index
+        found += rank < n_top
+    mean, squares, direction = 0.0, 0.0, np.zeros(len(weights), float32)
+    for index in top[:found]:
         mean += (np.float64(plus[index]) + minus[index]) / (2 * n_top)
-    for index in top:
+    for index in top[:found]:
         squares += (plus[index] - mean) ** 2 + (minus[index] - mean) ** 2
         gain, delta = plus[index] - minus[index], deltas[index * len(weights) :]
         for term in range(len(weights)):

@@ -19,7 +19,8 @@ from replab.simd.jit import inlined, kernel
 from replab.simd.lanes import LANES, Lanes, anywhere, double, first, fma, load, single, store
 
 POLYNOMIALS = ("mean", "value", "log_sigma")
-MEAN, VALUE, LOG_SIGMA = range(3)
+#: As NumPy's integers: numba compiles a helper once more for each literal that it is called with.
+MEAN, VALUE, LOG_SIGMA = np.arange(3)
 
 
 class Settings(NamedTuple):
@@ -76,9 +77,9 @@ def _log_probability(miss: float, log_sigma: float) -> float:
 
 @inlined
 def _value(world: World, weights: ndarray, position: Lanes, velocity: Lanes, features: ndarray) -> float:
-    inputs = np.empty((1, 3), float32)
-    keep_scaled(world, observe(world, position, velocity)[0], inputs, 0)
-    fill_features(world, inputs, 0, features)
+    inputs, row = np.empty((1, 3), float32), np.int64(0)
+    keep_scaled(world, observe(world, position, velocity)[0], inputs, row)
+    fill_features(world, inputs, row, features)
     return dot(weights, VALUE, features)
 
 
@@ -91,8 +92,9 @@ def _collect(
     `episode` carries the position, velocity, length and return of the current episode from one rollout to the next.
     """
     count, features = len(noise), np.zeros(weights.shape[1], float32)
-    inputs, actions, log_probabilities = np.empty((count, 3), float32), np.empty_like(noise), np.empty_like(noise)
-    values, rewards, goes_on = np.empty_like(noise), np.empty_like(noise), np.ones_like(noise)
+    inputs, table = np.empty((count, 3), float32), np.empty((6, count), float32)
+    actions, log_probabilities, values = table[0], table[1], table[2]
+    rewards, goes_on, advantages = table[3], table[4], table[5]
     returns, ended = np.empty(count), 0
     position, velocity, length, earned = double(episode[0]), double(episode[1]), int(episode[2]), episode[3]
     for step in range(count):
@@ -105,6 +107,7 @@ def _collect(
         action = clip(single(actions[step]), -1.0, 1.0) * world.largest_action
         position, velocity, reward, terminated = advance(world, position, velocity, sine, action, length)
         rewards[step], length, earned = first(reward), length + 1, earned + first(reward)
+        goes_on[step] = 1
         if anywhere(terminated) or length == world.horizon:
             if not anywhere(terminated):
                 rewards[step] += gamma * _value(world, weights, position, velocity, features)
@@ -113,7 +116,7 @@ def _collect(
             ended += 1
     episode[0], episode[1], episode[2], episode[3] = first(position), first(velocity), length, earned
 
-    advantages, advantage, following = np.empty_like(noise), 0.0, _value(world, weights, position, velocity, features)
+    advantage, following = 0.0, _value(world, weights, position, velocity, features)
     for step in range(count - 1, -1, -1):
         advantage = rewards[step] - values[step] + goes_on[step] * gamma * (following + gae_lambda * advantage)
         advantages[step], following = advantage, values[step]
@@ -130,7 +133,7 @@ def _update(
     advantages: ndarray,
     settings: Settings,
 ) -> None:
-    features, gradients = np.zeros(weights.shape[1], float32), np.zeros_like(weights)
+    features, gradients = np.zeros(weights.shape[1], float32), np.zeros(weights.shape, float32)
     for index in range(len(batch)):
         step, advantage = batch[index], advantages[index]
         fill_features(world, rollout.inputs, step, features)

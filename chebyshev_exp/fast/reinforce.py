@@ -15,7 +15,7 @@ from chebyshev_exp.tasks import Task
 from replab.simd.jit import kernel
 from replab.simd.lanes import anywhere, double, first, single
 
-MEAN, LOG_SIGMA = range(2)
+MEAN, LOG_SIGMA = np.arange(2)
 
 
 def train(task: Task, algo: Reinforce, degree: int, seed: int, log: Log) -> Trained:
@@ -36,7 +36,7 @@ def train(task: Task, algo: Reinforce, degree: int, seed: int, log: Log) -> Trai
 
 @kernel
 def _play(world: World, weights: ndarray, start: ndarray, noise: ndarray) -> tuple[ndarray, ndarray, ndarray]:
-    inputs, actions, rewards = np.empty((len(noise), 3), float32), np.empty_like(noise), np.empty(len(noise))
+    inputs, actions, rewards = np.empty((len(noise), 3), float32), np.empty(len(noise), float32), np.empty(len(noise))
     features = np.zeros(weights.shape[1], float32)
     position, velocity = double(start[0]), double(start[1])
     for step in range(len(noise)):

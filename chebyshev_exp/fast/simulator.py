@@ -16,7 +16,7 @@ def in_lanes(rows: ndarray, dtype: type = np.float64) -> ndarray:
 
 @kernel
 def _step(world: World, states: ndarray, actions: ndarray, step: int) -> ndarray:
-    outcome = np.empty_like(states)
+    outcome = np.empty(states.shape)
     for at in range(0, len(actions), LANES):
         position, velocity = load(states, (0, at)), load(states, (1, at))
         _, sine = observe(world, position, velocity)

@@ -1,5 +1,8 @@
 """A checkpoint's deterministic policy, in NumPy."""
 
+from pickle import UnpicklingError
+from zipfile import BadZipFile
+
 import numpy as np
 
 from chebyshev_exp.episodes import Policy
@@ -8,7 +11,7 @@ from chebyshev_exp.tasks import Task
 from chebyshev_exp.zoo.files import read_checkpoint
 from chebyshev_exp.zoo.statistics import mean_and_variance
 from chebyshev_exp.zoo.weights import tensors
-from replab.launchers.errors import require
+from replab.launchers.errors import InputError, require
 
 #: The layers between an observation and its action.
 ACTING_LAYERS = {
@@ -57,4 +60,7 @@ class Network:
 
 
 def load_network(zoo: Zoo, source: Baselines, task: Task) -> Network:
-    return Network(zoo.network, task, *read_checkpoint(zoo, source))
+    try:
+        return Network(zoo.network, task, *read_checkpoint(zoo, source))
+    except (AttributeError, BadZipFile, KeyError, UnpicklingError) as error:
+        raise InputError(f"algo.weights and algo.statistics are not a checkpoint like the Zoo's ({error!r})") from error

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from chebyshev_exp.schema import Baselines, Zoo
 from chebyshev_exp.tasks import MOUNTAIN_CAR, PENDULUM
 from chebyshev_exp.zoo.files import read_checkpoint
-from chebyshev_exp.zoo.network import Network
+from chebyshev_exp.zoo.network import Network, load_network
 from chebyshev_exp.zoo.statistics import mean_and_variance
 from chebyshev_exp.zoo.weights import tensors
 from replab.launchers.errors import InputError, UnavailableError
@@ -61,6 +61,13 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, kind, layers, task,
     PPO("MlpPolicy", PENDULUM.make(), policy_kwargs={"net_arch": [4] * layers}).save(tmp_path / "model.zip")
     with pytest.raises(InputError, match=named):
         Network(kind, task, (tmp_path / "model.zip").read_bytes(), None)
+
+
+def test_a_file_that_is_no_checkpoint_is_refused(tmp_path):
+    (tmp_path / "model.zip").write_bytes(b"text")
+    zoo = Zoo("zoo_ars", "ars", "model.zip", hashlib.sha256(b"text").hexdigest())
+    with pytest.raises(InputError, match=r"algo\.weights"):
+        load_network(zoo, Baselines(str(tmp_path)), PENDULUM)
 
 
 def test_reading_the_statistics_runs_none_of_the_pickles_code(tmp_path):
