@@ -74,7 +74,7 @@ def _plane_of_seven(rows: ndarray, at: int, basis: ndarray) -> Lanes:
 
 @inlined
 def _swing_at_degree_six(world: World, rows: ndarray, basis: ndarray, starts: ndarray, outcome: ndarray) -> None:
-    """The protocol's Pendulum, which is most of the study's work, with no masks and with constant sizes."""
+    """The protocol's Pendulum, which is most of the study's work, with no masks, constant sizes and no mirroring."""
     for at in range(0, starts.shape[1], LANES):
         angle, velocity, returns = load(starts, (0, at)), load(starts, (1, at)), double(0)
         for _ in range(world.horizon):
@@ -98,7 +98,7 @@ def roll_out(world: World, coefficients: ndarray, clipped: bool, starts: ndarray
     """`coefficients` has a column for each lane, and `starts` one for each episode, in whole lanes."""
     outcome = np.empty((4, starts.shape[1]))
     rows, basis = coefficients.ravel(), aligned_lanes(3 * world.size).ravel()
-    if world.pendulum and world.size == 7:
+    if world.pendulum and world.size == 7 and world.gain[0] > 0:
         _swing_at_degree_six(world, rows, basis, starts, outcome)
         return outcome
     for at in range(0, starts.shape[1], LANES):
