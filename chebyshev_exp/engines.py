@@ -6,7 +6,7 @@ from importlib import import_module
 
 import numpy as np
 
-from chebyshev_exp.episodes import Episodes, Simulator, play
+from chebyshev_exp.episodes import Episodes, Policy, Simulator, play
 from chebyshev_exp.polynomial import Coefficients, Polynomial
 from chebyshev_exp.schema import Ars, Ppo, Reinforce
 from chebyshev_exp.tasks import Task
@@ -30,6 +30,16 @@ def train(engine: str, task: Task, algo: Config, degree: int, seed: int, log: Lo
     return import_module(f"chebyshev_exp.{engine}.{module}").train(task, schema(**algo), degree, seed, log)
 
 
+def preloads(engine: str, method: str) -> list[str]:
+    """The modules and warm-ups that a method's units need, the slowest to compile first."""
+    warm_ups = [method] if method == "least_effort" or (method in TRAINERS and engine == "fast") else []
+    warm_ups += ["rollouts"] if method in TRAINERS and engine == "fast" else []
+    warm_ups += ["simulator"] if engine == "fast" or method == "least_effort" else []
+    modules = ["chebyshev_exp.unit", *(["chebyshev_exp.environment"] if engine == "sb3" else [])]
+    modules += [f"chebyshev_exp.sb3.{TRAINERS[method][0]}"] if method in TRAINERS and engine == "sb3" else []
+    return [*modules, *(f"chebyshev_exp.warm_up:{name}" for name in warm_ups)]
+
+
 def simulator(engine: str, task: Task, starts: np.ndarray) -> Simulator:
     return import_module(f"chebyshev_exp.{engine}.simulator").Simulator(task, starts)
 
@@ -39,4 +49,15 @@ def evaluate(engine: str, task: Task, policy: Polynomial, starts: np.ndarray) ->
         from chebyshev_exp.fast import rollout
 
         return rollout.evaluate(task, policy, starts)
-    return play(simulator(engine, task, starts), policy)
+    return play_all(engine, task, lambda: policy, starts)
+
+
+def play_all(
+    engine: str, task: Task, new_policy: Callable[[], Policy], starts: np.ndarray, traced: bool = False
+) -> Episodes:
+    """A policy may have a memory, so each batch of episodes that start together gets a new one."""
+    if task.built_in:
+        return play(simulator(engine, task, starts), new_policy(), traced)
+    from chebyshev_exp.environment import play_in_turn
+
+    return play_in_turn(task, new_policy, starts)

@@ -36,13 +36,17 @@ class Lock:
     def load(cls, path: Path) -> "Lock":
         try:
             lock = cls(json.loads(path.read_bytes())["entries"])
-            chained = [entry.get("previous") for entry in lock.entries] == [None, *lock.hashes[:-1]]
-            intact = chained and list(map(digest, lock.entries)) == lock.hashes
-        except (ValueError, KeyError, TypeError, AttributeError, StopIteration):
+            intact = lock.intact
+        except (ValueError, KeyError, TypeError, AttributeError):
             intact = False
         if not intact:
             raise InputError(f"{path} was edited and no longer matches its hashes: restore it, and amend it instead")
         return lock
+
+    @property
+    def intact(self) -> bool:
+        chained = [entry.get("previous") for entry in self.entries] == [None, *self.hashes[:-1]]
+        return chained and list(map(digest, self.entries)) == self.hashes
 
     @cached_property
     def hashes(self) -> list[str]:

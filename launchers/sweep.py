@@ -41,7 +41,7 @@ class Launch:
 
     def run(self) -> int:
         self.evidence = self._snapshot(Evidence(self.folder))
-        self.sweep = sweep = with_stored_identities(self.sweep, self.evidence, self.command)
+        self.sweep = sweep = with_stored_identities(self.study, self.sweep, self.evidence, self.command)
         name_cells([*self.evidence.cells.values(), *(unit.cell for unit in sweep.units)])
         require_locked(self.study, self.evidence, sweep.units)
         backend = None if sweep.backend["name"] == "local" else submission.backend_for(sweep.backend)

@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 
 from replab import scripts
 from replab.launchers.errors import InputError, exit_on_error, require
-from replab.launchers.planning.schema import LAUNCH_KEYS, PLANNING_KEYS, LaunchConfig
+from replab.launchers.planning.schema import LAUNCH_KEYS, PLANNING_KEYS, LaunchConfig, make_writable
 from replab.launchers.run import Run
 from replab.launchers.study import CONF, Study
 from replab.launchers.units import Cell, Config, flatten, without
@@ -59,6 +59,7 @@ class FunctionStudy(Study):
     planned_seeds: list[int]
     devices: list[str]
     seconds: float
+    analyse_only_writes = True
     config_dir = CONF / "function"
 
     def __post_init__(self) -> None:
@@ -125,7 +126,7 @@ class FunctionStudy(Study):
 
     def _instance(self, values: Config, seed: int, resources: Config | None = None) -> Any:
         config = OmegaConf.structured(self.schema)
-        OmegaConf.set_readonly(config, False)
+        make_writable(config)
         for key, value in (values | ({"seed": seed} if "seed" in self.keys else {}) | (resources or {})).items():
             OmegaConf.update(config, key, scripts.literal(value))
         return OmegaConf.to_object(config)

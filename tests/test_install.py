@@ -93,7 +93,7 @@ def test_the_first_releases_example_runs_unchanged_and_resumes_its_evidence(lab,
     regrets = {(row["method"], row["seed"]): float(row["regret"]) for row in lab.table(study="bandit")}
     assert all(regrets["epsilon=0.1", seed] < regrets["epsilon=1.0", seed] for seed in "01234")
     assert len(lab.mirrored()) == 10
-    assert "uses no device" in lab.run("bandit_study", "hardware=cuda", code=2)
+    assert "uses no device" in lab.run("bandit_study", "+hardware=cuda", code=2)
     del lab.env["PYTHONPATH"]
     lab.run("replab", "report")
     assert len(lab.table(study="bandit")) == 10 and (lab.outputs / "bandit/report.html").exists()

@@ -15,7 +15,7 @@ from chebyshev_exp.tasks import Task
 from replab.simd.jit import kernel
 from replab.simd.lanes import anywhere, double, first, single
 
-MEAN, LOG_SIGMA = range(2)
+MEAN, LOG_SIGMA = np.arange(2)
 
 
 def train(task: Task, algo: Reinforce, degree: int, seed: int, log: Log) -> Trained:
@@ -29,14 +29,14 @@ def train(task: Task, algo: Reinforce, degree: int, seed: int, log: Log) -> Trai
         inputs, actions, rewards = _play(world, weights, start, noise)
         _learn(world, weights, adam, inputs, actions, rewards, algo.gamma, algo.learning_rate, algo.sigma_learning_rate)
         noise, steps = noise[len(rewards) :], steps + len(rewards)
-        curve.append({"step": episode, "train_return": rewards.sum(), "train_length": len(rewards)})
+        curve.append({"step": steps, "episode": episode, "train_return": rewards.sum(), "train_length": len(rewards)})
     log(curve)
     return Trained({"mean": weights[[MEAN], :terms], "log_sigma": weights[[LOG_SIGMA], :terms]}, steps)
 
 
 @kernel
 def _play(world: World, weights: ndarray, start: ndarray, noise: ndarray) -> tuple[ndarray, ndarray, ndarray]:
-    inputs, actions, rewards = np.empty((len(noise), 3), float32), np.empty_like(noise), np.empty(len(noise))
+    inputs, actions, rewards = np.empty((len(noise), 3), float32), np.empty(len(noise), float32), np.empty(len(noise))
     features = np.zeros(weights.shape[1], float32)
     position, velocity = double(start[0]), double(start[1])
     for step in range(len(noise)):

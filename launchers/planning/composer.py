@@ -109,6 +109,7 @@ class Composer:
         if key not in self._bases:
             with config_errors():
                 whole = self.hydra.config_loader.load_configuration(self.config_name, list(key), RunMode.RUN)
+            schema.make_writable(whole)
             task = copy.deepcopy(whole)
             with open_dict(task):
                 del task["hydra"]

@@ -1,12 +1,11 @@
 """Hydra's own settings, for a study: each is honoured, or refused by name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
 from replab.launchers.errors import InputError, require
-from replab.launchers.planning.overrides import read
 from replab.launchers.planning.schema import LAUNCH_KEYS
 from replab.launchers.units import Config
 
@@ -43,7 +42,23 @@ FIXED: dict[str, tuple[tuple[object, ...], str]] = {
 }
 
 
-def honour(config: DictConfig, arguments: Sequence[str]) -> Config:
+def refuse_unsupported(keys: Iterable[str]) -> None:
+    """Of those on the command line."""
+    for key in keys:
+        name = key.removeprefix("hydra.")
+        reason = (
+            FIXED["sweeper.params"][1]
+            if "params" in name
+            else LOGS
+            if "logging" in name
+            else "a study has no use for it"
+        )
+        own = name in ("launcher.name", "launcher.submitit_folder")
+        require(not own, f"{key} is not supported: replab names its jobs, and keeps their logs")
+        require(name == key or key.startswith(HONOURED) or name in FIXED, f"{key} is not supported: {reason}")
+
+
+def honour(config: DictConfig) -> Config:
     """Those of a sweep's options that come from the `hydra` node."""
     stored = cast(Config, OmegaConf.to_container(config.hydra))
     for path, (allowed, reason) in FIXED.items():
@@ -52,15 +67,8 @@ def honour(config: DictConfig, arguments: Sequence[str]) -> Config:
             value = value.get(key) if isinstance(value, dict) else None
         name = path.removeprefix("runtime.choices.") if "/" in path else f"hydra.{path}"
         require(value in allowed, f"{name}={value} is not supported: {reason}")
-    for override in (read(argument) for argument in arguments if argument.lstrip("+~").startswith("hydra.")):
-        key = override.key_or_group
-        if not key.startswith(HONOURED) and key.removeprefix("hydra.") not in FIXED:
-            raise InputError(f"{key} is not supported in a study" + (f": {LOGS}" if "logging" in key else ""))
     choice = config.hydra.runtime.choices["hydra/launcher"]
     require(choice in BACKENDS, f"hydra/launcher={choice} is not supported; choose from: {', '.join(BACKENDS)}")
-    for key in ("name", "submitit_folder"):
-        typed = any(argument.lstrip("+").startswith(f"hydra.launcher.{key}=") for argument in arguments)
-        require(not typed, f"hydra.launcher.{key} is not supported: replab names its jobs, and keeps their logs")
     options, backend = split_launcher(config.hydra.launcher, BACKENDS[choice])
     if foreign := [key for key in options if key not in LAUNCH_KEYS]:
         raise InputError(f"hydra.launcher.{foreign[0]} is for a Hydra application, and this is a study")

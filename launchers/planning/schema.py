@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
-from omegaconf import MISSING
+from omegaconf import MISSING, DictConfig, OmegaConf
 
 
 @dataclass
@@ -60,3 +60,11 @@ def register() -> None:
 LAUNCH_KEYS = ("output_dir", "workers", "units_per_gpu", "time_limit", "retry", "code", "dry_run", "report", "mlflow")
 #: These say which units there are, or how they are grouped into jobs.
 PLANNING_KEYS = ("seed", "planned_seeds", "sweep", "seeds_per_job")
+
+
+def make_writable(node: Any) -> None:
+    """A frozen dataclass would refuse every override."""
+    if isinstance(node, DictConfig) and isinstance(node._content, dict):
+        OmegaConf.set_readonly(node, None)
+        for child in node._content.values():
+            make_writable(child)

@@ -32,6 +32,7 @@ def launch(context: HydraContext, config: DictConfig, jobs: Sequence[Sequence[st
     configure_log(config.hydra.hydra_logging, config.hydra.verbose)
     reads_results = not config.hydra.sweeper._target_.endswith(".BasicSweeper")
     with exit_on_error():
+        Path(config.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)  # Sweepers count on their launcher for that.
         name = config.hydra.job.name
         require(re.fullmatch(r"\w[\w .-]*", name), f"hydra.job.name={name} cannot name a folder")
         require(len(jobs) <= MAX_UNITS, TOO_MANY_UNITS)

@@ -27,6 +27,7 @@ class Application(Study):
     #: In a worker: what `@hydra.main` decorates.
     function: Any = None
     registration = None
+    analyse_only_writes = True
 
     def source(self) -> Config:
         return scripts.source_of(sys.modules["__main__"], f"{__name__}:load", self.name, sys.argv)

@@ -143,7 +143,7 @@ def ids(*overrides, study="chebyshev"):
         ("algo=glob(ch_*,exclude=*force)", "algo=ch_ars,ch_ppo"),
         ("algo={n_top:2} ++degree=4", "algo.n_top=2 degree=4"),
         ("degree=${algo.n_delta}", "degree=4"),
-        ("degree=${oc.decode:${oc.env:OMP_NUM_THREADS}}", "degree=1"),
+        ("degree=${oc.env:OMP_NUM_THREADS}", "degree=1"),
         ("env.name=${hydra:runtime.choices.algo}", "env.name=ch_ars"),
         ("env.name=${hydra:job.name} hydra.job.chdir=false", "env.name=chebyshev"),
         ("seed=7 algo.n_delta=${seed}", "seed=7 algo.n_delta=7"),
@@ -167,7 +167,7 @@ def test_derived_cells_are_exactly_what_hydra_composes():
         ["profile=toy", "engine=sb3", "experiment=odds"],
         ["algo.steps=77", "++algo.n_top=2", "algo={n_delta:5}", "algo.learning_rate=1"],
         ["+env.kwargs.g=9.5", "+env.kwargs={a:[1,2]}", "env.name='a b'", "env.observation_low=[0,1]"],
-        ["env.degree=5", "cohorts=${algo.n_delta}", "planned_seeds=[3,4]", "~baselines.url", "workers=null"],
+        ["env.degree=5", "cohorts=${algo.n_delta}", "planned_seeds=[3,4]", "baselines.dir=x", "workers=null"],
     ]
     composer, rng = Composer(load_study("chebyshev")), random.Random(0)
     for _ in range(12):
