@@ -26,8 +26,6 @@ Played = dict[str, tuple[np.ndarray, Episodes]]
 def write_episodes(run: Run, task: Task, played: Played) -> None:
     lines: list[bytes] = []
     for name, (starts, episodes) in played.items():
-        if len(episodes.returns) != len(starts):
-            raise RuntimeError(f"{name} has {len(episodes.returns)} episodes where {len(starts)} were planned")
         if task == PENDULUM and name == "grid":
             text = b"".join(_lines([OUTCOME_COLUMNS]) + _outcomes(task, episodes))
             (run.folder / GRID_OUTCOMES).write_bytes(bz2.compress(text))

@@ -24,7 +24,7 @@ AUDIT_COLUMNS = (
 
 def expected(task: Task, config: Config) -> dict[str, int | None]:
     method, starts = config["algo"]["name"], task.grid_size(config["env"]["starts"])
-    files: dict[str, int | None] = {GRID_OUTCOMES: None} if task == PENDULUM else {}
+    files: dict[str, int | None] = {GRID_OUTCOMES: starts} if task == PENDULUM else {}
     if rows := (0 if files else starts) + config["algo"].get("selection_episodes", 0):
         files[EPISODES] = rows
     if method in TRAINED:

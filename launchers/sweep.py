@@ -21,8 +21,9 @@ from replab.launchers.locking import require_locked
 from replab.launchers.planning.identity import with_stored_identities
 from replab.launchers.planning.planner import Sweep
 from replab.launchers.progress import Progress
+from replab.launchers.published import show_results
 from replab.launchers.remote import submission
-from replab.launchers.study import Study, analysis
+from replab.launchers.study import Study
 from replab.launchers.terminal import print_table, say
 from replab.launchers.tracking.follower import Follower
 from replab.launchers.units import Cell, Unit, name_cells
@@ -63,8 +64,7 @@ class Launch:
         with self.mirror if sweep.mlflow else contextlib.nullcontext():
             self._work_off(self._available(due), {attempt.id for attempt in self.evidence.attempts if attempt.ended})
             self.mirror.finish_soon()
-            self.evidence = analysis().publish(self.folder, self.study, sweep.report)
-            analysis().print_groups(self.evidence, sweep.units)
+            self.evidence = show_results(self.folder, self.study, sweep, None if due else self.evidence)
         return self._conclude(self.evidence)
 
     def _snapshot(self, evidence: Evidence) -> Evidence:

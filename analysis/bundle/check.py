@@ -105,7 +105,8 @@ def _differences(claimed: Path, derived: Path) -> Iterator[str]:
         if path.name == "claims.csv" and {"claim", "verdict"} <= set(old):
             said, got = (dict(zip(table["claim"], table["verdict"], strict=True)) for table in (old, new))
             for name in (name for name in said | got if said.get(name) != got.get(name)):
-                yield f"verdict changed: {name} is {said.get(name, 'absent')} in the bundle, and {got.get(name, 'absent')} by its rows"
+                stated, found = (verdicts.get(name, "absent") for verdicts in (said, got))
+                yield f"verdict changed: {name} is {stated} in the bundle, and {found} by its rows"
         if len(old) != len(new):
             yield f"{path.name} has {len(old)} rows, and the raw rows give {len(new)}"
         elif columns := [
@@ -116,8 +117,8 @@ def _differences(claimed: Path, derived: Path) -> Iterator[str]:
 
 def _agree(old: pd.Series, new: pd.Series) -> bool:
     """Another SciPy may round the last digits of a statistic differently."""
-    numbers = [pd.to_numeric(column[old != new], errors="coerce") for column in (old, new)]
-    return bool(np.isclose(*numbers, rtol=1e-9, atol=0).all())
+    before, now = (pd.to_numeric(column[old != new], errors="coerce") for column in (old, new))
+    return bool(np.isclose(before, now, rtol=1e-9, atol=0).all())
 
 
 def _summarise(evidence: Evidence, claimed: Path, left_out: int, problem_count: int) -> None:
@@ -133,7 +134,8 @@ def _summarise(evidence: Evidence, claimed: Path, left_out: int, problem_count: 
     if others := sorted({path.name for path in claimed.glob("*.csv")} - set(derived)):
         say(f"Checked by hash alone, since only the study's own code makes them: {', '.join(others)}")
     say(
-        f"{evidence.folder.study}: {len(derived)} tables derived again, {left_out} files left out, {problem_count} problems"
+        f"{evidence.folder.study}: {len(derived)} tables derived again, {left_out} files left out, "
+        f"{problem_count} problems"
     )
 
 

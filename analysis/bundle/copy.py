@@ -20,6 +20,8 @@ from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.units import Unit
 
+SHORTEST_NAME = 4
+
 
 class Copy:
     def __init__(self, evidence: Evidence, target: StudyFolder, leave_out: Sequence[str], largest: float) -> None:
@@ -90,7 +92,8 @@ class Copy:
         if b"\0" in content:
             # Its lengths and offsets would not survive an edit. Short words turn up in any bytes by chance.
             runs = "\n".join(re.findall(r"[ -~]{8,}", text))
-            return content if self.redaction.text(runs) == runs else None
+            named = any(len(name) >= SHORTEST_NAME for name in self.redaction.name.findall(runs))
+            return None if named or self.redaction.text(runs, names=False) != runs else content
         redacted = self.redaction.text(text)
         if redacted != text and own in (RESULT_FILE, CURVE_FILE):
             redacted = "".join(json.dumps(self._json(line)) + "\n" for line in text.split("\n")[:-1])

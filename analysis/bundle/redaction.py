@@ -54,7 +54,7 @@ class Redaction:
         host = socket.gethostname()
         homes = (match[1] for path in paths if (match := re.match(r"/(?:home|Users)/([^/]+)", path)))
         names = {getpass.getuser(), host, host.partition(".")[0], *homes} - COMMON_NAMES
-        words = _longest_first(name for name in names if len(name) > 2 and not name.isdigit())
+        words = _longest_first(name for name in names if len(name) > 1 and not name.isdigit())
         self.name = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(words) or '(?!)'})(?![A-Za-z0-9])")
 
     def text(self, text: str, names: bool = True) -> str:

@@ -72,6 +72,8 @@ def _print_results(findings: Findings, odds: Table) -> None:
     print_table("Results", ["cell", "seeds", "best", "return", "paper", "standing", "grade"], rows)
     if len(findings.panels) > MOST_PANELS_SHOWN:
         say(f"summary.csv has {len(findings.panels) - MOST_PANELS_SHOWN} more cells.")
+    if any(a.facts.get("env_repeatable") == "false" for panel in findings.panels for a in panel.attempts):
+        say("An environment draws random numbers that no seed reaches, so its results will not repeat.", style="yellow")
     if odds.rows:
         shown = [[row.get(column) for column in ODDS_SHOWN] for row in odds.rows]
         print_table("Replication odds (exploratory)", list(ODDS_SHOWN.values()), shown)

@@ -1,5 +1,6 @@
 """The parent's decision on whether an attempt succeeded."""
 
+import bz2
 import csv
 import json
 import math
@@ -61,5 +62,7 @@ def _output_fault(attempt: Attempt) -> str:
 
 def _data_rows(path: Path) -> int:
     csv.field_size_limit(sys.maxsize)
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+    with (bz2.open if path.suffix == ".bz2" else open)(
+        path, "rt", encoding="utf-8", errors="replace", newline=""
+    ) as file:
         return sum(1 for _ in csv.reader(file)) - 1

@@ -110,3 +110,13 @@ def test_a_unit_goes_on_from_its_checkpoint_but_not_from_other_codes(lab):
     lab.edit("mine.py", "x=step", "y=step")
     assert "mine.py changed since" in sweep("seed=1", "retry=true", "code=keep")
     assert lab.evidence("mine").attempts[-1].metrics == {"first": 1}
+
+
+def test_a_finished_sweep_says_the_same_again_and_still_mends_its_tables(lab):
+    sweep = lab.study("return run.seed")
+    first, table = sweep(), lab.outputs / "mine/runs/tables/training_runs.csv"
+    written = table.stat().st_mtime_ns
+    assert sweep().partition("to run\n")[2] in first and table.stat().st_mtime_ns == written
+    table.write_text("")
+    sweep()
+    assert len(lab.table(study="mine")) == 2
