@@ -10,7 +10,7 @@ from replab.launchers.study import load_study
 
 #: For each study, how many entries of its lock are released, and the reason for the next.
 COMING = {
-    "chebyshev": (1, "the rules became data and the code is locked, with the same rules and verdicts."),
+    "chebyshev": (1, "the same rules became data and the code is locked. The audit's returns moved by under 2e-5."),
     "dyck": (1, "the same rule became data, the code is locked, and new cells round alike on every x86 CPU."),
 }
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf._utils import get_yaml_loader
 
 from replab.launchers.errors import InputError, require
 from replab.launchers.lock import digest, standing_of
@@ -45,13 +44,14 @@ ARITHMETIC = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Add, ast.Sub, ast.Mult
 
 def read_protocol(path: Path) -> Config:
     try:
-        protocol: Any = OmegaConf.to_container(OmegaConf.create(path.read_text(encoding="utf-8-sig")))
+        # Hydra's reading of YAML, in which 1e-3 is a number and a repeated key is an error.
+        protocol = yaml.load(path.read_bytes(), get_yaml_loader())
         protocol = json.loads(json.dumps(protocol, allow_nan=False))
         _check(protocol)
     except FileNotFoundError:
         raise InputError(f"there is no protocol {path}") from None
-    except (ValueError, AssertionError, yaml.YAMLError, OmegaConfBaseException, InputError) as error:
-        raise InputError(f"{path}: {error or 'it is not a YAML mapping'}") from error
+    except (ValueError, TypeError, yaml.YAMLError, InputError) as error:
+        raise InputError(f"{path}: {error}") from error
     return protocol
 
 

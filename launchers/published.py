@@ -41,7 +41,7 @@ def show_results(folder: StudyFolder, study: Study, sweep: Sweep, unchanged: Evi
                 print(text, end="", flush=True)
                 unchanged.lock = unchanged.lock or study.first_lock
                 return unchanged
-    with contextlib.redirect_stdout(copying := _Copying()):  # type: ignore[type-var]
+    with contextlib.redirect_stdout(copying := _Copying()):
         evidence = analysis().publish(folder, study, sweep.report)
         analysis().print_groups(evidence, sweep.units)
     if not evidence.live:

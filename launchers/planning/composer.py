@@ -5,16 +5,18 @@ import copy
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.config_repository import CachingConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.defaults_list import create_defaults_list
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
@@ -23,7 +25,7 @@ from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
-from hydra.plugins.config_source import ConfigLoadError, ConfigResult
+from hydra.plugins.config_source import ConfigLoadError, ConfigResult, ConfigSource
 from hydra.types import RunMode
 from omegaconf import DictConfig, IntegerNode, ListConfig, OmegaConf, open_dict
 from omegaconf._impl import select_node
@@ -60,6 +62,19 @@ class UserConfigSource(FileConfigSource):
         return ConfigResult(self.provider, f"user://{self.path}", config, header)
 
 
+@dataclass
+class _Copies:
+    """Merging takes a config apart, so it gets a copy of each file that was read."""
+
+    files: CachingConfigRepository
+
+    def load_config(self, config_path: str) -> ConfigResult | None:
+        return copy.deepcopy(self.files.load_config(config_path))
+
+    def get_schema_source(self) -> ConfigSource:
+        return self.files.get_schema_source()
+
+
 class Composer:
     def __init__(self, study: Study, config_name: str = "config", user_dir: str | None = None) -> None:
         self.study = study
@@ -76,9 +91,12 @@ class Composer:
             search_path.prepend("command-line", f"user://{Path(user_dir).resolve()}", before_schemas)
         GlobalHydra.instance().clear()
         self.hydra = Hydra.create_main_hydra2(study.name, search_path)
-        self._bases: dict[tuple[str, ...], tuple[DictConfig, DictConfig]] = {}
+        self._bases: dict[tuple[str, ...], DictConfig] = {}
+        self._loader: Any = self.hydra.config_loader
+        self._files = CachingConfigRepository(cast(Any, self._loader).repository)
         self._options: dict[str, list[str]] = {}
         self._latest: Sequence[str] = ()
+        self._hydra_node: tuple[object, Any] = None, None
         setup_globals()
         now = datetime.now()
         OmegaConf.register_new_resolver("now", now.strftime, replace=True)
@@ -91,30 +109,43 @@ class Composer:
 
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         """The whole config, with the `hydra` node."""
-        whole = copy.deepcopy(self._base(overrides)[0])
+        with config_errors():
+            whole = self._loader.load_configuration(self.config_name, list(self._choices(overrides)), RunMode.RUN)
+        schema.make_writable(whole)
         whole.hydra.overrides.task = [override for override in overrides if not read(override).is_hydra_override()]
         return self._apply(overrides, whole)
 
     def task(self, overrides: Sequence[str]) -> DictConfig:
         """Without the `hydra` node. Composing takes a tenth of a second, so cells that differ by value share one."""
-        return self._apply(overrides, copy.deepcopy(self._base(overrides)[1]))
+        return self._apply(overrides, copy.deepcopy(self._base(overrides)))
 
     def sweep_lines(self, overrides: Sequence[str]) -> list[str]:
-        base = self._base(overrides)[1]
-        fixed = base.get("sweep") == [] and not any(read(override).key_or_group == "sweep" for override in overrides)
-        return [] if fixed else list(self.task(overrides).get("sweep", []))
+        named = any(read(override).key_or_group == "sweep" for override in overrides)
+        return list(self.task(overrides).sweep) if named or self._base(overrides).get("sweep") else []
 
-    def _base(self, overrides: Sequence[str]) -> tuple[DictConfig, DictConfig]:
-        key = tuple(self._as_choice(override) for override in overrides if not self._is_value(override))
-        if key not in self._bases:
+    def _choices(self, overrides: Sequence[str]) -> tuple[str, ...]:
+        return tuple(self._as_choice(override) for override in overrides if not self._is_value(override))
+
+    def _base(self, overrides: Sequence[str]) -> DictConfig:
+        if (choices := self._choices(overrides)) not in self._bases:
             with config_errors():
-                whole = self.hydra.config_loader.load_configuration(self.config_name, list(key), RunMode.RUN)
-            schema.make_writable(whole)
-            task = copy.deepcopy(whole)
-            with open_dict(task):
-                del task["hydra"]
-            self._bases[key] = whole, task
-        return self._bases[key]
+                base = self.compose(choices) if self._extends_search_path else self._compose_quickly(choices)
+            with open_dict(base):
+                base.pop("hydra", None)
+            self._bases[choices] = base
+        return self._bases[choices]
+
+    def _compose_quickly(self, choices: Sequence[str]) -> DictConfig:
+        """Hydra's own steps, less the `hydra` node, which is most of their work, and reading each file once."""
+        found = create_defaults_list(self._files, self.config_name, [copy.copy(read(c)) for c in choices], True, False)
+        defaults = [entry for entry in found.defaults if (entry.package or "").partition(".")[0] != "hydra"]
+        base = self._loader._compose_config_from_defaults_list(defaults, _Copies(self._files))
+        OmegaConf.set_struct(base, True)
+        schema.make_writable(base)
+        ConfigLoaderImpl._apply_overrides_to_config(
+            [o for o in found.config_overrides if not o.is_hydra_override()], base
+        )
+        return base
 
     def _apply(self, overrides: Sequence[str], config: DictConfig) -> DictConfig:
         self._latest = overrides
@@ -136,21 +167,17 @@ class Composer:
             return True
         if override.is_hydra_override() or override.package or "/" in name:
             return False
-        return "." in name or not (self._extends_search_path or self._repository.group_exists(name))
+        return "." in name or not (self._extends_search_path or self._files.group_exists(name))
 
     def _as_choice(self, text: str) -> str:
         """Many projects write `+experiment=x`. Where the defaults name that group already, Hydra refuses the plus."""
         name = read(text).key_or_group
         return text.lstrip("+") if text.startswith("+") and name in self._default_groups else text
 
-    @property
-    def _repository(self) -> Any:
-        return self.hydra.config_loader.repository  # type: ignore[attr-defined]
-
     @cached_property
     def _primary(self) -> ConfigResult | None:
         with config_errors():
-            return self._repository.load_config(self.config_name)
+            return self._files.load_config(self.config_name)
 
     @cached_property
     def _default_groups(self) -> set[str]:
@@ -164,11 +191,14 @@ class Composer:
 
     def _hydra_value(self, path: str) -> Any:
         """Stock Hydra's `${hydra:...}`, but for what a job has only once it runs."""
-        node = self.compose(self._latest).hydra
+        overrides = self._latest
+        if self._hydra_node[0] is not overrides:
+            self._hydra_node = overrides, self.compose(overrides).hydra
+        node = self._hydra_node[1]
         if path == "job.override_dirname":
             layout = node.job.config.override_dirname
-            overrides = [read(override) for override in node.overrides.task]
-            return get_overrides_dirname(overrides, layout.exclude_keys, layout.item_sep, layout.kv_sep)
+            typed = [read(override) for override in node.overrides.task]
+            return get_overrides_dirname(typed, layout.exclude_keys, layout.item_sep, layout.kv_sep)
         unknown = path in ("runtime.output_dir", "job.num", "job.id") or path.startswith(("run.", "sweep."))
         require(not unknown, f"${{hydra:{path}}} would make each launch a new unit: a unit has run.folder instead")
         return OmegaConf.select(node, path)

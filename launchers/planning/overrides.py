@@ -49,13 +49,18 @@ def as_text(value: Any) -> str:
 
 @cache
 def read(argument: str) -> Override:
-    functions = create_functions()
-    functions.functions["sort"] = _sort
     try:
-        [override] = OverridesParser(functions).parse_overrides([argument])
+        [override] = _parser().parse_overrides([argument])
     except HydraException as error:
         raise InputError(f"cannot read {argument!r}: {str(error).splitlines()[0]}") from error
     return override
+
+
+@cache
+def _parser() -> OverridesParser:
+    functions = create_functions()
+    functions.functions["sort"] = _sort
+    return OverridesParser(functions)
 
 
 def _sort(*values: Any, **named: Any) -> Any:

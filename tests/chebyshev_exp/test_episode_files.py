@@ -3,7 +3,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from chebyshev_exp import outputs
 from chebyshev_exp.episode_files import episode_lines, grid_column, write_episodes
@@ -11,6 +10,7 @@ from chebyshev_exp.episodes import Episodes
 from chebyshev_exp.tasks import PENDULUM
 from lab import REPOSITORY
 from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.local import judge
 from replab.launchers.study import Run
 
 
@@ -41,5 +41,5 @@ def test_format_1_episodes_come_back_byte_for_byte(tmp_path):
     for column in ("start_position", "episode_return"):
         np.testing.assert_array_equal(grid_column(new, column), rows[column])
 
-    with pytest.raises(RuntimeError, match="24 episodes where 25"):
-        write_episodes(Run({}, 0, tmp_path), PENDULUM, {"grid": (PENDULUM.grid(5), episodes_of(rows[1:]))})
+    assert judge._data_rows(tmp_path / outputs.GRID_OUTCOMES) == 25
+    assert outputs.expected(PENDULUM, old.unit.config)[outputs.GRID_OUTCOMES] == 25

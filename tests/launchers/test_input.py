@@ -164,13 +164,13 @@ def test_the_protocol_is_the_papers_units():
 def test_derived_cells_are_exactly_what_hydra_composes():
     choices = [
         ["env=pendulum", "env=mountaincar"],
-        ["profile=toy", "engine=sb3", "experiment=odds"],
+        ["profile=toy", "engine=sb3", "experiment=odds", "seed=fresh", "hardware=t4"],
         ["algo.steps=77", "++algo.n_top=2", "algo={n_delta:5}", "algo.learning_rate=1"],
         ["+env.kwargs.g=9.5", "+env.kwargs={a:[1,2]}", "env.name='a b'", "env.observation_low=[0,1]"],
         ["env.degree=5", "cohorts=${algo.n_delta}", "planned_seeds=[3,4]", "baselines.dir=x", "workers=null"],
     ]
     composer, rng = Composer(load_study("chebyshev")), random.Random(0)
-    for _ in range(12):
+    for _ in range(20):
         overrides = [rng.choice(options) for options in rng.sample(choices, 4)]
         stock = OmegaConf.to_container(compose("config", overrides), resolve=True)
         assert repr(OmegaConf.to_container(composer.task(overrides), resolve=True)) == repr(stock)
