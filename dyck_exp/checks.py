@@ -6,6 +6,7 @@ from replab.launchers.units import Config
 
 LONGEST_STRING = 512
 RANGES = {
+    "perturbation": (0, 2**32 - 1),
     "model.p": (0, 2),
     "model.blocks": (1, 64),
     "model.loops": (1, 256),

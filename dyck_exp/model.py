@@ -1,6 +1,7 @@
 """A looped transformer with LoopDeepNorm blocks."""
 
 import math
+import random
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from dyck_exp.packing import VOCABULARY, Padded, Tree, padded, prefix_tree
 from dyck_exp.schema import Model
 
 EMBEDDING_STD = 0.02
+PERTURBATION = 1e-7
 
 
 def _matrix(
@@ -89,6 +91,14 @@ class LoopedTransformer(nn.Module):
         self.blocks: Any = nn.ModuleList(Block(shape, generator, arithmetic) for _ in range(shape.blocks))
         self.head = _matrix(2, shape.width, 1.0, generator, arithmetic)
         self.embedding_gain, self.final_gain = _gain(shape.width), _gain(shape.width)
+
+    @torch.no_grad()
+    def perturb(self, number: int) -> None:
+        """Move each weight by about one rounding error: a relative change that is uniform in ±1e-7."""
+        rng = random.Random(f"perturbation {number}")
+        for weights in self.parameters():
+            factors = [1 + PERTURBATION * (2 * rng.random() - 1) for _ in range(weights.numel())]
+            weights.copy_(weights.double() * torch.tensor(factors, dtype=torch.float64).view_as(weights))
 
     def pack(self, texts: Sequence[str]) -> Padded | Tree:
         device = self.embedding.device

@@ -85,6 +85,7 @@ class Evaluation:
 @dataclass
 class DyckConfig(LaunchConfig):
     arithmetic: str = MISSING
+    perturbation: int = 0
     model: Model = field(default_factory=Model)
     train: Training = field(default_factory=Training)
     validation: Validation = field(default_factory=Validation)

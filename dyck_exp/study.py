@@ -15,6 +15,8 @@ from replab.launchers.units import Cell, Config, without
 SETTINGS = ("model", "train", "validation", "evaluation")
 ARMS = {0.0: "p0", 0.5: "p05"}
 RELEASED_WARM_UP = ["dyck_exp.warm_up:released_block"]
+#: A cell has these only where they differ from what the first release did, whose units so keep their identity.
+LATER_KEYS = {"arithmetic": "released", "perturbation": 0}
 SEEDS_PER_JOB = 5
 SECONDS_PER_STEP = 0.04
 
@@ -22,8 +24,7 @@ SECONDS_PER_STEP = 0.04
 class DyckStudy(Study):
     name = "dyck"
     config_dir = CONF / "dyck"
-    #: The released arithmetic is the absence of this key from a cell, as in the units that were stored with it.
-    outside_identity = ("arithmetic",)
+    outside_identity = tuple(LATER_KEYS)
     analyse_only_writes = True
     metric = "far_exact_match"
     loaded_by_name = ("dyck_exp/warm_up.py",)
@@ -36,12 +37,12 @@ class DyckStudy(Study):
         settings = {key: config[key] for key in SETTINGS}
         p, steps = config["model"]["p"], config["train"]["steps"]
         arm = ARMS.get(p, f"p={p:g}")
-        portable = config["arithmetic"] == "portable"
+        later = {key: config[key] for key, released in LATER_KEYS.items() if config[key] != released}
         return Cell(
             labels={"method": arm, "hardware": config["hardware"]["name"]},
-            config=settings | {"hardware": config["hardware"]} | ({"arithmetic": "portable"} if portable else {}),
+            config=settings | {"hardware": config["hardware"]} | later,
             outputs=outputs.expected(),
-            preload=["dyck_exp.warm_up:fused_block"] if portable else RELEASED_WARM_UP,
+            preload=["dyck_exp.warm_up:fused_block"] if "arithmetic" in later else RELEASED_WARM_UP,
             steps=steps,
             seconds=steps * SECONDS_PER_STEP,
             seeds_per_job=SEEDS_PER_JOB,

@@ -46,7 +46,10 @@ def run_unit(run: Run) -> dict[str, float]:
     }
     shape = Model(**run.config["model"])
     run.facts["arithmetic"], operations = arithmetic.choose(run.config.get("arithmetic", "released"), shape, device)
-    model = LoopedTransformer(shape, run.seed, operations).to(device.torch_device)
+    model = LoopedTransformer(shape, run.seed, operations)
+    if number := run.config.get("perturbation"):
+        model.perturb(number)
+    model.to(device.torch_device)
     validation_set = FixedSet(fixed_set(validation["seed"], validation["examples"], lengths["id"]), model, device)
     run.facts |= device.facts() | {f"{name}_set_sha256": digest(examples) for name, examples in sets.items()}
     run.facts["validation_set_sha256"] = digest(validation_set.examples)

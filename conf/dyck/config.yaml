@@ -7,12 +7,14 @@ defaults:
   - seed: range
   - hardware: cpu
   - profile: full
+  - experiment: null
   - override hydra/help: replab
 
 # Both arms run unless the command names one.
 sweep: ["arm=p0,p05"]
 report: true
 arithmetic: portable # the same bits on every x86 CPU with AVX2; or released: through BLAS and oneDNN
+perturbation: 0 # any other number seeds a relative change of 1e-7 in each initial weight
 
 model:
   blocks: 2

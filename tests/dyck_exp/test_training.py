@@ -1,10 +1,12 @@
 import pytest
 import torch
 
+from constructed import plan
 from dyck_exp.data import Example
 from dyck_exp.device import Device
 from dyck_exp.evaluation import scores
-from dyck_exp.schema import Training
+from dyck_exp.model import LoopedTransformer
+from dyck_exp.schema import Model, Training
 from dyck_exp.training import Checkpoint, choose, learning_rate_factor
 
 
@@ -30,3 +32,13 @@ def test_emulated_bfloat16_is_not_used(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Tesla T4")
     assert Device.open("cuda").facts() == {"device": "Tesla T4", "precision": "float32"}
     assert Device.open("mps").facts()["precision"] == "bfloat16"
+
+
+def test_a_perturbation_moves_weights_by_one_rounding_error_and_makes_a_unit_exploratory():
+    units = plan("dyck", "experiment=rounding")
+    assert len(units) == 24 and all(unit.differs == ["perturbation"] for unit in units)
+    models = [LoopedTransformer(Model(**units[0].config["model"]), 15) for _ in range(3)]
+    models[1].perturb(1), models[2].perturb(2)
+    plain, one, two = (torch.nn.utils.parameters_to_vector(model.parameters()) for model in models)
+    assert 0 < (one.double() / plain - 1).abs().max() < 2e-7
+    assert (one != plain).float().mean() > 0.4 and (one != two).float().mean() > 0.4
