@@ -22,14 +22,14 @@ relock: .venv/installed
 
 benchmarks: .venv/installed
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[benchmarks]'
-	set -e; for name in $(or $(ONLY),training commands launcher scaling dyck_step); do \
+	set -e; for name in $(or $(ONLY),against_release training commands launcher scaling dyck_step); do \
 		PYTHONPATH=tests/support $(BIN)/python -m benchmarks.$$name; done
 
 stress: .venv/installed
 	PYTHONPATH=tests/support $(BIN)/python -m benchmarks.stress
 
 .venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "replab needs Python 3.11 or later: set PYTHON=")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and "replab needs Python 3.11, 3.12 or 3.13: set PYTHON=")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	touch $@

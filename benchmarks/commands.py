@@ -1,6 +1,5 @@
 """Whole commands as a user types them, with MLflow on and every core in use."""
 
-import os
 import statistics
 
 from benchmarks.measure import scratch_lab, timed_command
@@ -9,10 +8,8 @@ from replab.launchers.environment import usable_cores
 PENDULUM_STEPS = 30 * 2_000_000
 
 
-def sweep(*overrides: str, cold: bool = False) -> tuple[float, list[dict[str, str]]]:
+def sweep(*overrides: str) -> tuple[float, list[dict[str, str]]]:
     with scratch_lab() as lab:
-        if cold:
-            lab.env["XDG_CACHE_HOME"] = str(lab.path / "cache")
         elapsed, _ = timed_command(lab, "chebyshev_exp", "-m", *overrides)
         return elapsed, lab.table(study="chebyshev")
 
@@ -32,7 +29,6 @@ def main() -> None:
     (fast, fast_rows), (slow, slow_rows) = warm("algo=ch_ars"), sweep("algo=ch_ars", "engine=sb3")
     print(f"Mountain Car: {fast:.1f} s, {describe(fast_rows)}")
     print(f"  engine=sb3: {slow:.1f} s, {describe(slow_rows)}; {slow / fast:.1f}x")
-    print(f"  with empty caches: {sweep('algo=ch_ars', cold=True)[0]:.1f} s")
 
     # The difference of two budgets leaves SB3's training alone, with all cores busy.
     cores, budgets = usable_cores(), (3200, 67_200)
@@ -45,15 +41,6 @@ def main() -> None:
     pendulum, rows = warm("env=pendulum")
     print(f"Pendulum: {pendulum:.1f} s, {describe(rows)}")
     print(f"  SB3 trains {slow_rate:,.0f} steps/s on {cores} cores; {PENDULUM_STEPS / pendulum / slow_rate:,.0f}x")
-
-    if folder := os.environ.get("REPLAB_ZOO"):
-        paper = ("experiment=paper", f"baselines.dir={os.path.realpath(folder)}")
-        cold, _ = sweep(*paper, cold=True)
-        sweep(*paper)
-        elapsed, rows = sweep(*paper)
-        print(f"experiment=paper: {elapsed:.1f} s, and {cold:.1f} s with empty caches; {describe(rows).split(',')[0]}")
-    else:
-        print("experiment=paper: set REPLAB_ZOO to a folder with the checkpoints to time it")
 
 
 if __name__ == "__main__":

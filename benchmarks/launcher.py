@@ -6,9 +6,14 @@ from benchmarks.measure import scratch_lab, timed_command
 from lab import REPOSITORY, SUPPORT
 
 UNITS = 200
+TRIVIAL = """
+run.log(1, loss=0.5)
+run.write_csv("rows.csv", ["x"], [[run.seed]])
+return {"score": run.seed * config.gain}
+"""
 COMMANDS = {
-    "replab": ("fault_study", "-m", f"seed=range(0,{UNITS})"),
-    "replab with one worker": ("fault_study", "-m", f"seed=range(0,{UNITS})", "workers=1"),
+    "a one-file study": ("mine.py", "-m", f"seed=range(0,{UNITS})"),
+    "the same with one worker": ("mine.py", "-m", f"seed=range(0,{UNITS})", "workers=1"),
     "stock Hydra": ("benchmarks.stock_hydra", "-m", f"+seed=range(0,{UNITS})", "+gain=1.0"),
 }
 
@@ -16,6 +21,7 @@ COMMANDS = {
 def cost(command: tuple[str, ...]) -> float:
     with scratch_lab() as lab:
         lab.env["PYTHONPATH"] = f"{SUPPORT}:{REPOSITORY}"
+        lab.study(TRIVIAL)
         return timed_command(lab, *command)[0] / UNITS
 
 

@@ -1,7 +1,6 @@
 """What the benchmarks share."""
 
 import os
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -27,11 +26,6 @@ def rate_of(work: Callable[[], int]) -> float:
     """`work` returns how much it did."""
     started = time.perf_counter()
     return work() / (time.perf_counter() - started)
-
-
-def warm_median(work: Callable[[], object], repeats: int) -> float:
-    work()
-    return statistics.median(seconds(work) for _ in range(repeats))
 
 
 @contextmanager
