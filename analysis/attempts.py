@@ -127,7 +127,7 @@ def _parts(attempt: Attempt) -> dict[str, Config]:
         "config": flatten(attempt.unit.config),
         "code": {name: file["fingerprint"] for name, file in attempt.code.items()},
         "packages": environment["packages"],
-        "machine": hardware | attempt.machine,
+        "machine": {key: value for key, value in (hardware | attempt.machine).items() if value},
         "facts": attempt.facts,
         "metrics": attempt.metrics,
     }

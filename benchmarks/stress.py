@@ -1,4 +1,4 @@
-"""Kills sweeps of each kind of study at 100 random moments, resumes it each time, and compares it with an undisturbed run."""
+"""Kills each kind of study at 100 random moments in all, resumes each time, and compares with an undisturbed run."""
 
 import itertools
 import random

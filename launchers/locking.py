@@ -1,6 +1,7 @@
 """Locks a study's protocol, amends it, and holds each launch to it."""
 
 import json
+import shlex
 from collections.abc import Collection
 from datetime import UTC, datetime
 
@@ -120,7 +121,10 @@ def _seen(evidence: Evidence, entry: Config, old: Lock | None) -> list[str]:
 
 
 def _amend(study: Study) -> str:
-    return AMEND.format(study.source().get("script", study.name))
+    source = study.source()
+    in_package = "script" in source and "/" in source["file"]
+    name = source["file"].removesuffix(".py").replace("/", ".") if in_package else source.get("script", study.name)
+    return AMEND.format(shlex.quote(name))
 
 
 def _named(names: list[str]) -> str:

@@ -26,7 +26,9 @@ def _run() -> int:
     parser.add_argument("--version", action="version", version=f"replab {metadata.version('replab')}")
     commands = parser.add_subparsers(dest="command", required=True)
     command = cli.add_command(commands, "lock", "register a protocol, its arms and its code before any of it runs")
-    command.add_argument("study", help="a script, script.py:function, or an installed study's name")
+    command.add_argument(
+        "study", help="an installed study, or a script or module as you run it, with :function if it has several"
+    )
     command.add_argument("--amend", metavar="REASON", help="add an amendment to the lock")
     command.set_defaults(run=_lock)
     cli.add_commands(commands)
@@ -63,10 +65,11 @@ def _study_named(name: str) -> Study:
 
     if name in installed_studies():
         return load_study(name)
-    script, _, wanted = name.partition(".py:")
-    path = Path(script + (".py" if wanted else "")).absolute()
-    require(
-        path.is_file(), f"{name} is neither a script nor one of the installed studies: {', '.join(installed_studies())}"
-    )
-    sys.path.insert(0, str(path.parent))
-    return function.load(path.name, "", wanted or None)
+    target, _, wanted = name.partition(":")
+    as_module = not target.endswith(".py")
+    path = Path(target.replace(".", "/") + ".py" if as_module else target)
+    require(path.is_file(), f"{name} is no script or module here, and none of {', '.join(installed_studies())}")
+    home = Path.cwd() if as_module else path.absolute().parent
+    sys.path.insert(0, str(home))
+    package = target.rpartition(".")[0] if as_module else ""
+    return function.load(str(path if as_module else path.name), package, wanted or None)

@@ -1,5 +1,6 @@
 """The inside of one attempt's process."""
 
+import atexit
 import contextlib
 import json
 import logging
@@ -38,7 +39,10 @@ def work(study: Study, task: Config) -> NoReturn:
         _set_up_logging(task["verbose"])
         if task["resumes"]:
             _resume(run, Path(task["resumes"]))
-        _write_result(run, study.run(run))
+        atexit._clear()  # Those of the server are not this unit's to run.
+        returned = study.run(run)
+        atexit._run_exitfuncs()  # Loggers and the like write their last lines there.
+        _write_result(run, returned)
         code = 0
     except SystemExit as request:
         code = request.code if isinstance(request.code, int) else int(request.code is not None)

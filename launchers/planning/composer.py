@@ -110,7 +110,11 @@ class Composer:
     def compose(self, overrides: Sequence[str]) -> DictConfig:
         """The whole config, with the `hydra` node."""
         with config_errors():
-            whole = self._loader.load_configuration(self.config_name, list(self._choices(overrides)), RunMode.RUN)
+            try:
+                whole = self._loader.load_configuration(self.config_name, list(self._choices(overrides)), RunMode.RUN)
+            except KeyError as error:
+                require(type(error) is not KeyError, f"hydra.job.env_copy names {error}, which is not set")
+                raise
         schema.make_writable(whole)
         whole.hydra.overrides.task = [override for override in overrides if not read(override).is_hydra_override()]
         return self._apply(overrides, whole)

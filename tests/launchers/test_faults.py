@@ -96,7 +96,7 @@ def test_a_units_exit_code_prints_and_odd_values_are_its_own_affair(lab):
             print("\x1b[2Jwiped", file=sys.stderr)
             os._exit(74) if run.seed else sys.exit(74)
         run.log(1, phase="warm", self=[1, 2], z=1j)
-        (run.folder / "result.json").write_text("mine")
+        __import__("atexit").register((run.folder / "result.json").write_text, "mine")
         (run.folder / "latest").symlink_to("nowhere")
         return {"seed": 5, "status": 6, "gain": 7, "note": "a\nb", "nested": {"x": 1}, "array": [1, 2], 3: None}
         """

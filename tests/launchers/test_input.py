@@ -44,6 +44,7 @@ REFUSED = {
     "hydra.job_logging.formatters.simple.format=x": "stdout.txt",
     "+hydra.sweeper.params.degree=2": "sweep",
     "hydra/launcher=replab hydra.launcher.seed_key=x": "Hydra application",
+    "hydra.job.env_copy=[NOT_SET_ANYWHERE]": "NOT_SET_ANYWHERE",
     "hardware.name=t4": "hardware.name=t4",
     "algo.steps=1.5": "algo.steps",
     "code=rerum": "rerun",

@@ -164,3 +164,13 @@ def test_our_studies_match_their_locks_which_begin_with_the_released_ones(name):
     assert not locking.changes(lock.last, locking._entry(study))
     assert lock.hashes[0] in plan.read_text()
     assert not [file for file in lock.last["code"] if "/results/" in file or "/report/" in file]
+
+
+def test_a_study_in_a_package_is_locked_as_it_is_run(lab):
+    register(lab).edit("mine.py", "from helper", "from .helper")
+    (lab.path / "pkg").mkdir()
+    for path in list(lab.path.glob("*.*")):
+        path.rename(lab.path / "pkg" / path.name)
+    assert "pkg/helper.py, pkg/mine.py" in lab.run("replab", "lock", "pkg.mine")
+    lab.run("pkg.mine", *RUN[1:])
+    assert (verdicts(lab), lab.table("claims", "mine")[0]["notes"]) == ([("gains", "supported", 34.5)], "")
