@@ -65,7 +65,7 @@ class Tree:
             name = waiting.pop()
             if name not in code and (path := self.find(name)) and self.name_of(str(path)):
                 code[name] = digests(source := path.read_bytes())
-                waiting += [file for module in _imports(ast.parse(source), name) for file in files_of(module)]
+                waiting += [file for module in imports_in(ast.parse(source), name) for file in files_of(module)]
         return dict(sorted(code.items()))
 
 
@@ -77,7 +77,7 @@ def files_of(module: str) -> list[str]:
     ]
 
 
-def _imports(node: ast.AST, name: str) -> Iterator[str]:
+def imports_in(node: ast.AST, name: str) -> Iterator[str]:
     match node:
         case ast.FunctionDef(name="analyse") | ast.If(test=ast.Compare(left=ast.Name("__name__"), ops=[ast.Eq()])):
             return  # No unit runs these.
@@ -87,7 +87,7 @@ def _imports(node: ast.AST, name: str) -> Iterator[str]:
             package = [*(name.split("/")[:-level] if level else []), *([module] if module else [])]
             yield from (".".join([*package, alias.name]) for alias in aliases)
     for child in ast.iter_child_nodes(node):
-        yield from _imports(child, name)
+        yield from imports_in(child, name)
 
 
 def _still(path: Path | None, known: dict[str, str]) -> bool:
