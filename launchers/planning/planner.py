@@ -69,7 +69,8 @@ def plan_sweep(composer: Composer, arguments: Sequence[str], multirun: bool = Tr
         del given["experiment"]
     if "hydra/launcher=hf_jobs" in arguments and "hardware" not in given:
         first = next(_protocol_cells(composer, given) if whole_protocol else _expand(composer, given))[0]
-        if "hardware" in composer.study.plan(_resolve(composer.task(first))).config:
+        has_group = "hardware" in composer.compose(first).hydra.runtime.choices
+        if has_group and "hardware" in composer.study.plan(_resolve(composer.task(first))).config:
             given["hardware"] = Axis("hardware", ["t4"])
 
     cells: dict[str, Cell] = {}
