@@ -56,20 +56,20 @@ def sync(folder: StudyFolder) -> int:
     return _report_damage(evidence)
 
 
-def collect(folder: StudyFolder) -> int:
+def collect(folder: StudyFolder, abandon: bool = False) -> int:
     """wait for cluster jobs that outlived their terminal, and take in their evidence"""
     orphans = [batch for batch in Evidence(folder).live if batch.plan.is_submission and not batch.is_held()]
     if not orphans:
         say(f"{folder.study}: no job is waiting to be collected")
         return 0
     for batch in orphans:
-        submission.collect(folder, batch)
+        submission.collect(folder, batch, abandon)
     code = report(folder) | sync(folder)
     evidence = Evidence(folder)
     return code | any(evidence.to_run(batch.plan.units, retry=True) for batch in orphans)
 
 
-COMMANDS: dict[str, Callable[[StudyFolder], int]] = {
+COMMANDS: dict[str, Callable[..., int]] = {
     command.__name__: command for command in (status, verify, report, sync, collect)
 }
 
@@ -90,15 +90,16 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         command = add_command(commands, name, function.__doc__)
         command.add_argument("--study", help="default: every study there")
         command.set_defaults(run=_for_each_study)
+    commands.choices["collect"].add_argument("--abandon", action="store_true", help="cancel the jobs, or give them up")
     command = add_command(commands, "ui", "open the MLflow UI on loopback")
     command.add_argument("--port", type=int, default=5000, help="default: 5000")
     command.set_defaults(run=_serve)
 
 
 def _for_each_study(args: argparse.Namespace) -> int:
-    return max(
-        [COMMANDS[args.command](folder) for folder in StudyFolder.all_in(args.output_dir.expanduser(), args.study)]
-    )
+    flags = {"abandon": args.abandon} if "abandon" in args else {}
+    folders = StudyFolder.all_in(args.output_dir.expanduser(), args.study)
+    return max([COMMANDS[args.command](folder, **flags) for folder in folders])
 
 
 def _serve(args: argparse.Namespace) -> int:

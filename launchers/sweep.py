@@ -50,10 +50,11 @@ class Launch:
             require_devices({unit.cell for unit in sweep.units})
         self.decision = guard.decide(self.study, sweep, self.evidence, self._plan)
         due = self._snapshot(self.evidence).to_run(sweep.units, sweep.retry)
+        request = backend.describe(submission.split(self._plan(due))) if backend and due else ""
         if sweep.dry_run:
             self._show_plan(self.evidence, due)
-            if backend and due:
-                say(backend.describe(submission.split(self._plan(due))))
+            if request:
+                say(request)
             return 0
         if backend and due:
             backend.check()
@@ -83,7 +84,7 @@ class Launch:
             workers=sweep.workers,
             time_limit=sweep.time_limit,
             units_per_gpu=sweep.units_per_gpu,
-            source=study.source(),
+            source=study.source() | {"by_name": list(study.loaded_by_name)},
             about={"metric": study.metric, "lower_is_better": list(study.lower_is_better)},
             variables=sweep.variables,
             verbose=sweep.verbose,

@@ -42,13 +42,17 @@ class LaunchConfig:
 @dataclass
 class HfJobsConfig:
     _target_: str = "replab.launchers.remote.hf_jobs.HfJobs"
-    flavor: str = "t4-medium"
+    #: The default is t4-medium where the hardware is a GPU, and else cpu-basic.
+    flavor: str | None = None
     timeout_hours: float = 6.0
-    image: str = "python:3.11"
+    #: The default is PyTorch's for a GPU, and else that of this Python.
+    image: str | None = None
     #: The user or organisation that pays. The default is the token's user.
     namespace: str | None = None
     #: A private bucket in that namespace, which carries code in and evidence out.
     bucket: str = "replab"
+    #: For pip, beside the libraries that the study imports.
+    packages: list[str] = field(default_factory=list)
 
 
 def register() -> None:

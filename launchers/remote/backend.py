@@ -19,15 +19,15 @@ class Backend(ABC):
 
     @abstractmethod
     def describe(self, jobs: Sequence[Plan]) -> str:
-        """The request that `submit` would make, without contacting anything."""
+        """The request that `submit` would make, without contacting anything. Raise InputError if it is wrong."""
 
     @abstractmethod
     def submit(self, jobs: Sequence[Plan], folder: StudyFolder, scratch: Path) -> list[str]:
         """Start one job for each plan, never to be run twice, and return their ids."""
 
     @abstractmethod
-    def active(self, sweep_id: str) -> int:
-        """How many of the sweep's jobs are queued or running."""
+    def active(self, sweep_id: str) -> int | None:
+        """How many of the sweep's jobs are queued or running. None if the cluster lists none, not even as ended."""
 
     @abstractmethod
     def cancel(self, sweep_id: str) -> None: ...

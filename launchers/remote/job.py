@@ -1,20 +1,24 @@
-"""The inside of a cluster job: `python -m launchers.remote.job PLAN OUTPUT_DIR [COPY_DIR]`."""
+"""The inside of a cluster job: `python -m replab.launchers.remote.job PLAN OUTPUT_DIR [COPY_DIR]`."""
 
 import json
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
+from replab.launchers.code.recorder import CODE_FOLDER
 from replab.launchers.errors import exit_with, require
-from replab.launchers.evidence.batch import ENVIRONMENT, PLAN, RECORDS, Attempt
+from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Attempt
+from replab.launchers.evidence.files import files_under
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.hardware import require_devices
 from replab.launchers.local.pool import Pool
 from replab.launchers.progress import Progress
+from replab.launchers.remote.shipment import ARCHIVE, CHECKPOINTS, search_path
 
 
 class CopyingProgress(Progress):
@@ -23,12 +27,11 @@ class CopyingProgress(Progress):
     def __init__(self, plan: Plan, source: Path, target: Path) -> None:
         super().__init__(plan.units)
         self.source, self.target = source, target
-        self.copied_size = 0
-        self._copy([source / PLAN, source / ENVIRONMENT])
+        self._copy([PLAN, ENVIRONMENT])
 
     def show_ended(self, attempt: Attempt) -> None:
         super().show_ended(attempt)
-        self._copy([attempt.folder / name for name in attempt.files])
+        self._copy([f"attempts/{attempt.id}/{name}" for name in attempt.files])
 
     def show_running(self, attempts: Collection[Attempt]) -> None:
         super().show_running(attempts)
@@ -37,17 +40,14 @@ class CopyingProgress(Progress):
 
     def __exit__(self, *details: object) -> None:
         super().__exit__(*details)
-        files = [path for path in self.source.rglob("*") if path.is_file() and not self._target_of(path).exists()]
-        self._copy([path for path in files if path.parent != self.source])
-        self._copy([path for path in files if path.parent == self.source])
+        self._copy(files_under(self.source))
 
-    def _target_of(self, path: Path) -> Path:
-        return self.target / path.relative_to(self.source)
-
-    def _copy(self, files: list[Path]) -> None:
-        for path in [*files, self.source / RECORDS]:
-            self._target_of(path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, self._target_of(path))
+    def _copy(self, names: list[str]) -> None:
+        code = [f"{CODE_FOLDER}/{name}" for name in files_under(self.source / CODE_FOLDER)]
+        new = {name for name in [*code, *names] if not (self.target / name).exists()}
+        for name in sorted({*new, RECORDS}, key=lambda name: (name == MANIFEST, name == RECORDS)):
+            (self.target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self.source / name, self.target / name)
         self.copied_size = (self.source / RECORDS).stat().st_size
 
 
@@ -57,10 +57,14 @@ def run(plan_file: str, output_dir: str, copy_dir: str = "") -> int:
     restarted = int(os.environ.get("SLURM_RESTART_COUNT", "0")) or (folder.raw / plan.batch_id).exists()
     require(not restarted, f"job {plan.batch_id} was started a second time, and no retry is automatic")
     require_devices(plan.cells)
-    with BatchWriter.create(folder.raw, plan) as writer:
+    if (checkpoints := Path(plan_file).with_name(CHECKPOINTS)).exists():
+        shutil.copytree(checkpoints, folder.raw, dirs_exist_ok=True)
+    with tempfile.TemporaryDirectory() as copy, BatchWriter.create(folder.raw, plan) as writer:
         target = Path(copy_dir, plan.batch_id)
         with CopyingProgress(plan, writer.batch.folder, target) if copy_dir else Progress(plan.units) as progress:
-            Pool(writer, progress).run()
+            pool = Pool(writer, progress)
+            pool.source["path"] = search_path(pool.source, Path(plan_file).with_name(ARCHIVE), Path(copy))
+            pool.run()
     return 0
 
 

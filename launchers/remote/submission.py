@@ -1,11 +1,11 @@
 """A launch on a cluster: its batch holds the plan and the jobs' logs, and each job writes a batch of its own."""
 
-import dataclasses
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
-from replab.launchers.errors import warn
+from replab.launchers.errors import ReplabError, warn
 from replab.launchers.evidence import ledger
 from replab.launchers.evidence.batch import Batch, Status
 from replab.launchers.evidence.plan import Plan
@@ -19,6 +19,8 @@ from replab.launchers.units import Config, Unit
 #: Short units share a job until it is worth a place in a queue.
 JOB_SECONDS = 600.0
 MOST_JOBS = 500
+#: How many listings without a job it takes to be believed, and how many failed ones before a launch gives up.
+EMPTY_ANSWERS, FAILED_ANSWERS = 5, 150
 
 
 def backend_for(settings: Config) -> Backend:
@@ -43,16 +45,8 @@ def split(plan: Plan) -> list[Plan]:
         job = (unit.cell, unit.job) if unit.job else job_of_seed.setdefault(unit.seed, elapsed // limit)
         groups.setdefault(job, []).append(unit)
         elapsed += 0 if unit.job else unit.cell.seconds
-    return [
-        dataclasses.replace(
-            plan,
-            units=units,
-            batch_id=f"{plan.batch_id}-j{index:03}",
-            submitted_by=plan.batch_id,
-            backend={"name": "local"},
-        )
-        for index, units in enumerate(groups.values())
-    ]
+    each = replace(plan, submitted_by=plan.batch_id, backend={"name": "local"})
+    return [replace(each, units=units, batch_id=f"{plan.batch_id}-j{n:03}") for n, units in enumerate(groups.values())]
 
 
 def submit(folder: StudyFolder, writer: BatchWriter) -> None:
@@ -62,23 +56,30 @@ def submit(folder: StudyFolder, writer: BatchWriter) -> None:
         ids = backend.submit(split(plan), folder, _scratch(folder, plan))
         writer.record("submitted", jobs=ids)
         say(f"submitted {', '.join(ids)}. Ctrl-C cancels; if this terminal dies, `replab collect` picks them up")
-        _wait(backend, folder, plan)
+        _wait_and_fetch(backend, folder, plan, FAILED_ANSWERS)
     except KeyboardInterrupt:
         say("cancelling the jobs")
         backend.cancel(plan.batch_id)
-        _wait(backend, folder, plan)
-        _close(backend, folder, writer)
+        _wait_and_fetch(backend, folder, plan)
+        _close(folder, writer)
         raise
-    _close(backend, folder, writer)
+    _close(folder, writer)
 
 
-def collect(folder: StudyFolder, batch: Batch) -> None:
+def collect(folder: StudyFolder, batch: Batch, abandon: bool = False) -> None:
     """Finish a submission whose launch has died. Stopping this leaves its jobs running."""
     with BatchWriter.adopt(batch.folder) as writer:
         if not writer.batch.sealed:
             backend = backend_for(batch.plan.backend)
-            _wait(backend, folder, batch.plan)
-            _close(backend, folder, writer)
+            try:
+                if abandon:
+                    backend.cancel(batch.id)
+                _wait_and_fetch(backend, folder, batch.plan)
+            except (ReplabError, OSError) as error:
+                if not abandon:
+                    raise ReplabError(f"{error}; `replab collect --abandon` gives up batch {batch.id}") from error
+                warn(f"batch {batch.id} is given up, though its jobs may still run: {error}")
+            _close(folder, writer)
 
 
 def _scratch(folder: StudyFolder, plan: Plan) -> Path:
@@ -91,12 +92,12 @@ def _job_folders(folder: StudyFolder, plan: Plan) -> list[Path]:
     return sorted(folder.raw.glob(f"{plan.batch_id}-j*"))
 
 
-def _wait(backend: Backend, folder: StudyFolder, plan: Plan) -> None:
+def _wait_and_fetch(backend: Backend, folder: StudyFolder, plan: Plan, patience: int = EMPTY_ANSWERS) -> None:
     batches: dict[Path, Batch] = {}
     shown: set[str] = set()
     with Progress(plan.units) as progress:
         while True:
-            active = backend.active(plan.batch_id)
+            active = _active(backend, plan, patience)
             for path in _job_folders(folder, plan):
                 batches[path] = batches.get(path) or Batch(path)
                 batches[path].refresh()
@@ -106,28 +107,37 @@ def _wait(backend: Backend, folder: StudyFolder, plan: Plan) -> None:
                     shown.add(attempt.id)
                     progress.show_ended(attempt)
             progress.show_running([attempt for attempt in attempts if attempt.status is Status.RUNNING])
-            if not active:
-                return
+            if not active and not any(batch.is_held() for batch in batches.values()):
+                return backend.fetch(plan.batch_id, folder, _scratch(folder, plan))
             time.sleep(backend.poll_seconds)
 
 
-def _close(backend: Backend, folder: StudyFolder, writer: BatchWriter) -> None:
-    plan = writer.batch.plan
-    scratch = _scratch(folder, plan)
-    backend.fetch(plan.batch_id, folder, scratch)
-    logs = writer.batch.folder / "logs"
+def _active(backend: Backend, plan: Plan, patience: int) -> bool:
+    """An empty or a failed answer does not say that the jobs have ended, so the question is put again."""
+    empty = failed = 0
+    while True:
+        try:
+            if (active := backend.active(plan.batch_id)) is not None or (empty := empty + 1) == EMPTY_ANSWERS:
+                return bool(active)
+        except ReplabError as error:
+            if (failed := failed + 1) == patience:
+                raise ReplabError(f"{error}. The jobs may still run: `replab collect` picks them up") from error
+        time.sleep(backend.poll_seconds)
+
+
+def _close(folder: StudyFolder, writer: BatchWriter) -> None:
+    plan, logs = writer.batch.plan, writer.batch.folder / "logs"
+    scratch, left = _scratch(folder, plan), len(plan.units)
     logs.mkdir(exist_ok=True)
-    for path in [*scratch.rglob("*.out"), *scratch.rglob("*.err")]:
+    for path in [*scratch.glob("*.out"), *scratch.glob("*.err"), *scratch.glob("*.damaged.tar")]:
         shutil.copyfile(path, logs / path.name)
-    ended = {}
     for path in _job_folders(folder, plan):
         with BatchWriter.adopt(path) as job:
             job.seal()
         ledger.note(job.batch)
-        ended[path.name] = sum(attempt.status is not Status.INTERRUPTED for attempt in job.batch.attempts.values())
-    for job_plan in split(plan):
-        if left := len(job_plan.units) - ended.get(job_plan.batch_id, 0):
-            writer.record("job_ended_early", job=job_plan.batch_id, units_left=left)
-            warn(f"job {job_plan.batch_id} ended with {left} of its units not done; its log is in {logs}")
+        left -= sum(attempt.status is not Status.INTERRUPTED for attempt in job.batch.attempts.values())
+    if left:
+        writer.record("job_ended_early", units_left=left)
+        warn(f"the jobs ended with {left} of their units not done; their logs are in {logs}")
     writer.seal()
     shutil.rmtree(scratch)

@@ -1,5 +1,6 @@
 """A loopback stand-in for the Hugging Face Jobs and bucket APIs. It runs each job's real command in a local process."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -28,6 +29,11 @@ class Hub(ThreadingHTTPServer):
         self.requests, self.jobs = [], []
         #: What a job's `nvidia-smi` prints, and whether jobs wait in the queue.
         self.gpu, self.paused = "", False
+        #: Of "public", "logs" and "silent"; and a pattern of the files that the bucket loses.
+        self.faults, self.lost = set(), "nothing"
+        #: The wheels that a job's pip can find.
+        self.index = folder / "index"
+        self.index.mkdir()
         (folder / "bin").mkdir(parents=True)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -47,9 +53,11 @@ class Hub(ThreadingHTTPServer):
             smi.write_text(f"#!/bin/sh\necho {self.gpu}\n")
             smi.chmod(0o755)
             # The wheel is really installed, and hides the checkout. Its dependencies are this machine's.
-            env = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_TARGET": f"{disk}/site", "PYTHONPATH": f"{disk}/site"}
+            site = f"{disk}/site-packages"
+            env = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_TARGET": site, "PYTHONPATH": site}
             env |= {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "JOB_ID": str(index), "ACCELERATOR": request["flavor"]}
             env |= {"PATH": f"{smi.parent}:{Path(sys.executable).parent}:{os.defpath}", "HOME": str(Path.home())}
+            env |= {"PIP_FIND_LINKS": str(self.index), **request["environment"]}
             command = [word.replace(" /replab/", f" {self.bucket}/") for word in request["command"]]
             with (disk / "log").open("w") as log:
                 self.jobs.append(subprocess.Popen(command, cwd=disk, env=env, stdout=log, stderr=log))
@@ -63,7 +71,7 @@ class Hub(ThreadingHTTPServer):
         return {"id": str(index), "owner": owner, "status": {"stage": self.requests[index].get("stage", stage)}}
 
     def listing(self, prefix):
-        paths = [path for path in (self.bucket / prefix).rglob("*") if path.is_file()]
+        paths = [path for path in (self.bucket / prefix).rglob("*") if path.is_file() and not path.match(self.lost)]
         with hf_xet.XetSession().new_upload_commit(**self.copy_store()) as commit:
             uploads = [commit.start_upload_file(str(path)) for path in paths]
         infos = [upload.result().xet_info for upload in uploads]
@@ -104,11 +112,16 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.headers.get("Authorization") != f"Bearer {TOKEN}":
             return self.reply({"error": f"invalid credentials: {self.headers.get('Authorization')}"}, 401)
+        if "silent" in hub.faults:
+            return self.rfile.read()  # Until the client hangs up.
         match self.command, url.path.strip("/").split("/"):
             case "GET", ["api", "whoami-v2"]:
                 return self.reply({"name": "lab"})
             case "POST", ["api", "buckets", owner, name]:
                 return self.reply({"url": f"{hub.url}/buckets/{owner}/{name}"})
+            case "GET", ["api", "buckets", _, name]:
+                about = {"id": name, "createdAt": "2026-01-01T00:00:00.000Z", "size": 0, "totalFiles": 0}
+                return self.reply(about | {"private": "public" not in hub.faults})
             case "GET", ["api", "buckets", _, _, "tree", prefix]:
                 return self.reply(hub.listing(unquote(prefix)))
             case "GET", ["api", "buckets", _, _, "xet-write-token" | "xet-read-token"]:
@@ -123,6 +136,9 @@ class Handler(BaseHTTPRequestHandler):
                 hub.requests.append(json.loads(body))
                 return self.reply(hub.job(len(hub.requests) - 1))
             case "GET", ["api", "jobs", _]:
+                for process in hub.jobs[-1:]:  # This spares the client most of a pause between two polls.
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(7)
                 key, value = parse_qs(url.query)["label"][0].split("=")
                 return self.reply([hub.job(i) for i, job in enumerate(hub.requests) if job["labels"][key] == value])
             case "GET", ["api", "jobs", _, index]:
@@ -130,6 +146,8 @@ class Handler(BaseHTTPRequestHandler):
             case "POST", ["api", "jobs", _, index, "cancel"]:
                 hub.requests[int(index)]["stage"] = "CANCELED"
                 return self.reply({})
+            case "GET", ["api", "jobs", _, _, "logs"] if "logs" in hub.faults:
+                return self.reply({"error": "the logs have expired"}, 410)
             case "GET", ["api", "jobs", _, index, "logs"]:
                 log = hub.folder / f"job{index}/log"
                 lines = [*(log.read_text().splitlines() if log.exists() else []), f"a careless service prints {TOKEN}"]

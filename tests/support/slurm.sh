@@ -37,9 +37,13 @@ SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 KillWait=5
-NodeName=$(hostname -s) NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000
+GresTypes=gpu
+NodeName=$(hostname -s) NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000 Gres=gpu:2
 PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+PartitionName=quiet Nodes=ALL Hidden=YES MaxTime=INFINITE State=UP
 CONF
+# Slurm hands these out as it would GPUs.
+printf 'Name=gpu File=/dev/%s\n' null zero > "$home/gres.conf"
 slurmctld
 slurmd
 tries=60

@@ -2,14 +2,23 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+import yaml
+from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
 
 from constructed import plan
 from lab import SUPPORT
+from replab.launchers.errors import InputError, ReplabError
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.remote.submission import split
+from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.remote.submission import backend_for, collect, split
+
+SLURM = {key: value for key, value in asdict(SlurmQueueConf()).items() if key not in ("_target_", "submitit_folder")}
+SLURM["name"] = "slurm"
 
 
 def jobs(study, *overrides):
@@ -24,6 +33,36 @@ def test_a_dyck_cohort_is_six_jobs_of_five_seeds():
 def test_short_units_share_a_job_and_long_ones_do_not():
     assert len(jobs("chebyshev", "experiment=paper")) == 1
     assert len(jobs("chebyshev", "env=pendulum", "engine=sb3")) == 30
+
+
+def test_what_slurm_is_asked_for():
+    units = plan("dyck", "hardware=cuda", "seed=15")
+
+    def request(**options):
+        text = backend_for(SLURM | options).describe([Plan("dyck", "", units, units_per_gpu=3)])
+        return yaml.safe_load(text.partition("\n")[2])
+
+    assert request().items() >= {"gpus_per_node": 1, "cpus_per_task": 3, "slurm_signal_delay_s": 120}.items()
+    assert request(gpus_per_node=2)["cpus_per_task"] == 6
+    assert not {"gpus_per_node", "cpus_per_task"} & set(request(cpus_per_gpu=4, additional_parameters={"gpus": 1}))
+    assert request(timeout_min=3)["slurm_signal_delay_s"] == 0
+    assert request(additional_parameters={"time": "2:00"})["slurm_signal_delay_s"] == 0
+    assert request(timeout_min=3, signal_delay_s=30)["slurm_signal_delay_s"] == 30
+    with pytest.raises(InputError, match="signal_delay_s=150"):
+        request(timeout_min=3, signal_delay_s=150)
+    with pytest.raises(InputError, match="job-name would hide"):
+        request(additional_parameters={"job_name": "mine"})
+
+
+def test_a_submission_that_cannot_be_reached_can_be_given_up(tmp_path, monkeypatch):
+    folder, units = StudyFolder(tmp_path, "dyck"), plan("dyck", "seed=15")
+    with BatchWriter.create(folder.raw, Plan("dyck", "", units, backend=SLURM)) as writer:
+        monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(ReplabError, match="--abandon"):
+        collect(folder, writer.batch)
+    assert Evidence(folder).live
+    collect(folder, writer.batch, abandon=True)
+    assert not Evidence(folder).live and Evidence(folder).to_run(units, retry=False) == units
 
 
 def test_on_a_real_slurm(tmp_path):
