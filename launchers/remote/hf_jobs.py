@@ -33,6 +33,7 @@ from replab.launchers.units import Cell, Config, Unit
 
 MOUNT = "/replab"
 LONGEST_HOURS = 24
+LARGEST_DATA_FILE = 2**20
 FAULTS = (httpx.HTTPError, OSError, RuntimeError, ValueError)  # The last two: from Xet, or broken JSON.
 CARRIED = {checkpoints.FILE, CURVE_FILE}
 ENDED = (JobStage.COMPLETED, JobStage.CANCELED, JobStage.ERROR, JobStage.DELETED)
@@ -71,14 +72,14 @@ class HfJobs(Backend):
         require(private, f"the bucket {bucket} is public: make it private, or name another with hydra.launcher.bucket")
 
     def describe(self, jobs: Sequence[Plan]) -> str:
-        shipment = Shipment(jobs)
+        shipment = Shipment(jobs, LARGEST_DATA_FILE)
         requests = [self._request(job, self.namespace or "<the token's user>", shipment.libraries) for job in jobs]
         for key in {key for job in jobs for cell in job.cells for key in cell.resources.keys() - _portable(cell)}:
             warn(f"the setting `{key}` is a path on this machine and is not sent: the jobs use its default")
         return f"{json.dumps(requests, indent=1, default=Volume.to_dict)}\nFiles: {', '.join(sorted(shipment.files))}"
 
     def submit(self, jobs: Sequence[Plan], folder: StudyFolder, scratch: Path) -> list[str]:
-        inputs, shipment = scratch / "in", Shipment(jobs)
+        inputs, shipment = scratch / "in", Shipment(jobs, LARGEST_DATA_FILE)
         inputs.mkdir()
         build_wheel(inputs)
         shipment.pack(inputs)

@@ -21,14 +21,13 @@ from replab.launchers.units import Config
 
 #: Beside a job's plan: the code, and for a job with a disk of its own, the checkpoints that its units go on from.
 ARCHIVE, CHECKPOINTS = "code.zip", "checkpoints"
-LARGEST_DATA_FILE = 2**20
 #: Text such as Hydra's "models.Net" or Gymnasium's "envs:Maze-v0".
 NAMES_A_MODULE = re.compile(r"""["']([A-Za-z_][\w.]*)[.:]\w""")
 distributions = cache(metadata.packages_distributions)
 
 
 class Shipment:
-    def __init__(self, jobs: Sequence[Plan]) -> None:
+    def __init__(self, jobs: Sequence[Plan], largest_data_file: int = -1) -> None:
         source, cells = jobs[0].source, {cell for job in jobs for cell in job.cells}
         own = [*source["packages"], *(module for cell in cells for module in cell.own_modules)]
         tree, named = Tree.of(source | {"packages": own}), NAMES_A_MODULE.findall(json.dumps([c.config for c in cells]))
@@ -39,7 +38,7 @@ class Shipment:
             if name in self.files or not (path := tree.find(name)) or not tree.name_of(str(path)):
                 continue
             installable = is_library(str(path)) and any(map(_on_an_index, distributions().get(_top(name), [])))
-            large = path.suffix != ".py" and path.stat().st_size > LARGEST_DATA_FILE
+            large = path.suffix != ".py" and path.stat().st_size > largest_data_file
             if installable or large or re.search(r"/(\.|__pycache__/)", name):
                 continue
             self.files[name] = path
