@@ -189,19 +189,19 @@ def test_a_job_without_its_gpu_fails_and_says_why(lab, hub):
 
 def test_a_job_that_outlives_the_terminal_is_collected_even_if_the_first_release_sent_it(lab, hub):
     hub.paused = True
-    process = lab.start(*ON_JOBS, "hardware=cpu", "seed=0,123", "mlflow=false")
+    process = lab.start("fault_study", "-m", "hydra/launcher=hf_jobs", "seed=0,123", "mlflow=false")
     wait_until(lambda: hub.requests)
     process.kill()
     process.wait()
     hub.paused = False
-    [path] = lab.files("chebyshev/runs/raw/*/plan.json")
+    [path] = lab.files("faults/runs/raw/*/plan.json")
     stored = json.loads(path.read_bytes())
     released = {"name": "hf_jobs", "flavor": "t4-medium", "timeout_hours": 6.0, "image": "python:3.11"}
     released = {"format": 1, "backend": released | {"namespace": None, "bucket": "replab"}}
     kept = ("study", "command", "units", "cells", "batch_id", "created", "submitted_by", "workers", "time_limit")
     path.write_text(json.dumps({key: stored[key] for key in kept} | released))
     lab.run("replab", "collect")
-    assert [row["status"] for row in lab.table(study="chebyshev")] == ["succeeded"] * 2
+    assert [row["status"] for row in lab.table()] == ["succeeded"] * 2
     assert len(hub.requests) == 1
 
 
