@@ -18,7 +18,7 @@ from replab.launchers.errors import ReplabError, exit_on_error, require, warn
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.hardware import visible_gpus
 from replab.launchers.planning.composer import config_errors
-from replab.launchers.planning.hydra_settings import split_launcher
+from replab.launchers.planning.hydra_settings import refuse_unsupported, split_launcher
 from replab.launchers.planning.overrides import MAX_UNITS, TOO_MANY_UNITS
 from replab.launchers.planning.planner import DEVICES, Sweep, as_stored
 from replab.launchers.planning.schema import LAUNCH_KEYS, LaunchConfig
@@ -41,6 +41,8 @@ def launch(context: HydraContext, config: DictConfig, jobs: Sequence[Sequence[st
         for key in ("hydra.sweep.dir", "hydra.sweep.subdir", "hydra.run.dir"):
             if any(override.lstrip("+").startswith(f"{key}=") for override in config.hydra.overrides.hydra):
                 warn(f"{key} places only the sweeper's own files: {PREFIX}output_dir says where the jobs' go")
+        typed = (override.lstrip("+").partition("=")[0] for override in config.hydra.overrides.hydra)
+        refuse_unsupported(key for key in typed if key.startswith(PREFIX))
         with config_errors():
             on_slurm = "partition" in config.hydra.launcher
             given, backend = split_launcher(config.hydra.launcher, "slurm" if on_slurm else "local")
