@@ -5,11 +5,11 @@ from pathlib import Path
 
 from chebyshev_exp import outputs, schema
 from chebyshev_exp.checks import check
-from chebyshev_exp.engines import TRAINERS
+from chebyshev_exp.engines import preloads
 from chebyshev_exp.methods import COHORT, FIRST_FRESH_SEED, TRAINED, ZOO
 from chebyshev_exp.protocol import CONFIG_DIR, cell_name, frozen
 from chebyshev_exp.tasks import task_of
-from chebyshev_exp.zoo.files import read_checkpoint
+from chebyshev_exp.zoo.network import load_network
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.study import Run, Study
 from replab.launchers.units import Cell, Config
@@ -18,7 +18,7 @@ PACKAGE = Path(__file__).parent
 ENV_SETTINGS = ("name", "gym_id", "kwargs", "observation_low", "observation_high", "starts")
 #: Rough costs, which only weigh the progress bar and group units into cluster jobs.
 SECONDS_PER_STEP = {"fast": 3e-8, "sb3": 3e-4}
-FIXED_SECONDS = {"least_effort": 15.0, "analytic": 0.1}
+FIXED_SECONDS = {"least_effort": 3.0, "analytic": 0.1}
 
 
 def settings_of(config: Config) -> Config:
@@ -32,6 +32,7 @@ class ChebyshevStudy(Study):
     config_dir = CONFIG_DIR
     # `degree` is in the config of the methods that have one. The others only feed it, or the seeds.
     outside_identity = ("degree", "cohorts", "baselines", "env.degree", "env.seeds", "env.cohorts")
+    analyse_only_writes = True
     metric = "grid_mean_return"
     lower_is_better = ("regret",)
     loaded_by_name = tuple(
@@ -57,8 +58,8 @@ class ChebyshevStudy(Study):
             config=settings | {"engine": engine, "hardware": config["hardware"]},
             outputs=outputs.expected(task, config),
             resources=baselines if method in ZOO else {},
-            preload=_preload(engine, method),
-            steps=algo.get("steps") or algo.get("episodes") or config["env"]["starts"],
+            preload=preloads(engine, method),
+            steps=steps or config["env"]["starts"],
             seconds=0.05 + steps * SECONDS_PER_STEP[engine] if steps else FIXED_SECONDS.get(method, 0.5),
             on_cpu=True,
             own_modules=[module.partition(".")[0]] if colon else [],
@@ -79,7 +80,8 @@ class ChebyshevStudy(Study):
 
     def prepare(self, cell: Cell) -> None:
         if cell.labels["method"] in ZOO:
-            read_checkpoint(schema.Zoo(**cell.config["algo"]), schema.Baselines(**cell.resources))
+            zoo, source = schema.Zoo(**cell.config["algo"]), schema.Baselines(**cell.resources)
+            load_network(zoo, source, task_of(cell.config["env"]))
 
     def run(self, run: Run) -> Mapping[str, float]:
         from chebyshev_exp.unit import run_unit
@@ -90,12 +92,3 @@ class ChebyshevStudy(Study):
         from chebyshev_exp.results.publish import publish
 
         publish(evidence, report)
-
-
-def _preload(engine: str, method: str) -> list[str]:
-    names = ["chebyshev_exp.unit", "chebyshev_exp.warm_up:simulator" if engine == "fast" else "gymnasium"]
-    if method in TRAINED and engine == "fast":
-        return [*names, f"chebyshev_exp.warm_up:{method}"]
-    if method in TRAINED:
-        return [*names, f"chebyshev_exp.sb3.{TRAINERS[method][0]}"]
-    return [*names, "chebyshev_exp.zoo.network"] if method in ZOO else names

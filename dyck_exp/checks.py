@@ -6,6 +6,7 @@ from replab.launchers.units import Config
 
 LONGEST_STRING = 512
 RANGES = {
+    "perturbation": (0, 2**32 - 1),
     "model.p": (0, 2),
     "model.blocks": (1, 64),
     "model.loops": (1, 256),
@@ -29,6 +30,7 @@ RANGES = {
 
 def check(config: Config) -> None:
     require_between(config, RANGES)
+    require_choice(config, "arithmetic", ("portable", "released"))
     require_choice(config, "model.recall", ("add", "none"))
     require_choice(config, "model.schedule", ("fixed", "uniform"))
     require_choice(config, "model.n_ref", ("max", "mean"))

@@ -11,7 +11,7 @@ from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.verify import problems
 from replab.launchers.remote import submission
 from replab.launchers.status import print_status
-from replab.launchers.study import analysis, installed_studies, load_study
+from replab.launchers.study import analysis, installed_for
 from replab.launchers.terminal import say
 from replab.launchers.tracking import location, ui
 
@@ -38,10 +38,7 @@ def verify(folder: StudyFolder) -> int:
 
 def report(folder: StudyFolder) -> int:
     """rebuild the tables and report.html"""
-    study = load_study(folder.study) if folder.study in installed_studies() else None
-    # A script may have the name of an installed study.
-    scripted = study and any("script" in batch.plan.source for batch in Evidence(folder).batches)
-    return _report_damage(analysis().publish(folder, None if scripted else study, report=True))
+    return _report_damage(analysis().publish(folder, installed_for(Evidence(folder)), report=True))
 
 
 def sync(folder: StudyFolder) -> int:
@@ -59,20 +56,20 @@ def sync(folder: StudyFolder) -> int:
     return _report_damage(evidence)
 
 
-def collect(folder: StudyFolder) -> int:
+def collect(folder: StudyFolder, abandon: bool = False) -> int:
     """wait for cluster jobs that outlived their terminal, and take in their evidence"""
     orphans = [batch for batch in Evidence(folder).live if batch.plan.is_submission and not batch.is_held()]
     if not orphans:
         say(f"{folder.study}: no job is waiting to be collected")
         return 0
     for batch in orphans:
-        submission.collect(folder, batch)
+        submission.collect(folder, batch, abandon)
     code = report(folder) | sync(folder)
     evidence = Evidence(folder)
     return code | any(evidence.to_run(batch.plan.units, retry=True) for batch in orphans)
 
 
-COMMANDS: dict[str, Callable[[StudyFolder], int]] = {
+COMMANDS: dict[str, Callable[..., int]] = {
     command.__name__: command for command in (status, verify, report, sync, collect)
 }
 
@@ -94,18 +91,20 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         command.add_argument("--study", help="default: every study there")
         command.set_defaults(run=_for_each_study)
     commands.choices["report"].add_argument("--figures", type=Path, metavar="DIR", help="write each figure as a PDF")
+    commands.choices["collect"].add_argument("--abandon", action="store_true", help="cancel the jobs, or give them up")
     command = add_command(commands, "ui", "open the MLflow UI on loopback")
     command.add_argument("--port", type=int, default=5000, help="default: 5000")
     command.set_defaults(run=_serve)
 
 
 def _for_each_study(args: argparse.Namespace) -> int:
+    flags = {"abandon": args.abandon} if "abandon" in args else {}
     folders, codes = StudyFolder.all_in(args.output_dir.expanduser(), args.study), []
     if figures := vars(args).get("figures") and args.figures.expanduser():
         require(figures.is_dir() or not figures.exists(), f"--figures {figures} is not a folder")
         figures.mkdir(parents=True, exist_ok=True)
     for folder in folders:
-        codes.append(COMMANDS[args.command](folder))
+        codes.append(COMMANDS[args.command](folder, **flags))
         if figures and analysis().write_figures(folder, figures):
             codes.append(1)
     return max(codes)

@@ -21,8 +21,9 @@ from replab.launchers.locking import require_locked
 from replab.launchers.planning.identity import with_stored_identities
 from replab.launchers.planning.planner import Sweep
 from replab.launchers.progress import Progress
+from replab.launchers.published import show_results
 from replab.launchers.remote import submission
-from replab.launchers.study import Study, analysis
+from replab.launchers.study import Study
 from replab.launchers.terminal import print_table, say
 from replab.launchers.tracking.follower import Follower
 from replab.launchers.units import Cell, Unit, name_cells
@@ -41,7 +42,7 @@ class Launch:
 
     def run(self) -> int:
         self.evidence = self._snapshot(Evidence(self.folder))
-        self.sweep = sweep = with_stored_identities(self.sweep, self.evidence, self.command)
+        self.sweep = sweep = with_stored_identities(self.study, self.sweep, self.evidence, self.command)
         name_cells([*self.evidence.cells.values(), *(unit.cell for unit in sweep.units)])
         require_locked(self.study, self.evidence, sweep.units)
         backend = None if sweep.backend["name"] == "local" else submission.backend_for(sweep.backend)
@@ -49,10 +50,11 @@ class Launch:
             require_devices({unit.cell for unit in sweep.units})
         self.decision = guard.decide(self.study, sweep, self.evidence, self._plan)
         due = self._snapshot(self.evidence).to_run(sweep.units, sweep.retry)
+        request = backend.describe(submission.split(self._plan(due))) if backend and due else ""
         if sweep.dry_run:
             self._show_plan(self.evidence, due)
-            if backend and due:
-                say(backend.describe(submission.split(self._plan(due))))
+            if request:
+                say(request)
             return 0
         if backend and due:
             backend.check()
@@ -63,8 +65,7 @@ class Launch:
         with self.mirror if sweep.mlflow else contextlib.nullcontext():
             self._work_off(self._available(due), {attempt.id for attempt in self.evidence.attempts if attempt.ended})
             self.mirror.finish_soon()
-            self.evidence = analysis().publish(self.folder, self.study, sweep.report)
-            analysis().print_groups(self.evidence, sweep.units)
+            self.evidence = show_results(self.folder, self.study, sweep, None if due else self.evidence)
         return self._conclude(self.evidence)
 
     def _snapshot(self, evidence: Evidence) -> Evidence:
@@ -83,7 +84,7 @@ class Launch:
             workers=sweep.workers,
             time_limit=sweep.time_limit,
             units_per_gpu=sweep.units_per_gpu,
-            source=study.source(),
+            source=study.source() | {"by_name": list(study.loaded_by_name)},
             about={"metric": study.metric, "lower_is_better": list(study.lower_is_better)},
             variables=sweep.variables,
             verbose=sweep.verbose,

@@ -1,6 +1,7 @@
 """Writes the tables and the report, and prints the result."""
 
 from chebyshev_exp import outputs
+from chebyshev_exp.episode_files import episode_lines
 from chebyshev_exp.methods import select
 from chebyshev_exp.report.odds import note_spread
 from chebyshev_exp.report.sections import sections
@@ -46,7 +47,7 @@ def publish(evidence: Evidence, report: bool) -> None:
         **odds_tables(findings),
     }
     write_tables(
-        evidence, tables | {"episodes.csv": RawRows(LABELS, outputs.EPISODE_COLUMNS, outputs.EPISODES, succeeded)}
+        evidence, tables | {"episodes.csv": RawRows(LABELS, outputs.EPISODE_COLUMNS, episode_lines, succeeded)}
     )
     _print_results(findings, tables["odds.csv"])
     if report:
@@ -71,6 +72,8 @@ def _print_results(findings: Findings, odds: Table) -> None:
     print_table("Results", ["cell", "seeds", "best", "return", "paper", "standing", "grade"], rows)
     if len(findings.panels) > MOST_PANELS_SHOWN:
         say(f"summary.csv has {len(findings.panels) - MOST_PANELS_SHOWN} more cells.")
+    if any(a.facts.get("env_repeatable") == "false" for panel in findings.panels for a in panel.attempts):
+        say("An environment draws random numbers that no seed reaches, so its results will not repeat.", style="yellow")
     if odds.rows:
         shown = [[row.get(column) for column in ODDS_SHOWN] for row in odds.rows]
         print_table("Replication odds (exploratory)", list(ODDS_SHOWN.values()), shown)

@@ -35,9 +35,9 @@ def batch_problems(path: Path) -> list[str]:
         manifest = read_manifest(path / MANIFEST)
         if manifest is None:
             return [f"changed: {path / MANIFEST}"]
-        return list(_compare(path, manifest["files"], MANIFEST)) or unreadable
+        return list(compare_files(path, manifest["files"], MANIFEST)) or unreadable
     ended = [attempt for attempt in batch.attempts.values() if attempt.ended] if batch else []
-    return unreadable + [problem for attempt in ended for problem in _compare(attempt.folder, attempt.files)]
+    return unreadable + [problem for attempt in ended for problem in compare_files(attempt.folder, attempt.files)]
 
 
 def _table_problems(folder: StudyFolder) -> Iterator[str]:
@@ -49,7 +49,9 @@ def _table_problems(folder: StudyFolder) -> Iterator[str]:
     if manifest is None:
         yield f"changed: {path}"
         return
-    yield from _compare(folder.tables, {name: table["sha256"] for name, table in manifest["tables"].items()}, path.name)
+    yield from compare_files(
+        folder.tables, {name: table["sha256"] for name, table in manifest["tables"].items()}, path.name
+    )
     if manifest["format"] > 1 and manifest["source_batches"] and not (folder.runs / LEDGER).exists():
         yield f"removed: {folder.runs / LEDGER}"
 
@@ -65,7 +67,7 @@ def _report_problems(folder: StudyFolder) -> Iterator[str]:
         yield f"changed: {folder.report}"
 
 
-def _compare(folder: Path, recorded: Mapping[str, str], manifest_name: str = "") -> Iterator[str]:
+def compare_files(folder: Path, recorded: Mapping[str, str], manifest_name: str = "") -> Iterator[str]:
     present = set(files_under(folder)) - {manifest_name}
     for name in sorted(present | {name for name in recorded if not LITTER.search(name)}):
         if name not in present:

@@ -58,6 +58,7 @@ class Sweep:
 
 def plan_sweep(composer: Composer, arguments: Sequence[str], multirun: bool = True) -> Sweep:
     given = parse(arguments)
+    hydra_settings.refuse_unsupported(given)
     multirun = multirun or "hydra.mode=MULTIRUN" in arguments
     for axis in given.values():
         require(multirun or not axis.is_sweep, f"{axis.name} has several values: add -m to sweep them")
@@ -68,7 +69,8 @@ def plan_sweep(composer: Composer, arguments: Sequence[str], multirun: bool = Tr
         del given["experiment"]
     if "hydra/launcher=hf_jobs" in arguments and "hardware" not in given:
         first = next(_protocol_cells(composer, given) if whole_protocol else _expand(composer, given))[0]
-        if "hardware" in composer.study.plan(_resolve(composer.task(first))).config:
+        has_group = "hardware" in composer.compose(first).hydra.runtime.choices
+        if has_group and "hardware" in composer.study.plan(_resolve(composer.task(first))).config:
             given["hardware"] = Axis("hardware", ["t4"])
 
     cells: dict[str, Cell] = {}
@@ -87,7 +89,7 @@ def plan_sweep(composer: Composer, arguments: Sequence[str], multirun: bool = Tr
 
     config = composer.compose(planned[0][0])
     with config_errors():
-        options = {key: config[key] for key in LAUNCH_KEYS} | hydra_settings.honour(config, arguments)
+        options = {key: config[key] for key in LAUNCH_KEYS} | hydra_settings.honour(config)
     options["output_dir"] = Path(options["output_dir"]).expanduser()
     return Sweep(list(units.values()), **options)
 

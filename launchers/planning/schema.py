@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
-from omegaconf import MISSING
+from omegaconf import MISSING, DictConfig, OmegaConf
 
 
 @dataclass
@@ -42,13 +42,17 @@ class LaunchConfig:
 @dataclass
 class HfJobsConfig:
     _target_: str = "replab.launchers.remote.hf_jobs.HfJobs"
-    flavor: str = "t4-medium"
+    #: The default is t4-medium where the hardware is a GPU, and else cpu-basic.
+    flavor: str | None = None
     timeout_hours: float = 6.0
-    image: str = "python:3.11"
+    #: The default is PyTorch's for a GPU, and else that of this Python.
+    image: str | None = None
     #: The user or organisation that pays. The default is the token's user.
     namespace: str | None = None
     #: A private bucket in that namespace, which carries code in and evidence out.
     bucket: str = "replab"
+    #: For pip, beside the libraries that the study imports.
+    packages: list[str] = field(default_factory=list)
 
 
 def register() -> None:
@@ -60,3 +64,11 @@ def register() -> None:
 LAUNCH_KEYS = ("output_dir", "workers", "units_per_gpu", "time_limit", "retry", "code", "dry_run", "report", "mlflow")
 #: These say which units there are, or how they are grouped into jobs.
 PLANNING_KEYS = ("seed", "planned_seeds", "sweep", "seeds_per_job")
+
+
+def make_writable(node: Any) -> None:
+    """A frozen dataclass would refuse every override."""
+    if isinstance(node, DictConfig) and isinstance(node._content, dict):
+        OmegaConf.set_readonly(node, None)
+        for child in node._content.values():
+            make_writable(child)

@@ -1,0 +1,1 @@
+"""One zip of a study for a reviewer, and how it is checked."""
