@@ -8,6 +8,7 @@ from replab.analysis import judging
 from replab.analysis.compare.interval import estimate_text, mean_interval
 from replab.analysis.metrics import main_metric
 from replab.analysis.report.page import write_report
+from replab.analysis.summary import sum_up as sum_up
 from replab.analysis.tables import Table, training_runs, write_tables
 from replab.analysis.verdicts import Claim, claims_table, print_claims
 from replab.launchers.evidence.batch import Status

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from replab.launchers.errors import ReplabError, warn
+from replab.launchers.errors import EvidenceError, ReplabError, warn
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.verify import problems
 from replab.launchers.remote import submission
 from replab.launchers.status import print_status
 from replab.launchers.study import analysis, installed_studies, load_study
 from replab.launchers.terminal import say
-from replab.launchers.tracking import location, ui
+from replab.launchers.tracking import follower, location, ui
+from replab.launchers.tracking.sweeps import sweeps_of
 
 
 def status(folder: StudyFolder) -> int:
@@ -46,17 +47,20 @@ def report(folder: StudyFolder) -> int:
 
 def sync(folder: StudyFolder) -> int:
     """bring MLflow up to date, or rebuild it"""
-    from replab.launchers.tracking.mirror import catch_up
-    from replab.launchers.tracking.mlflow_store import MlflowStore
-
     evidence = Evidence(folder)
+    _mirror(evidence)
+    say(f"{folder.study}: MLflow is up to date")
+    return _report_damage(evidence)
+
+
+def _mirror(evidence: Evidence) -> str:
+    location.require_supported_settings()
     try:
-        catch_up(MlflowStore(folder.output_dir, folder.study), folder, thorough=True)
+        return follower.update(evidence)
     except Exception as error:
         advice = "check MLFLOW_TRACKING_URI" if location.external_uri() else "delete mlflow.db to have it rebuilt"
-        raise ReplabError(f"MLflow cannot be updated ({str(error)[:300]}); {advice}") from error
-    say(f"{folder.study}: MLflow is up to date with every sweep that has ended")
-    return _report_damage(evidence)
+        advice = "" if isinstance(error, EvidenceError) else f"; {advice}"
+        raise ReplabError(f"MLflow is not up to date ({str(error)[:300]}){advice}") from error
 
 
 def collect(folder: StudyFolder) -> int:
@@ -65,6 +69,7 @@ def collect(folder: StudyFolder) -> int:
     if not orphans:
         say(f"{folder.study}: no job is waiting to be collected")
         return 0
+    location.require_supported_settings()
     for batch in orphans:
         submission.collect(folder, batch)
     code = report(folder) | sync(folder)
@@ -94,7 +99,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         command.add_argument("--study", help="default: every study there")
         command.set_defaults(run=_for_each_study)
     command = add_command(commands, "ui", "open the MLflow UI on loopback")
-    command.add_argument("--port", type=int, default=5000, help="default: 5000")
+    command.add_argument("--port", type=int, default=location.DEFAULT_PORT, help="default: %(default)s")
     command.set_defaults(run=_serve)
 
 
@@ -106,15 +111,14 @@ def _for_each_study(args: argparse.Namespace) -> int:
 
 def _serve(args: argparse.Namespace) -> int:
     folders = StudyFolder.all_in(args.output_dir.expanduser())
-    if location.external_uri().startswith("http"):
-        raise ReplabError("MLFLOW_TRACKING_URI names a server, which has its own UI; unset it to browse a local mirror")
-    ui.require_free(args.port)
-    for folder in folders:
-        sync(folder)
-    from replab.launchers.tracking.mlflow_store import MlflowStore
-
-    experiments = {folder.study: MlflowStore(folder.output_dir, folder.study).experiment_id for folder in folders}
-    return ui.serve(folders[0].output_dir, args.port, experiments)
+    ui.require_servable(args.port)
+    views = {}
+    for evidence in map(Evidence, folders):
+        study, experiment_id = evidence.folder.study, _mirror(evidence)
+        _report_damage(evidence)
+        views[f"{study}, every unit"] = experiment_id, ui.study_view(study)
+        views |= {f"{study}, the last sweep": (experiment_id, sweep.id) for sweep in sweeps_of(evidence)}
+    return ui.serve(folders[0].output_dir, args.port, views)
 
 
 def _report_damage(evidence: Evidence) -> int:

@@ -1,6 +1,5 @@
 """One launch, from a checked plan to the tables and an exit code."""
 
-import contextlib
 import fcntl
 import tempfile
 import time
@@ -36,7 +35,7 @@ class Launch:
         self.sweep = sweep
         self.command = command
         self.folder = StudyFolder(sweep.output_dir, study.name)
-        self.mirror = Follower(self.folder)
+        self.mirror = Follower(self.folder, sweep.mlflow)
         self.decision = guard.Decision()
 
     def run(self) -> int:
@@ -60,11 +59,11 @@ class Launch:
         say(f"{len(sweep.units)} units planned, {len(sweep.units) - len(due)} skipped, {len(due)} to run")
         if not backend:
             self._warn_of_split_pairs(due)
-        with self.mirror if sweep.mlflow else contextlib.nullcontext():
+        with self.mirror:
             self._work_off(self._available(due), {attempt.id for attempt in self.evidence.attempts if attempt.ended})
-            self.mirror.finish_soon()
             self.evidence = analysis().publish(self.folder, self.study, sweep.report)
             analysis().print_groups(self.evidence, sweep.units)
+            self.mirror.finish(self.evidence, sweep.units, self.command)
         return self._conclude(self.evidence)
 
     def _snapshot(self, evidence: Evidence) -> Evidence:
@@ -156,7 +155,7 @@ class Launch:
         with writer:
             plan = writer.batch.plan
             say(f"batch {writer.batch.folder}")
-            self.mirror.follow(plan.batch_id)
+            self.mirror.start()
             if plan.is_submission:
                 submission.submit(self.folder, writer)
             else:

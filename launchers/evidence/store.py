@@ -1,5 +1,6 @@
 """All the evidence of one study in one output folder."""
 
+import copy
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -99,6 +100,9 @@ class Evidence:
         self.repeats = [batch for batch in self.batches if batch.plan.repeats]
         self.batches = [batch for batch in self.batches if not batch.plan.repeats]
         name_cells(cell for batch in (*self.batches, *self.repeats) for cell in batch.plan.cells)
+        self._index()
+
+    def _index(self) -> None:
         #: The lock that verdicts come from: the first that a batch ran under, with its later amendments.
         self.lock: Lock | None = None
         for lock in (Lock(batch.plan.lock) for batch in self.batches if batch.plan.lock):
@@ -120,6 +124,17 @@ class Evidence:
         evidence = cls(folder) if evidence.dead else evidence
         evidence.enrol()
         return evidence
+
+    def until(self, time: float) -> "Evidence":
+        """As if no batch had been started after that time."""
+        earlier = copy.copy(self)
+        earlier.batches = [batch for batch in self.batches if batch.plan.created <= time]
+        earlier.live = [batch for batch in self.live if batch.plan.created <= time]
+        for name, member in vars(Evidence).items():
+            if isinstance(member, cached_property):
+                vars(earlier).pop(name, None)
+        earlier._index()
+        return earlier
 
     def enrol(self) -> None:
         """Enter the batches that came from elsewhere, or from format 1, in the list of batches."""

@@ -1,102 +1,132 @@
-"""Runs the mirror in a process of its own, so that a slow or broken tracker never holds up the science."""
+"""Keeps MLflow up to date from a process of its own, so that a slow or broken tracker never holds up the science."""
 
 import contextlib
-import gc
+import json
 import os
 import select
+import signal
 import subprocess
 import sys
+import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from replab.launchers.errors import warn
-from replab.launchers.evidence.batch import MANIFEST, Batch
-from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.errors import prepare_process, warn
+from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.local.orphans import die_with_parent
 from replab.launchers.terminal import say
+from replab.launchers.tracking import location, mirror
+from replab.launchers.tracking.sweeps import sweep_with, sweeps_of
+from replab.launchers.units import Unit, fingerprint
 
 POLL_SECONDS = 1.0
-PATIENCE_SECONDS = 5.0
+#: How long the process goes on after its launch was stopped or killed.
+PATIENCE_SECONDS = 20
 
 
 class Follower:
-    """The launch's side. It names each batch that it starts on the process's input, and closes that at the end."""
+    """The launch's side. The process makes a final pass when its input closes, however the launch ended."""
 
-    def __init__(self, folder: StudyFolder) -> None:
-        self.folder = folder
+    def __init__(self, folder: StudyFolder, wanted: bool) -> None:
+        self.folder, self.wanted = folder, wanted
         self.process: subprocess.Popen[bytes] | None = None
+        if wanted:
+            location.require_supported_settings()
 
     def __enter__(self) -> Self:
-        command = [sys.executable, "-P", "-m", __name__, str(self.folder.output_dir), self.folder.study]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
         return self
 
-    def follow(self, batch_id: str) -> None:
-        if self.process and self.process.stdin:
-            with contextlib.suppress(BrokenPipeError):
-                self.process.stdin.write(f"{batch_id}\n".encode())
+    def start(self) -> None:
+        if self.wanted and not self.process:
+            command = [sys.executable, "-P", "-m", __name__, str(self.folder.output_dir), self.folder.study]
+            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 
-    def finish_soon(self) -> None:
-        if self.process and self.process.stdin:
-            self.process.stdin.close()
+    def finish(self, evidence: Evidence, units: Sequence[Unit], command: str) -> None:
+        """Complete the mirror, and print the link to these units."""
+        if not self.wanted or not evidence.batches:
+            return
+        sweep = sweep_with(evidence, [unit.id for unit in units], command)
+        if location.external_uri():
+            if not _experiment_holding(evidence):
+                self.start()
+            self._wait(b"")
+            experiment_id = _experiment_holding(evidence)
+        else:
+            self._wait(b"the launch makes the final pass, with the libraries that it has loaded already")
+            experiment_id = _try_update(evidence, final=True)
+        if experiment_id:
+            start = "" if location.is_served() else ", once `replab ui` runs"
+            say(f"In MLflow{start}: {location.view_link(experiment_id, sweep.id)}")
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        assert self.process
-        self.finish_soon()
-        try:
-            self.process.wait(PATIENCE_SECONDS)
-        except subprocess.TimeoutExpired:
-            if error_type is None:
-                say("MLflow is catching up. It is safe to stop here: `replab sync` does the rest")
+    def _wait(self, message: bytes) -> None:
+        if self.process:
+            self.process.communicate(message)
+            self.process = None
+
+    def __exit__(self, *_: object) -> None:
+        if self.process:
+            try:
+                with contextlib.suppress(subprocess.TimeoutExpired, ValueError):
+                    self.process.communicate(timeout=PATIENCE_SECONDS / 4)
+            finally:
+                self.process.kill()
                 self.process.wait()
-        finally:
-            self.process.kill()
-            self.process.wait()
+
+
+def _receipt(evidence: Evidence) -> tuple[Path, str]:
+    """Where it is noted that an external store is complete, since asking it would take seconds, and with what."""
+    store = [location.external_uri(), location.experiment_name(""), os.environ.get("MLFLOW_WORKSPACE")]
+    state = [[batch.id, batch.sealed] for batch in evidence.batches], len(sweeps_of(evidence))
+    return evidence.folder.runs / f".mlflow-{fingerprint(store)[:8]}", fingerprint(state)
+
+
+def _experiment_holding(evidence: Evidence) -> str:
+    path, state = _receipt(evidence)
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        return json.loads(path.read_text()).get(state, "")
+    return ""
+
+
+def update(evidence: Evidence, final: bool = True) -> str:
+    path, state = _receipt(evidence)
+    experiment_id = mirror.update(evidence, final)
+    if final and location.external_uri():
+        path.write_text(json.dumps({state: experiment_id}))
+    return experiment_id
+
+
+def _try_update(evidence: Evidence, final: bool) -> str:
+    try:
+        return update(evidence, final)
+    except Exception as error:
+        if final:
+            cause = " ".join(str(error).split())[:300]
+            warn(f"MLflow is not up to date ({cause}). The evidence is unaffected, and `replab sync` catches up")
+        return ""
 
 
 def _follow(folder: StudyFolder) -> None:
-    gc.disable()  # Collecting while MLflow's thousands of modules load costs a third of a second.
-    from replab.launchers.tracking.mirror import SweepMirror, catch_up
-    from replab.launchers.tracking.mlflow_store import MlflowStore
-
-    gc.freeze()
-    gc.enable()
-    store = MlflowStore(folder.output_dir, folder.study)
-    mirrors: dict[str, SweepMirror] = {}
-    batches: dict[Path, Batch] = {}
-    launch_runs, first_pass = True, True
-    with contextlib.ExitStack() as locks:
-        while launch_runs:
-            timeout = POLL_SECONDS
-            while launch_runs and select.select([0], [], [], timeout)[0]:
-                names, timeout = os.read(0, 2**16).decode(), 0
-                launch_runs = bool(names)
-                for sweep_id in names.split():
-                    locks.enter_context(folder.lock(f"mirror-{sweep_id}"))
-                    mirrors[sweep_id] = SweepMirror(store, Batch(folder.raw / sweep_id))
-            for sweep_id, mirror in mirrors.items():
-                if not mirror.run.finished:
-                    # Jobs' batches are listed after this check, so a sealed sweep has all of its own.
-                    sealed = (folder.raw / sweep_id / MANIFEST).exists()
-                    current = [_refreshed(batches, path) for path in sorted(folder.raw.glob(f"{sweep_id}*"))]
-                    (mirror.finish if sealed else mirror.update)(current)
-            if first_pass or not launch_runs:
-                catch_up(store, folder, skip=mirrors)
-            first_pass = False
-
-
-def _refreshed(batches: dict[Path, Batch], path: Path) -> Batch:
-    if path not in batches or ((path / MANIFEST).exists() and not batches[path].sealed):
-        batches[path] = Batch(path)
-    batches[path].refresh()
-    return batches[path]
+    pause = POLL_SECONDS
+    while not select.select([0], [], [], pause)[0]:
+        began = time.monotonic()
+        _try_update(Evidence(folder), final=False)
+        pause = min(60, max(POLL_SECONDS, 5 * (time.monotonic() - began)))
+    if not os.read(0, 1):
+        time.sleep(0.1)  # A killed launch may close this input before it lets go of its batch.
+        if folder.raw.exists():
+            _try_update(Evidence(folder), final=True)
 
 
 if __name__ == "__main__":
-    die_with_parent()
-    try:
-        _follow(StudyFolder(Path(sys.argv[1]), sys.argv[2]))
-    except Exception as error:
-        cause = " ".join(str(error).split())[:300]
-        warn(f"MLflow is not being updated ({cause}). The evidence is unaffected, and `replab sync` catches up")
+    prepare_process()
+    # A scheduler signals every process of a job, and this one has yet to mark the runs as killed.
+    signal.signal(signal.SIGTERM, lambda *_: signal.alarm(PATIENCE_SECONDS))
+    die_with_parent(signal.SIGTERM)
+    with contextlib.suppress(Exception):  # The launch itself reports evidence that cannot be read.
+        output_dir = Path(sys.argv[1])
+        if not location.external_uri():
+            os.chdir(output_dir)  # And so follow it, if it is renamed.
+            output_dir = Path()
+        _follow(StudyFolder(output_dir, sys.argv[2]))
     os._exit(0)  # Tearing MLflow's modules down takes half a second.

@@ -1,115 +1,177 @@
 """Copies evidence into MLflow: one run for each sweep, and under it one for each attempt."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+import fcntl
+import json
+import shlex
+import time
+from collections import Counter
 from datetime import UTC, datetime
-
-from filelock import Timeout
+from typing import TYPE_CHECKING
 
 from replab.launchers.environment import describe_hardware
-from replab.launchers.evidence.batch import Attempt, Batch, Status
-from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.local.worker import RESULT_FILE
-from replab.launchers.study import CURVE_FILE
-from replab.launchers.tracking.mlflow_store import MirroredRun, MlflowStore
+from replab.launchers.errors import EvidenceError, ReplabError
+from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, flock
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.study import analysis
+from replab.launchers.terminal import say
+from replab.launchers.tracking import location
+from replab.launchers.tracking.embedded import EmbeddedStore
+from replab.launchers.tracking.runs import LONGEST_KEY, VIEW_TAG, Content, points_of, series_of, text, texts
+from replab.launchers.tracking.sweeps import Sweep, sweeps_of
+from replab.launchers.tracking.ui import study_view, view_state
 from replab.launchers.units import flatten
 
-RUN_STATUS = {Status.SUCCEEDED: "FINISHED", Status.FAILED: "FAILED", Status.INTERRUPTED: "KILLED"}
-MOST_CURVE_POINTS = 50
+if TYPE_CHECKING:
+    from replab.launchers.tracking.mlflow_store import MlflowStore
+
+RUN_STATUS = {"succeeded": "FINISHED", "failed": "FAILED", "running": "RUNNING"}
 #: Larger files, and tables and arrays, stay in the raw folder that the run's `raw_folder` tag names.
 LARGEST_ARTIFACT = 64_000
+PROGRESS_SECONDS = 2.0
 
 
-class SweepMirror:
-    """The caller holds the sweep's mirror lock, so that no run is created twice."""
+def update(evidence: Evidence, final: bool = True) -> str:
+    """Returns the experiment's id. Only a final pass sums up the sweeps that have ended."""
+    folder = evidence.folder
+    kind: type[EmbeddedStore | MlflowStore] = EmbeddedStore
+    if location.external_uri():
+        from replab.launchers.tracking.mlflow_store import MlflowStore as kind
+    with (folder.output_dir / ".mlflow.lock").open("a") as lock:  # FileLock would make a renamed folder anew.
+        flock(lock.fileno(), fcntl.LOCK_EX, folder.output_dir)
+        with contextlib.closing(kind(folder.output_dir, folder.study)) as store:
+            Pass(store, evidence, final).run()
+    return store.experiment_id
 
-    def __init__(self, store: MlflowStore, batch: Batch) -> None:
-        self.store = store
-        self.plan = plan = batch.plan
-        self.runs = store.find("sweep_id", plan.sweep_id, "attempt_id")
-        words = [word for word in plan.command.split() if "=" in word and "dir=" not in word]
-        name = f"{' '.join(words) or 'defaults'} ({datetime.fromtimestamp(plan.created, UTC):%b %d %H:%M} UTC)"
-        tags = {"kind": "sweep", "sweep": plan.sweep_id, "command": plan.command}
-        known = store.find("sweep", plan.sweep_id, "sweep")
-        self.run = known.get(plan.sweep_id) or store.create(name, plan.created, tags, None)
 
-    def update(self, batches: Sequence[Batch]) -> None:
-        for batch in batches:
-            for attempt in batch.attempts.values():
-                self._update(attempt)
+class Pass:
+    def __init__(self, store: "EmbeddedStore | MlflowStore", evidence: Evidence, final: bool) -> None:
+        self.store, self.evidence, self.final, self.shown = store, evidence, final, time.monotonic()
+        #: By their attempt's or sweep's id. Foreign runs have neither.
+        self.runs = {run.tags.get("attempt_id") or run.tags.get("sweep"): run for run in store.runs()}
+        self.watched = {batch.id for batch in evidence.live if not batch.plan.submitted_by and batch.is_held()}
+        self.problems: list[str] = []
 
-    def finish(self, batches: Sequence[Batch]) -> None:
-        self.update(batches)
-        if self.run.finished:
+    def run(self) -> None:
+        """Statuses come first, as they are quick. What goes wrong with one run does not keep back the others."""
+        sweeps = [sweep for sweep in sweeps_of(self.evidence) if not self._is_settled(sweep)]
+        steps = [(self._open, sweep) for sweep in sweeps] + [(self._copy, a) for a in self.evidence.attempts]
+        steps += [(self._sum_up, sweep) for sweep in sweeps if self.final]
+        for done, (step, subject) in enumerate(steps):
+            if step == self._sum_up:
+                self.store.commit()
+            try:
+                step(subject)
+            except ReplabError as error:
+                self.problems.append(str(error))
+            if time.monotonic() > self.shown + PROGRESS_SECONDS:
+                self.store.commit()
+                self.shown = time.monotonic()
+                if self.final and done < len(steps) - 1:
+                    say(f"MLflow is catching up ({done + 1}/{len(steps)}). If you stop it, `replab sync` does the rest")
+        self.store.commit()
+        if self.problems:
+            raise EvidenceError(f"{len(self.problems)} runs are left out, such as: {self.problems[0]}")
+
+    def _is_settled(self, sweep: Sweep) -> bool:
+        """A run that a user deleted stays deleted."""
+        run = self.runs.get(sweep.id)
+        return run is not None and ("view" in run.tags or not run.active)
+
+    def _write(self, key: str, content: Content) -> None:
+        self.evidence.folder.raw.stat()  # Raises if the folder was renamed.
+        self.runs[key] = self.store.write(key, self.runs.get(key), content)
+
+    def _tag(self, attempt: Attempt, tags: dict[str, str]) -> None:
+        if (run := self.runs.get(attempt.id)) and run.active and not tags.items() <= run.tags.items():
+            self.store.tag(run, tags)
+
+    def _open(self, sweep: Sweep) -> None:
+        content = self._outline(sweep)[0]
+        if sweep.id not in self.runs or self.runs[sweep.id].status != content.status:
+            self._write(sweep.id, content)
+
+    def _outline(self, sweep: Sweep) -> tuple[Content, Evidence, Counter[Status]]:
+        """A sweep's run shows the evidence as that sweep left it, whenever it is made."""
+        then, ids = self.evidence.until(sweep.created), set(sweep.units)
+        units = [unit for unit in then.units() if unit.id in ids]
+        counts = Counter(then.status(unit) for unit in units)
+        counts[Status.MISSING] += len(ids) - len(units)
+        own = [attempt for attempt in then.attempts if attempt.batch.plan.sweep_id == sweep.id]
+        holders = {batch.plan.sweep_id for batch in then.live if any(unit.id in ids for unit in batch.plan.units)}
+        status = "FINISHED" if counts[Status.SUCCEEDED] == len(ids) else "FAILED"
+        if holders or any(then.status(unit) not in (Status.SUCCEEDED, Status.FAILED) for unit in units):
+            status = "RUNNING" if holders & self.watched else "KILLED"
+        ended = None if status == "RUNNING" else max((a.ended or a.started for a in own), default=sweep.created)
+        words = [word for word in shlex.split(sweep.command) if "=" in word and not word.startswith("-")]
+        flats = [flatten(cell.settings) for cell in {unit.cell.id: unit.cell for unit in units}.values()]
+        params = {}
+        for key, _, typed in (word.lstrip("+").partition("=") for word in words):
+            values = {str(flat.get(key, typed)) for flat in flats}  # One value is spelled as the attempts spell it.
+            params[key] = values.pop() if len(values) == 1 else typed
+        name = " ".join(word for word in words if "dir=" not in word) or "defaults"
+        name = f"{text(name, LONGEST_KEY - 20)} ({datetime.fromtimestamp(sweep.created, UTC):%b %d %H:%M} UTC)"
+        tags = {"kind": "sweep", "sweep": sweep.id, "study": then.folder.study, "command": text(sweep.command)}
+        return Content(name, status, sweep.created, ended, tags, texts(params)), then, counts
+
+    def _sum_up(self, sweep: Sweep) -> None:
+        (content, then, counts), ids = self._outline(sweep), set(sweep.units)
+        if sweep.id not in self.runs or any(unit.id in ids for batch in then.live for unit in batch.plan.units):
             return
-        attempts = [attempt for batch in batches for attempt in batch.attempts.values()]
-        statuses = [attempt.status for attempt in attempts]
-        unfinished = Status.FAILED if Status.FAILED in statuses else Status.INTERRUPTED
-        status = Status.SUCCEEDED if statuses.count(Status.SUCCEEDED) == len(self.plan.units) else unfinished
-        ended = max((attempt.ended or attempt.started for attempt in attempts), default=self.plan.created)
-        self.store.finish(self.run, RUN_STATUS[status], ended)
+        units = [unit for unit in then.units() if unit.id in ids]
+        summary = analysis().sum_up(then, units)
+        numbers = {f"units/{status}": counts[status] for status in Status if status is not Status.RUNNING}
+        numbers |= {"units/planned": len(ids), **summary.numbers}
+        content.points = points_of({name: [(0, content.ended or 0, value)] for name, value in numbers.items()})
+        content.tags |= texts({f"verdict.{claim}": verdict for claim, verdict in summary.verdicts.items()})
+        content.files, member = summary.files, f"in_sweep.{sweep.id}"
+        self._write(sweep.id, content)
+        for attempt in filter(None, map(then.counted, units)):
+            self._tag(attempt, {member: "true"})
+        view, study = f"tags.`{member}` = 'true'", then.folder.study
+        self.store.tag_experiment(VIEW_TAG + sweep.id, view_state(view, summary, units))
+        counted = f"tags.study_id = '{study_view(study)}' and tags.counted = 'true'"
+        self.store.tag_experiment(VIEW_TAG + study_view(study), view_state(counted, summary, then.units()))
+        link = location.view_link(self.store.experiment_id, sweep.id).rpartition("/#")[2]
+        note = f"[All {len(ids)} units of this sweep](#{link})\n\n" + "".join(f"    {n}\n" for n in summary.lines)
+        self.store.tag(self.runs[sweep.id], {"mlflow.note.content": text(note), "view": view})
 
-    def _update(self, attempt: Attempt) -> None:
-        outcome = {"outcome": attempt.status.value, "cause": attempt.cause, **attempt.facts}
-        if attempt.id not in self.runs:
-            # Tags are cheaper to set with the run than after it.
-            self.runs[attempt.id] = self.store.create(
-                _name(attempt), attempt.started, _tags(attempt) | outcome, self.run
+    def _copy(self, attempt: Attempt) -> None:
+        run, unit, sweep_id = self.runs.get(attempt.id), attempt.unit, attempt.batch.plan.sweep_id
+        unwatched = attempt.status is Status.RUNNING and sweep_id not in self.watched
+        outcome = "unknown until `replab collect`" if unwatched else attempt.status.value
+        status = RUN_STATUS.get(outcome, "KILLED")
+        # Later launches change what counts, and what sets a cell apart.
+        standing = {"counted": str(self.evidence.counted(unit) is attempt).lower(), "cell": text(unit.cell.name)}
+        standing["study_id"] = study_view(attempt.batch.plan.study)
+        name = text(unit.name, LONGEST_KEY)
+        if run:
+            self._tag(
+                attempt, standing | ({"mlflow.runName": name} if run.tags.get("cell") != standing["cell"] else {})
             )
-            outcome = {}
-        run = self.runs[attempt.id]
-        if run.finished:
-            return
-        points = _fresh_points(attempt, run)
-        params = flatten(attempt.unit.config)
-        if attempt.status is Status.RUNNING:
-            if points:
-                self.store.log(run, attempt.started, points, params, {})
-            return
-        usage = {"wall_seconds": attempt.wall_seconds, "peak_memory_mb": attempt.peak_memory_mb}
-        final = {"step": 0, **attempt.metrics, **{name: value for name, value in usage.items() if value is not None}}
-        self.store.log(run, attempt.started, [final, *points], params, outcome)
-        files = [attempt.folder / name for name in attempt.files if name not in (RESULT_FILE, CURVE_FILE)]
-        self.store.attach(
-            run,
-            [
-                path
-                for path in files
-                if path.suffix not in (".csv", ".npy") and 0 < path.stat().st_size <= LARGEST_ARTIFACT
-            ],
+            if not run.active or (status != "RUNNING" and (run.status, run.tags.get("outcome")) == (status, outcome)):
+                return
+        parent = self.runs.get(sweep_id)
+        ours = _tags(attempt) | standing | {"outcome": outcome, "mlflow.parentRunId": parent.id if parent else ""}
+        theirs = {
+            f"fact.{key}" if key in ours or key.startswith(("mlflow.", "in_sweep.")) or key == "sweep" else key: value
+            for key, value in (unit.cell.labels | attempt.facts).items()
+        }
+        ended = None if status == "RUNNING" else attempt.ended or attempt.started
+        tags, params = texts({key: value for key, value in (theirs | ours).items() if value}), flatten(unit.config)
+        points = points_of(series_of(attempt))
+        self._write(
+            attempt.id, Content(name, status, attempt.started, ended, tags, texts(params), points, _files(attempt))
         )
-        self.store.finish(run, RUN_STATUS[attempt.status], attempt.ended or attempt.started)
-
-
-def catch_up(store: MlflowStore, folder: StudyFolder, skip: Collection[str] = (), thorough: bool = False) -> None:
-    """Mirror the sweeps that have ended. One that is finished in MLflow is complete there, unless `thorough`."""
-    finished = {sweep for sweep, run in store.find("kind", "sweep", "sweep").items() if run.finished and not thorough}
-    passed = (*finished, *skip)
-    if all(path.name.startswith(passed) for path in folder.batch_folders()):
-        return
-    evidence = Evidence(folder)
-    running = {batch.plan.sweep_id for batch in evidence.live}
-    sweeps: dict[str, list[Batch]] = {}
-    for batch in evidence.batches:
-        sweeps.setdefault(batch.plan.sweep_id, []).append(batch)
-    for sweep_id, batches in sweeps.items():
-        if sweep_id not in passed and sweep_id not in running:
-            # Whoever holds the lock is mirroring this sweep already.
-            with contextlib.suppress(Timeout), folder.lock(f"mirror-{sweep_id}").acquire(timeout=0):
-                SweepMirror(store, batches[0]).finish(batches)
-
-
-def _name(attempt: Attempt) -> str:
-    """The UI's name column shows some 18 characters, so the method and the seed come first."""
-    first, _, rest = attempt.unit.cell.name.partition(" ")
-    return f"{first} seed={attempt.unit.seed} {rest}".strip()
 
 
 def _tags(attempt: Attempt) -> dict[str, str]:
     unit, batch = attempt.unit, attempt.batch
     return {
-        **unit.cell.labels,
         "kind": "attempt",
+        "study": batch.plan.study,
+        "cause": attempt.cause,
         "cohort": unit.cohort,
         "differs": " ".join(unit.differs),
         "job": unit.job,
@@ -124,15 +186,9 @@ def _tags(attempt: Attempt) -> dict[str, str]:
     }
 
 
-def _fresh_points(attempt: Attempt, run: MirroredRun) -> list[dict[str, float]]:
-    """The unsent points of a curve, thinned by a rule that picks the same ones during a run and after it."""
-    curve = attempt.curve()
-    stride = max(1, attempt.unit.cell.steps // MOST_CURVE_POINTS)
-    last = len(curve) - 1 if attempt.status is not Status.RUNNING else None
-    kept = [
-        point
-        for index, point in enumerate(curve)
-        if index in (0, last) or point["step"] // stride != curve[index - 1]["step"] // stride
-    ]
-    fresh, run.points = kept[run.points :], len(kept)
-    return fresh
+def _files(attempt: Attempt) -> dict[str, bytes]:
+    names = [name for name in attempt.files if name not in (RESULT_FILE, CURVE_FILE)]
+    paths = {name: attempt.folder / name for name in names if not name.endswith((".csv", ".npy"))}
+    small = [name for name, path in paths.items() if not path.exists() or 0 < path.stat().st_size <= LARGEST_ARTIFACT]
+    config = json.dumps(attempt.unit.config, indent=1).encode()
+    return {name: attempt.read(name) for name in small} | {"resolved_config.json": config}

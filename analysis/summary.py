@@ -1,0 +1,73 @@
+"""What one sweep found, as numbers, words and files for its run in MLflow."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from replab.analysis import judging
+from replab.analysis.compare.interval import mean_interval
+from replab.analysis.metrics import directions, main_metric
+from replab.analysis.tables import Table, training_runs
+from replab.analysis.verdicts import claims_table
+from replab.launchers.errors import InputError
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.units import Unit
+
+
+@dataclass
+class Summary:
+    #: The main one comes first.
+    metrics: list[str]
+    lower_is_better: bool
+    numbers: dict[str, float] = field(default_factory=dict)
+    verdicts: dict[str, str] = field(default_factory=dict)
+    lines: list[str] = field(default_factory=list)
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+def sum_up(evidence: Evidence, units: Sequence[Unit]) -> Summary:
+    attempts = [attempt for attempt in map(evidence.counted, units) if attempt]
+    main = main_metric(evidence)
+    metrics = sorted(dict.fromkeys(name for a in attempts for name in a.metrics), key=lambda name: name != main)
+    summary = Summary(metrics, bool(metrics) and directions(evidence).get(metrics[0]) == "lower")
+    runs, ids = training_runs(evidence, with_config=True), {attempt.id for attempt in attempts}
+    tables = {"training_runs.csv": Table(runs.columns, [row for row in runs.rows if row["attempt_id"] in ids])}
+    cells = {unit.cell.id for unit in units if not unit.exploratory}
+    judged = judging.claims(evidence) if cells else []
+    if claims := [claim for claim in judged if any(panel.cell.id in cells for panel in claim.panels)]:
+        tables["claims.csv"] = claims_table(claims)
+        summary.verdicts = {claim.claim: claim.verdict.value for claim in claims}
+    summary.files = {name: b"".join(table.chunks()) for name, table in tables.items()}
+    if metrics and len({unit.cell.id for unit in units}) > 1:
+        try:
+            _compare(summary, evidence, units)
+        except InputError as error:
+            summary.lines.append(f"No comparison: {error}")
+    elif metrics:  # One group has nothing to be compared with, and is spared seconds of imports.
+        values = [attempt.metrics[metrics[0]] for attempt in attempts if metrics[0] in attempt.metrics]
+        _add_group(summary, metrics[0], len(values), *mean_interval(values))
+    return summary
+
+
+def _compare(summary: Summary, evidence: Evidence, units: Sequence[Unit]) -> None:
+    from replab.analysis.compare import comparison, display, samples
+    from replab.analysis.frames import curve_frame, unit_frame
+
+    found = comparison.compare(samples.samples_of(unit_frame(evidence, units)))
+    for row in found.groups.itertuples():
+        _add_group(summary, f"{summary.metrics[0]}/{row.group}", row.n, row.mean, row.ci_low, row.ci_high)
+    summary.lines += display.as_text(found).splitlines()
+    curves = curve_frame(evidence)
+    curves = curves.assign(step=curves["step"].map(_as_step)).dropna(subset="step")
+    with tempfile.TemporaryDirectory() as scratch:
+        summary.files |= {path.name: path.read_bytes() for path in display.write(found, Path(scratch), curves)}
+
+
+def _as_step(step: object) -> float | None:
+    return float(step) if isinstance(step, int | float) and abs(step) < 1e75 else None
+
+
+def _add_group(summary: Summary, name: str, *values: float | None) -> None:
+    named = zip(("n", "mean", "ci_low", "ci_high"), values, strict=True)
+    summary.numbers |= {f"{name}/{key}": value for key, value in named if value is not None and value == value}
