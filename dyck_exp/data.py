@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 POSITIVE, SWAP, FLIP = KINDS = ("positive", "swap", "flip")
 SHORTEST_SWAP = 6
+RISES = {"(": 1, ")": -1}
 
 
 class Example(NamedTuple):
@@ -21,7 +22,7 @@ class Example(NamedTuple):
 
 
 def depths(text: Sequence[str]) -> list[int]:
-    return list(itertools.accumulate(1 if bracket == "(" else -1 for bracket in text))
+    return list(itertools.accumulate(map(RISES.__getitem__, text)))
 
 
 def never_negative(text: Sequence[str]) -> bool:
@@ -98,10 +99,20 @@ def longest_at(step: int, longest: int, first_longest: int, ramp_steps: int) -> 
     return first_longest + 2 * ((longest - first_longest) // 2 * step // ramp_steps)
 
 
-def training_batches(
-    seed: int, batch_size: int, lengths: Sequence[int], first_longest: int, ramp_steps: int
-) -> Iterator[list[Example]]:
+def training_stream(seed: int) -> random.Random:
     """It depends on the seed alone, so both arms see the same stream. No seed's stream is a fixed set's."""
-    rng = random.Random(f"training {seed}")
-    for step in itertools.count():
+    return random.Random(f"training {seed}")
+
+
+def training_batches(
+    seed: int | random.Random,
+    batch_size: int,
+    lengths: Sequence[int],
+    first_longest: int,
+    ramp_steps: int,
+    start: int = 0,
+) -> Iterator[list[Example]]:
+    """From a seed, or from its stream as it stood after `start` batches."""
+    rng = seed if isinstance(seed, random.Random) else training_stream(seed)
+    for step in itertools.count(start):
         yield draw(rng, batch_size, lengths[0], longest_at(step, lengths[1], first_longest, ramp_steps))
