@@ -90,9 +90,14 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
     return frame
 
 
-def curve_frame(evidence: Evidence, reserved: Collection[str] = ()) -> pd.DataFrame:
+def curve_frame(
+    evidence: Evidence, reserved: Collection[str] = (), units: Iterable[Unit] | None = None
+) -> pd.DataFrame:
     """`unit_id`, `attempt_id`, `seed`, `cell_id`, `step`, and a column for each name that was logged."""
     attempts = [attempt for results in evidence.results.values() for attempt in results]
+    if units is not None:
+        ids_wanted = {unit.id for unit in units}
+        attempts = [attempt for attempt in attempts if attempt.unit.id in ids_wanted]
     curves = [attempt.curve() for attempt in attempts]
     ids = pd.DataFrame(
         [(a.unit.id, a.id, a.unit.seed, a.unit.cell.id) for a in attempts],

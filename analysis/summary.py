@@ -10,7 +10,6 @@ from replab.analysis.compare.interval import mean_interval
 from replab.analysis.metrics import directions, main_metric
 from replab.analysis.tables import Table, training_runs
 from replab.analysis.verdicts import claims_table
-from replab.launchers.errors import InputError
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.units import Unit
 
@@ -20,17 +19,23 @@ class Summary:
     #: The main one comes first.
     metrics: list[str]
     lower_is_better: bool
+    time: float
     numbers: dict[str, float] = field(default_factory=dict)
     verdicts: dict[str, str] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
 
 
-def sum_up(evidence: Evidence, units: Sequence[Unit]) -> Summary:
+def sum_up(evidence: Evidence, units: Sequence[Unit], brief: bool) -> Summary:
+    """If `brief`, only what the units are ranked by."""
     attempts = [attempt for attempt in map(evidence.counted, units) if attempt]
     main = main_metric(evidence)
     metrics = sorted(dict.fromkeys(name for a in attempts for name in a.metrics), key=lambda name: name != main)
-    summary = Summary(metrics, bool(metrics) and directions(evidence).get(metrics[0]) == "lower")
+    summary = Summary(
+        metrics, bool(metrics) and directions(evidence).get(metrics[0]) == "lower", evidence.batches[-1].plan.created
+    )
+    if brief:
+        return summary
     runs, ids = training_runs(evidence, with_config=True), {attempt.id for attempt in attempts}
     tables = {"training_runs.csv": Table(runs.columns, [row for row in runs.rows if row["attempt_id"] in ids])}
     cells = {unit.cell.id for unit in units if not unit.exploratory}
@@ -42,8 +47,8 @@ def sum_up(evidence: Evidence, units: Sequence[Unit]) -> Summary:
     if metrics and len({unit.cell.id for unit in units}) > 1:
         try:
             _compare(summary, evidence, units)
-        except InputError as error:
-            summary.lines.append(f"No comparison: {error}")
+        except Exception as error:  # Too many groups, or values that no chart can hold.
+            summary.lines += f"The comparison is not complete: {error}".splitlines()
     elif metrics:  # One group has nothing to be compared with, and is spared seconds of imports.
         values = [attempt.metrics[metrics[0]] for attempt in attempts if metrics[0] in attempt.metrics]
         _add_group(summary, metrics[0], len(values), *mean_interval(values))
@@ -58,14 +63,9 @@ def _compare(summary: Summary, evidence: Evidence, units: Sequence[Unit]) -> Non
     for row in found.groups.itertuples():
         _add_group(summary, f"{summary.metrics[0]}/{row.group}", row.n, row.mean, row.ci_low, row.ci_high)
     summary.lines += display.as_text(found).splitlines()
-    curves = curve_frame(evidence)
-    curves = curves.assign(step=curves["step"].map(_as_step)).dropna(subset="step")
+    curves = curve_frame(evidence, units=units)
     with tempfile.TemporaryDirectory() as scratch:
         summary.files |= {path.name: path.read_bytes() for path in display.write(found, Path(scratch), curves)}
-
-
-def _as_step(step: object) -> float | None:
-    return float(step) if isinstance(step, int | float) and abs(step) < 1e75 else None
 
 
 def _add_group(summary: Summary, name: str, *values: float | None) -> None:

@@ -48,10 +48,10 @@ class Follower:
             return
         sweep = sweep_with(evidence, [unit.id for unit in units], command)
         if location.external_uri():
-            if not _experiment_holding(evidence):
+            if _receipt(evidence.folder).get("state") != _state(evidence):
                 self.start()
             self._wait(b"")
-            experiment_id = _experiment_holding(evidence)
+            experiment_id = _receipt(evidence.folder).get("experiment_id")
         else:
             self._wait(b"the launch makes the final pass, with the libraries that it has loaded already")
             experiment_id = _try_update(evidence, final=True)
@@ -74,25 +74,26 @@ class Follower:
                 self.process.wait()
 
 
-def _receipt(evidence: Evidence) -> tuple[Path, str]:
-    """Where it is noted that an external store is complete, since asking it would take seconds, and with what."""
+def _receipt_file(folder: StudyFolder) -> Path:
+    """Notes what an external store was last given, since asking it would take seconds."""
     store = [location.external_uri(), location.experiment_name(""), os.environ.get("MLFLOW_WORKSPACE")]
-    state = [[batch.id, batch.sealed] for batch in evidence.batches], len(sweeps_of(evidence))
-    return evidence.folder.runs / f".mlflow-{fingerprint(store)[:8]}", fingerprint(state)
+    return folder.runs / f".mlflow-{fingerprint(store)[:8]}"
 
 
-def _experiment_holding(evidence: Evidence) -> str:
-    path, state = _receipt(evidence)
+def _receipt(folder: StudyFolder) -> dict[str, str]:
     with contextlib.suppress(FileNotFoundError, ValueError):
-        return json.loads(path.read_text()).get(state, "")
-    return ""
+        return json.loads(_receipt_file(folder).read_text())
+    return {}
+
+
+def _state(evidence: Evidence) -> str:
+    return fingerprint([[[batch.id, batch.sealed] for batch in evidence.batches], len(sweeps_of(evidence))])
 
 
 def update(evidence: Evidence, final: bool = True) -> str:
-    path, state = _receipt(evidence)
-    experiment_id = mirror.update(evidence, final)
+    state, experiment_id = _state(evidence), mirror.update(evidence, final)
     if final and location.external_uri():
-        path.write_text(json.dumps({state: experiment_id}))
+        _receipt_file(evidence.folder).write_text(json.dumps({"state": state, "experiment_id": experiment_id}))
     return experiment_id
 
 

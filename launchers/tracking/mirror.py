@@ -6,7 +6,9 @@ import json
 import shlex
 import time
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 from replab.launchers.environment import describe_hardware
@@ -18,9 +20,9 @@ from replab.launchers.study import analysis
 from replab.launchers.terminal import say
 from replab.launchers.tracking import location
 from replab.launchers.tracking.embedded import EmbeddedStore
-from replab.launchers.tracking.runs import LONGEST_KEY, VIEW_TAG, Content, points_of, series_of, text, texts
+from replab.launchers.tracking.runs import LONGEST_KEY, Content, keys_for, points_of, series_of, text, texts
 from replab.launchers.tracking.sweeps import Sweep, sweeps_of
-from replab.launchers.tracking.ui import study_view, view_state
+from replab.launchers.tracking.ui import saved_view, study_view
 from replab.launchers.units import flatten
 
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 RUN_STATUS = {"succeeded": "FINISHED", "failed": "FAILED", "running": "RUNNING"}
 #: Larger files, and tables and arrays, stay in the raw folder that the run's `raw_folder` tag names.
 LARGEST_ARTIFACT = 64_000
+CONFIG = "resolved_config.json"
 PROGRESS_SECONDS = 2.0
 
 
@@ -56,14 +59,13 @@ class Pass:
     def run(self) -> None:
         """Statuses come first, as they are quick. What goes wrong with one run does not keep back the others."""
         sweeps = [sweep for sweep in sweeps_of(self.evidence) if not self._is_settled(sweep)]
-        steps = [(self._open, sweep) for sweep in sweeps] + [(self._copy, a) for a in self.evidence.attempts]
-        steps += [(self._sum_up, sweep) for sweep in sweeps if self.final]
-        for done, (step, subject) in enumerate(steps):
-            if step == self._sum_up:
-                self.store.commit()
+        steps = [partial(self._open, sweep) for sweep in sweeps]
+        steps += [partial(self._copy, attempt) for attempt in self.evidence.attempts]
+        steps += [partial(self._sum_up, sweep) for sweep in sweeps if self.final]
+        for done, step in enumerate(steps):
             try:
-                step(subject)
-            except ReplabError as error:
+                step()
+            except (ReplabError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
                 self.problems.append(str(error))
             if time.monotonic() > self.shown + PROGRESS_SECONDS:
                 self.store.commit()
@@ -116,25 +118,26 @@ class Pass:
         return Content(name, status, sweep.created, ended, tags, texts(params)), then, counts
 
     def _sum_up(self, sweep: Sweep) -> None:
+        self.store.commit()
         (content, then, counts), ids = self._outline(sweep), set(sweep.units)
-        if sweep.id not in self.runs or any(unit.id in ids for batch in then.live for unit in batch.plan.units):
+        units, study = [unit for unit in then.units() if unit.id in ids], then.folder.study
+        is_live = any(unit.id in ids for batch in then.live for unit in batch.plan.units)
+        summary, member = analysis().sum_up(then, units, brief=is_live), f"in_sweep.{sweep.id}"
+        view = f"tags.sweep_id = '{sweep.id}'" if is_live else f"tags.`{member}` = 'true'"
+        self.store.tag_experiment(*saved_view(sweep.id, content.name, view, summary, units))
+        counted, title = f"tags.study = '{study}' and tags.counted = 'true'", f"{study}, every unit"
+        self.store.tag_experiment(*saved_view(study_view(study), title, counted, summary, then.units()))
+        if is_live:
             return
-        units = [unit for unit in then.units() if unit.id in ids]
-        summary = analysis().sum_up(then, units)
         numbers = {f"units/{status}": counts[status] for status in Status if status is not Status.RUNNING}
         numbers |= {"units/planned": len(ids), **summary.numbers}
         content.points = points_of({name: [(0, content.ended or 0, value)] for name, value in numbers.items()})
         content.tags |= texts({f"verdict.{claim}": verdict for claim, verdict in summary.verdicts.items()})
-        content.files, member = summary.files, f"in_sweep.{sweep.id}"
-        self._write(sweep.id, content)
+        self._write(sweep.id, replace(content, files=summary.files))
         for attempt in filter(None, map(then.counted, units)):
             self._tag(attempt, {member: "true"})
-        view, study = f"tags.`{member}` = 'true'", then.folder.study
-        self.store.tag_experiment(VIEW_TAG + sweep.id, view_state(view, summary, units))
-        counted = f"tags.study_id = '{study_view(study)}' and tags.counted = 'true'"
-        self.store.tag_experiment(VIEW_TAG + study_view(study), view_state(counted, summary, then.units()))
         link = location.view_link(self.store.experiment_id, sweep.id).rpartition("/#")[2]
-        note = f"[All {len(ids)} units of this sweep](#{link})\n\n" + "".join(f"    {n}\n" for n in summary.lines)
+        note = f"[All {len(ids)} units of this sweep](#{link})\n" + "".join(f"\n    {line}" for line in summary.lines)
         self.store.tag(self.runs[sweep.id], {"mlflow.note.content": text(note), "view": view})
 
     def _copy(self, attempt: Attempt) -> None:
@@ -144,7 +147,7 @@ class Pass:
         status = RUN_STATUS.get(outcome, "KILLED")
         # Later launches change what counts, and what sets a cell apart.
         standing = {"counted": str(self.evidence.counted(unit) is attempt).lower(), "cell": text(unit.cell.name)}
-        standing["study_id"] = study_view(attempt.batch.plan.study)
+        standing["study"] = attempt.batch.plan.study
         name = text(unit.name, LONGEST_KEY)
         if run:
             self._tag(
@@ -170,7 +173,6 @@ def _tags(attempt: Attempt) -> dict[str, str]:
     unit, batch = attempt.unit, attempt.batch
     return {
         "kind": "attempt",
-        "study": batch.plan.study,
         "cause": attempt.cause,
         "cohort": unit.cohort,
         "differs": " ".join(unit.differs),
@@ -187,8 +189,8 @@ def _tags(attempt: Attempt) -> dict[str, str]:
 
 
 def _files(attempt: Attempt) -> dict[str, bytes]:
-    names = [name for name in attempt.files if name not in (RESULT_FILE, CURVE_FILE)]
+    names = [name for name in attempt.files if name not in (RESULT_FILE, CURVE_FILE) and not name.startswith(CONFIG)]
     paths = {name: attempt.folder / name for name in names if not name.endswith((".csv", ".npy"))}
     small = [name for name, path in paths.items() if not path.exists() or 0 < path.stat().st_size <= LARGEST_ARTIFACT]
     config = json.dumps(attempt.unit.config, indent=1).encode()
-    return {name: attempt.read(name) for name in small} | {"resolved_config.json": config}
+    return {key: attempt.read(name) for name, key in keys_for(small).items()} | {CONFIG: config}

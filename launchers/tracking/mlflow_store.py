@@ -7,7 +7,7 @@ from pathlib import Path
 
 from replab.launchers.errors import ReplabError
 from replab.launchers.tracking import location
-from replab.launchers.tracking.runs import EXPERIMENT_TAGS, Content, StoredRun
+from replab.launchers.tracking.runs import EXPERIMENT_KIND, Content, StoredRun
 from replab.launchers.units import Config
 
 os.environ.update(location.quiet_environment())  # MLflow reads these as it is imported.
@@ -35,7 +35,7 @@ class MlflowStore:
         if artifacts.exists() and len(self.client.search_experiments(ViewType.ALL, 2)) < 2:
             shutil.rmtree(artifacts)  # They belonged to an earlier store at this address.
         place = None if location.is_served() else (artifacts / study).as_uri()
-        self.experiment_id = self.client.create_experiment(name, place, EXPERIMENT_TAGS)
+        self.experiment_id = self.client.create_experiment(name, place, dict([EXPERIMENT_KIND]))
 
     def runs(self) -> list[StoredRun]:
         runs, token = [], None
@@ -62,7 +62,7 @@ class MlflowStore:
                 raise
             raise ReplabError(f"the run of {key} was refused: {error}") from error
         if content.ended or run.status != content.status:
-            client.set_terminated(run.id, content.status, content.ended and int(content.ended * 1000))
+            client.set_terminated(run.id, content.status, int((content.ended or content.started) * 1000))
         run.status = content.status
         return run
 

@@ -18,8 +18,7 @@ LONGEST_KEY, LONGEST_VALUE = 250, 5000
 MOST_CURVE_POINTS = 64
 #: The UI's numbers are doubles.
 LARGEST_STEP = 2**53
-VIEW_TAG = "mlflow.sharedViewState."
-EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+EXPERIMENT_KIND = ("mlflow.experimentKind", "custom_model_development")
 
 
 class Point(NamedTuple):
@@ -93,7 +92,7 @@ def series_of(attempt: Attempt) -> dict[str, list[tuple[int, float, float]]]:
     ended = attempt.ended or ((attempt.folder / CURVE_FILE).stat().st_mtime if curve else attempt.started)
     marks = [[0, attempt.started], *attempt.time_marks, [len(curve), ended]]
 
-    def time_of(number: int) -> float:
+    def time_of(number: float) -> float:
         place = min(bisect.bisect_left(marks, number, key=lambda mark: mark[0]), len(marks) - 1)
         (before, early), (after, late) = marks[place - 1], marks[place]
         return min(early + (late - early) * (number - before) / (after - before), ended - 0.002)
@@ -106,6 +105,7 @@ def series_of(attempt: Attempt) -> dict[str, list[tuple[int, float, float]]]:
     usage = {"wall_seconds": attempt.wall_seconds, "peak_memory_mb": attempt.peak_memory_mb}
     for name, value in ({key: used for key, used in usage.items() if used is not None} | attempt.metrics).items():
         # MLflow's tables show the value with the highest step, and of those the latest.
-        step, _, last = max(series.setdefault(name, []), default=(0, 0, None))
-        series[name] += [(step, ended, value)] if value != last else []
+        step = max((point[0] for point in series.setdefault(name, [])), default=0)
+        if [point[2] for point in series[name] if point[0] == step] != [value]:
+            series[name].append((step, ended, value))
     return series

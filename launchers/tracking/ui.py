@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -23,34 +24,36 @@ from replab.launchers.units import Unit, fingerprint, flatten
 HOST = "127.0.0.1"
 MOST_KEYS_SHOWN = 6
 #: The server's settings that `serve` makes itself.
-SERVER_SETTINGS = ("BACKEND_STORE_URI", "DEFAULT_ARTIFACT_ROOT", "SERVE_ARTIFACTS", "ARTIFACTS_DESTINATION")
-SERVER_SETTINGS += ("ARTIFACTS_ONLY", "STATIC_PREFIX", "HOST", "PORT", "WORKERS")
+SERVER_SETTINGS = "BACKEND_STORE_URI|DEFAULT_ARTIFACT_ROOT|SERVE_ARTIFACTS|ARTIFACTS_.*|STATIC_PREFIX|HOST|PORT|WORKERS"
 
 
 def study_view(study: str) -> str:
     return fingerprint(study)[:8]
 
 
-def view_state(search: str, summary: Any, units: Sequence[Unit]) -> str:
-    """The runs that a search finds, the best first, with the main metric and the keys that vary."""
+def saved_view(key: str, title: str, search: str, summary: Any, units: Sequence[Unit]) -> tuple[str, str]:
+    """As an experiment's tag: the runs that a search finds, best first, with the main metric and the varied keys."""
     values: dict[str, set[str]] = {"seed": set()}
     for cell in {unit.cell for unit in units}:
         for name, value in flatten(cell.settings).items():
             values.setdefault(name, set()).add(str(value))
     varied = sorted((not name.endswith("name"), name.count("."), name) for name in values if len(values[name]) > 1)
     keys = keys_for(values)
-    params = [f"params.`{keys[name]}`" for *_, name in varied[:MOST_KEYS_SHOWN]]
-    metric = [f"metrics.`{keys_for(summary.metrics)[name]}`" for name in summary.metrics[:1]]
-    width = min(600, 110 + 7 * max((len(unit.name) for unit in units), default=0))
-    order = {"orderByKey": (metric or ["params.`seed`"])[0], "orderByAsc": summary.lower_is_better}
-    columns = {"selectedColumns": [*metric, *params, "params.`seed`"], "columnWidths": {"attributes.`Run Name`": width}}
-    return json.dumps({"searchFilter": search, **order, **columns})
+    columns = [f"metrics.`{keys_for(summary.metrics)[name]}`" for name in summary.metrics[:1]]
+    columns += [*(f"params.`{keys[name]}`" for *_, name in varied[:MOST_KEYS_SHOWN]), "params.`seed`"]
+    names, width = "attributes.`Run Name`", min(450, 70 + 7 * max((len(unit.name) for unit in units), default=0))
+    state = {"searchFilter": search, "orderByKey": columns[0], "orderByAsc": summary.lower_is_better}
+    state |= {"selectedColumns": columns, "columnOrder": ["0", names, *columns], "columnWidths": {names: width}}
+    created = int(summary.time * 1000)
+    return f"mlflow.sharedViewState.{key}", json.dumps(
+        {"name": title, "createdAt": created, "state": json.dumps(state)}
+    )
 
 
 def require_servable(port: int) -> None:
     require(not location.is_served(), "MLFLOW_TRACKING_URI names a server, which has its own UI; unset it for ours")
-    for name in (f"MLFLOW_{setting}" for setting in SERVER_SETTINGS):
-        require(not os.environ.get(name), f"{name} is not supported: `replab ui` takes --output-dir and --port")
+    for name in filter(re.compile(f"MLFLOW_({SERVER_SETTINGS})").fullmatch, os.environ):
+        raise InputError(f"{name} is not supported: `replab ui` takes --output-dir and --port")
     try:
         socket.create_server((HOST, port or -1)).close()
     except (OSError, OverflowError) as error:
@@ -63,7 +66,7 @@ def serve(output_dir: Path, port: int, views: dict[str, tuple[str, str]]) -> int
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--backend-store-uri", store, "--no-serve-artifacts"]
     command += ["--default-artifact-root", location.artifact_folder(output_dir).as_uri()]
     # One worker and no job runner take 0.5 GB in place of 3.3 GB.
-    command += ["--host", HOST, "--port", str(port), "--workers", "1"]
+    command += ["--host", HOST, "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level warning"]
     environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | location.quiet_environment()
     say("Starting the MLflow UI")
     server = subprocess.Popen(command, env=environment, preexec_fn=lambda: die_with_parent(signal.SIGTERM))
