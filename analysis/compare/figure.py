@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 
 from replab.analysis.compare.comparison import Comparison
 from replab.analysis.compare.interval import mean_interval
-from replab.analysis.compare.samples import LARGEST
 
 WIDTH = 3.3
 STYLE = {
@@ -72,10 +71,9 @@ def mean_curve(points: pd.DataFrame) -> np.ndarray:
 
 
 def _logged(curves: pd.DataFrame | None, units: pd.DataFrame, metric: str) -> dict[str, pd.DataFrame]:
-    if curves is None or curves.empty or "step" not in curves:
+    if curves is None or curves.empty:
         return {}
-    steps = curves["step"].map(lambda step: step if isinstance(step, int | float) and abs(step) < LARGEST else None)
-    curves = curves.assign(step=steps.astype(float))[curves["unit_id"].isin(units["unit_id"]) & steps.notna()]
+    curves = curves[curves["unit_id"].isin(units["unit_id"])]
     values = curves.select_dtypes("number").drop(columns=list(CURVE_IDS), errors="ignore").astype(float)
     names = [name for name in values if np.isfinite(values[name]).any()]
     points = curves[["unit_id", "step"]].assign(group=curves["unit_id"].map(units.set_index("unit_id")["group"]))
