@@ -10,8 +10,8 @@ from replab.launchers.study import load_study
 
 #: For each study, how many entries of its lock are released, and the reason for the next.
 COMING = {
-    "chebyshev": (1, "the rules became data and the code is locked, with the same rules and results."),
-    "dyck": (1, "the rules became data and the code is locked, with the same rules and results."),
+    "chebyshev": (1, "the rules became data and the code is locked, with the same rules and verdicts."),
+    "dyck": (1, "the same rule became data, the code is locked, and new cells round alike on every x86 CPU."),
 }
 
 for name, (released, reason) in COMING.items():
@@ -25,5 +25,5 @@ for name, (released, reason) in COMING.items():
     except BaseException:
         path.write_bytes(before)
         raise
-    if all(new[key] == entries[-1].get(key) for key in ("protocol", "cells", "code", "reason")):
+    if all(repr(new[key]) == repr(entries[-1].get(key)) for key in ("protocol", "cells", "code", "reason")):
         path.write_bytes(before)

@@ -12,11 +12,10 @@ from pathlib import Path
 from replab.launchers import cli
 from replab.launchers.code.recorder import stored_in
 from replab.launchers.code.repeat import outcome, repeat
-from replab.launchers.code.tree import Tree, conflicts
+from replab.launchers.code.tree import Tree, conflicts, digests
 from replab.launchers.code.versions import other_metrics
 from replab.launchers.errors import EvidenceError, require, warn
 from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.files import sha256_of
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.study import load_study
@@ -115,9 +114,8 @@ def _with_stored_code(attempt: Attempt, source: Config, scratch: Path) -> Config
 
 
 def _stored(attempt: Attempt, name: str) -> Path:
-    digest = attempt.code[name]["sha256"]
-    path = stored_in(attempt.batch.folder.parent).get(digest)
-    if not path or sha256_of(path) != digest:
+    path = stored_in(attempt.batch.folder.parent).get(attempt.code[name]["sha256"])
+    if not path or digests(path.read_bytes())["fingerprint"] != attempt.code[name]["fingerprint"]:
         raise EvidenceError(f"the stored {name} was changed or removed, or is in a batch that is not here")
     return path
 

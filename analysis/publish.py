@@ -27,9 +27,7 @@ def publish(folder: StudyFolder, study: Study | None, report: bool) -> Evidence:
     with folder.lock("tables"):
         evidence = Evidence(folder)
         evidence.enrol()
-        if study and study.registration and not evidence.lock and "protocol" not in study.registration.entries[0]:
-            # Format 1 stored no lock, only the hash of the one that is now the first entry.
-            evidence.lock = study.registration
+        evidence.lock = evidence.lock or (study.first_lock if study else None)
         report, before = report or folder.report.exists(), _written_at(folder.report)
         if study:
             study.analyse(evidence, report)

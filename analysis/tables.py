@@ -1,19 +1,20 @@
 """The canonical CSV files and their manifest. The same evidence gives the same bytes."""
 
-import hashlib
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from replab.analysis.drafts import Block, Draft
 from replab.launchers import machine
 from replab.launchers.code.versions import Versions
 from replab.launchers.environment import describe_hardware
 from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.files import flush_to_disk, move_into_place, read_manifest, write_json
+from replab.launchers.evidence.files import move_into_place, read_manifest, write_json
 from replab.launchers.evidence.plan import FORMAT
 from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence
 from replab.launchers.evidence.writer import staging_for
@@ -38,6 +39,9 @@ class Table:
     def chunks(self) -> Iterator[bytes]:
         yield _encode([self.columns, *([row.get(column) for column in self.columns] for row in self.rows)])
 
+    def blocks(self) -> Iterator[Block]:
+        yield "", lambda: b"".join(self.chunks())
+
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Table":
         return cls(list(frame), frame.astype(object).where(frame.notna(), None).to_dict("records"))
@@ -49,16 +53,24 @@ class RawRows:
 
     labels: Sequence[str]
     columns: Sequence[str]
-    file: str
+    #: The file's name, or a function that gives an attempt's rows without a header.
+    file: str | Callable[[Attempt], bytes]
     attempts: Sequence[Attempt]
 
     def chunks(self) -> Iterator[bytes]:
+        return (make() for _, make in self.blocks())
+
+    def blocks(self) -> Iterator[Block]:
         leading = [*self.labels, *UNIT_COLUMNS]
+        header = _encode([[*leading, *self.columns]])
+        yield header.decode(), lambda: header
         sources = [[source.get(column) for column in leading] for source in map(provenance, self.attempts)]
-        yield _encode([[*leading, *self.columns]])
         for attempt, prefix in zip(self.attempts, _encode(sources).splitlines(), strict=True):
-            _, *lines = attempt.read(self.file).splitlines(keepends=True)
-            yield b"".join(prefix + b"," + line for line in lines)
+            yield fingerprint([prefix.decode(), attempt.files])[:16], partial(self._rows, attempt, prefix + b",")
+
+    def _rows(self, attempt: Attempt, prefix: bytes) -> bytes:
+        rows = self.file(attempt) if callable(self.file) else attempt.read(self.file).partition(b"\n")[2]
+        return prefix.join([b"", *rows.splitlines(keepends=True)])
 
 
 def provenance(attempt: Attempt) -> Row:
@@ -81,7 +93,7 @@ def joined_rows(attempts: Sequence[Attempt], file: str, **options: Any) -> pd.Da
     """One CSV file of each attempt, with where each row came from. The options are those of `pandas.read_csv`."""
     if not attempts:
         return pd.DataFrame()
-    parts = [pd.read_csv(io.BytesIO(a.read(file)), float_precision="round_trip", **options) for a in attempts]
+    parts = [pd.read_csv(io.BytesIO(a.read(file)), **options) for a in attempts]
     rows = pd.concat(parts, keys=[attempt.id for attempt in attempts], names=["attempt_id"]).reset_index(level=0)
     return rows.merge(pd.DataFrame(map(provenance, attempts)), on="attempt_id")
 
@@ -127,35 +139,27 @@ def training_runs(
 
 def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> None:
     """Finish every file before replacing any, so that an error leaves the earlier tables whole."""
-    drafts = {name: staging_for(evidence.folder.raw) / name for name in [*tables, TABLES_MANIFEST]}
+    folder, staging = evidence.folder.tables, staging_for(evidence.folder.raw)
+    drafts = {name: Draft(folder / name, staging) for name in tables}
     # Tables that only the study's own code can make stay as they are while it is not at hand.
-    earlier = (read_manifest(evidence.folder.tables / TABLES_MANIFEST) or {}).get("tables", {})
-    kept = {name: entry for name, entry in earlier.items() if (evidence.folder.tables / name).exists()}
-    entries = {}
+    earlier = (read_manifest(folder / TABLES_MANIFEST) or {}).get("tables", {})
+    kept = {name: entry for name, entry in earlier.items() if name not in tables and (folder / name).exists()}
     try:
-        for name, table in tables.items():
-            digest, lines = hashlib.sha256(), 0
-            with drafts[name].open("wb") as file:
-                for chunk in table.chunks():
-                    file.write(chunk)
-                    digest.update(chunk)
-                    lines += chunk.count(b"\n")
-            flush_to_disk(drafts[name])
-            entries[name] = {"sha256": digest.hexdigest(), "rows": lines - 1}
-        entries |= {name: entry for name, entry in kept.items() if name not in entries}
+        entries = {name: drafts[name].write(table.blocks()) for name, table in tables.items()} | kept
         sources = [
             {"batch_id": batch.id, "seal": batch.manifest and batch.manifest["sha256"], "command": batch.plan.command}
             for batch in evidence.batches
         ]
         manifest = {"format": FORMAT, "study": evidence.folder.study, "tables": entries, "source_batches": sources}
-        write_json(drafts[TABLES_MANIFEST], manifest | {"sha256": fingerprint(manifest)})
+        write_json(staging / TABLES_MANIFEST, manifest | {"sha256": fingerprint(manifest)})
         evidence.enrol()  # The manifest that is about to be replaced may be the only witness of a batch.
-        evidence.folder.tables.mkdir(exist_ok=True)
-        for name, draft in drafts.items():
-            move_into_place(draft, evidence.folder.tables / name)
+        folder.mkdir(exist_ok=True)
+        for draft in drafts.values():
+            draft.put_in_place()
+        move_into_place(staging / TABLES_MANIFEST, folder / TABLES_MANIFEST)
     finally:
         for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+            draft.path.unlink(missing_ok=True)
 
 
 def _encode(rows: Sequence[Sequence[Any]]) -> bytes:

@@ -51,7 +51,8 @@ class Polynomial:
     def of(cls, task: Task, method: str, degree: int, coefficients: Coefficients) -> Self:
         reinforce = method == "ch_reinforce"
         ends = scaling_ends(task, mirrored=reinforce)
-        return cls(degree, *ends, task.action_low, task.action_high, not reinforce, coefficients)
+        # The authors' REINFORCE leaves the clip to Gymnasium's own tasks. Any other may refuse such an action.
+        return cls(degree, *ends, task.action_low, task.action_high, not (reinforce and task.built_in), coefficients)
 
     @classmethod
     def from_json(cls, text: bytes) -> Self:
@@ -61,7 +62,7 @@ class Polynomial:
         return cls(**stored, coefficients=arrays)
 
     def to_json(self) -> str:
-        return json.dumps(vars(self), default=np.ndarray.tolist, allow_nan=False) + "\n"
+        return json.dumps(vars(self), default=np.ndarray.tolist, allow_nan=False, separators=(",", ":")) + "\n"
 
     def __call__(self, observation: ArrayLike) -> np.ndarray:
         observation = np.asarray(observation, np.float64)

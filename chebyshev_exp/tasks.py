@@ -1,6 +1,8 @@
 """An environment's spaces and evaluation starts."""
 
 import math
+import random
+import sys
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -51,7 +53,10 @@ class Task:
     def random_starts(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """For a built-in task, the states that `count` resets draw from this generator."""
         if self == PENDULUM:
-            return rng.uniform((-math.pi, -1), (math.pi, 1), (count, 2))
+            starts = rng.random((count, 2))  # The same numbers as `uniform`, which is slow with two pairs of bounds.
+            for column, high in zip(starts.T, (math.pi, 1), strict=True):
+                column[:] = 2 * high * column - high
+            return starts
         return (
             _product(rng.uniform(-0.6, -0.4, count), np.zeros(1)) if self.built_in else rng.integers(2**31, size=count)
         )
@@ -107,6 +112,13 @@ def _inspect(env: Config) -> Task:
     action_low, action_high = actions.low.ravel().tolist(), actions.high.ravel().tolist()
     require(has_bounds(action_low, action_high), f"{name} has unbounded actions")
     return Task(env["gym_id"], tuple(low), tuple(high), tuple(action_low), tuple(action_high), horizon, env["kwargs"])
+
+
+def seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
 
 
 def has_bounds(low: list[float], high: list[float]) -> bool:

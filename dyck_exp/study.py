@@ -1,6 +1,7 @@
 """The study as the launcher meets it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from hydra.core.config_store import ConfigStore
 
@@ -9,10 +10,11 @@ from dyck_exp.checks import check
 from dyck_exp.schema import DyckConfig
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.study import CONF, Run, Study
-from replab.launchers.units import Cell, Config
+from replab.launchers.units import Cell, Config, without
 
 SETTINGS = ("model", "train", "validation", "evaluation")
 ARMS = {0.0: "p0", 0.5: "p05"}
+RELEASED_WARM_UP = ["dyck_exp.warm_up:released_block"]
 SEEDS_PER_JOB = 5
 SECONDS_PER_STEP = 0.04
 
@@ -20,6 +22,9 @@ SECONDS_PER_STEP = 0.04
 class DyckStudy(Study):
     name = "dyck"
     config_dir = CONF / "dyck"
+    #: The released arithmetic is the absence of this key from a cell, as in the units that were stored with it.
+    outside_identity = ("arithmetic",)
+    analyse_only_writes = True
     metric = "far_exact_match"
     loaded_by_name = ("dyck_exp/warm_up.py",)
 
@@ -31,15 +36,19 @@ class DyckStudy(Study):
         settings = {key: config[key] for key in SETTINGS}
         p, steps = config["model"]["p"], config["train"]["steps"]
         arm = ARMS.get(p, f"p={p:g}")
+        portable = config["arithmetic"] == "portable"
         return Cell(
             labels={"method": arm, "hardware": config["hardware"]["name"]},
-            config=settings | {"hardware": config["hardware"]},
+            config=settings | {"hardware": config["hardware"]} | ({"arithmetic": "portable"} if portable else {}),
             outputs=outputs.expected(),
-            preload=["dyck_exp.warm_up:fused_block"],
+            preload=["dyck_exp.warm_up:fused_block"] if portable else RELEASED_WARM_UP,
             steps=steps,
             seconds=steps * SECONDS_PER_STEP,
             seeds_per_job=SEEDS_PER_JOB,
         )
+
+    def as_in_format_1(self, cell: Cell) -> Cell:
+        return replace(cell, config=without(cell.config, ["arithmetic"]), preload=RELEASED_WARM_UP)
 
     def arm_of(self, cell: Cell) -> str:
         return ARMS.get(cell.config["model"]["p"], "p05")

@@ -14,6 +14,7 @@ from replab.launchers.planning.overrides import parse
 from replab.launchers.planning.planner import plan_sweep
 from replab.launchers.study import Study
 from replab.launchers.sweep import Launch
+from replab.launchers.terminal import working
 
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
@@ -54,7 +55,9 @@ def _run(study: Study) -> int:
         if args.cfg:
             _show_config(composer, args)
             return 0
-    return Launch(study, plan_sweep(composer, args.overrides, args.multirun), typed_command()).run()
+    with working("planning"):
+        sweep = plan_sweep(composer, args.overrides, args.multirun)
+    return Launch(study, sweep, typed_command()).run()
 
 
 def typed_command() -> str:

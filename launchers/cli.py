@@ -11,7 +11,7 @@ from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.verify import problems
 from replab.launchers.remote import submission
 from replab.launchers.status import print_status
-from replab.launchers.study import analysis, installed_studies, load_study
+from replab.launchers.study import analysis, installed_for
 from replab.launchers.terminal import say
 from replab.launchers.tracking import follower, location, ui
 from replab.launchers.tracking.sweeps import sweeps_of
@@ -39,10 +39,7 @@ def verify(folder: StudyFolder) -> int:
 
 def report(folder: StudyFolder) -> int:
     """rebuild the tables and report.html"""
-    study = load_study(folder.study) if folder.study in installed_studies() else None
-    # A script may have the name of an installed study.
-    scripted = study and any("script" in batch.plan.source for batch in Evidence(folder).batches)
-    return _report_damage(analysis().publish(folder, None if scripted else study, report=True))
+    return _report_damage(analysis().publish(folder, installed_for(Evidence(folder)), report=True))
 
 
 def sync(folder: StudyFolder) -> int:

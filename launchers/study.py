@@ -4,9 +4,10 @@ import pkgutil
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -43,6 +44,9 @@ class Study(ABC):
     #: Files that units load by name, where no import statement shows them. The lock covers them too.
     loaded_by_name: Sequence[str] = ()
 
+    #: Set where `analyse` only prints, and writes the tables and the report, so that it can be skipped when they stand.
+    analyse_only_writes = False
+
     def register_schemas(self) -> None:  # noqa: B027
         """Put the dataclasses that the study's YAML refers to into Hydra's ConfigStore."""
 
@@ -53,6 +57,10 @@ class Study(ABC):
     def arm_of(self, cell: Cell) -> str | None:
         """The protocol's arm that a cell is held against. The default is the nearest."""
         return None
+
+    def as_in_format_1(self, cell: Cell) -> Cell:
+        """The cell that the same command gave in the first release. Where that one is stored, it goes on."""
+        return replace(cell, implied={})
 
     def seeds(self, config: Config) -> Sequence[int]:
         """The seeds that `seed=range` stands for."""
@@ -82,29 +90,46 @@ class Study(ABC):
         """The lock in the working tree."""
         return Lock.load(self.lock_file) if self.lock_file.exists() else None
 
+    @property
+    def first_lock(self) -> Lock | None:
+        """For format 1, which stored no lock but only the hash of the one that is now the first entry."""
+        return self.registration if self.registration and "protocol" not in self.registration.entries[0] else None
+
     def source(self) -> Config:
         """How another process gets this study: it extends its path, and calls `loader` with `arguments`."""
         kind = type(self)
-        installed = self.name in installed_studies()
+        path = f"{kind.__module__}:{kind.__qualname__}"
+        by_entry = self.name in _entries().names and _entries()[self.name].value != path
         package = kind.__module__.partition(".")[0]
         is_package = hasattr(sys.modules[kind.__module__], "__path__")
         return {
-            "loader": f"{__name__}:load_study" if installed else f"{kind.__module__}:{kind.__qualname__}",
-            "arguments": [self.name] if installed else [],
+            "loader": f"{__name__}:load_study" if by_entry else path,
+            "arguments": [self.name] if by_entry else [],
             "path": own_search_path(),
             "packages": [package],
             "file": kind.__module__.replace(".", "/") + ("/__init__.py" if is_package else ".py"),
         }
 
 
+@cache
+def _entries() -> EntryPoints:
+    return entry_points(group=ENTRY_POINT_GROUP)
+
+
 def installed_studies() -> list[str]:
-    return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
+    return sorted(_entries().names)
 
 
 def load_study(name: str) -> Study:
-    for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
+    for entry in _entries().select(name=name):
         return entry.load()()
     raise InputError(f"no study named {name!r} is installed under the entry point group {ENTRY_POINT_GROUP}")
+
+
+def installed_for(evidence: "Evidence") -> Study | None:
+    """A script may have the name of an installed study."""
+    name, scripted = evidence.folder.study, any("script" in batch.plan.source for batch in evidence.batches)
+    return load_study(name) if name in installed_studies() and not scripted else None
 
 
 def load_source(source: Config) -> Study:

@@ -1,7 +1,9 @@
 """Printing, with users' text kept as text."""
 
+import contextlib
 import sys
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -11,6 +13,7 @@ from replab.launchers.errors import harmless
 
 #: Wide enough that a log file never wraps a row.
 LOG_WIDTH = 200
+PATIENCE_SECONDS = 2.0
 
 console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else LOG_WIDTH)
 
@@ -38,3 +41,15 @@ def format_value(value: object) -> str:
     if value is None:
         return ""
     return f"{value:z.4f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)
+
+
+@contextlib.contextmanager
+def working(text: str) -> Iterator[None]:
+    """Tells a waiting user what is going on, once it has taken a while."""
+    timer = threading.Timer(PATIENCE_SECONDS, print, [f"{text}…"], {"file": sys.stderr})
+    if sys.stderr.isatty():
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

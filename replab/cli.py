@@ -1,18 +1,20 @@
 """replab's commands. All but `lock` and `rerun` work from the stored evidence alone."""
 
 import argparse
+import contextlib
 import sys
 from importlib import metadata
 from pathlib import Path
 from typing import NoReturn
 
 from replab.analysis import attempts
+from replab.analysis.bundle import command as bundle
 from replab.analysis.compare import command as compare
 from replab.launchers import cli
 from replab.launchers.errors import OneLineParser, exit_with, require
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.study import Study, installed_studies, load_study
-from replab.launchers.terminal import say
+from replab.launchers.terminal import say, working
 
 
 def main() -> NoReturn:
@@ -30,8 +32,10 @@ def _run() -> int:
     cli.add_commands(commands)
     compare.add_commands(commands)
     attempts.add_commands(commands)
+    bundle.add_commands(commands)
     args = parser.parse_args()
-    return args.run(args)
+    with working(f"replab {args.command} is at work") if args.command != "ui" else contextlib.nullcontext():
+        return args.run(args)
 
 
 def _lock(args: argparse.Namespace) -> int:

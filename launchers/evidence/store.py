@@ -20,6 +20,9 @@ from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.lock import Lock
 from replab.launchers.units import Cell, Unit, name_cells
 
+#: In the study's folder of a bundle. Only format 1 needs it.
+LOCK_COPY = "lock.json"
+
 
 @dataclass(frozen=True)
 class StudyFolder:
@@ -107,6 +110,8 @@ class Evidence:
         self.lock: Lock | None = None
         for lock in (Lock(batch.plan.lock) for batch in self.batches if batch.plan.lock):
             self.lock = lock if self.lock is None or lock.extends(self.lock) else self.lock
+        if not self.lock and (copy := folder.runs.parent / LOCK_COPY).exists():
+            self.lock = Lock.load(copy)
 
         attempts = (attempt for batch in self.batches for attempt in batch.attempts.values())
         self.attempts = sorted(attempts, key=lambda attempt: (attempt.started, attempt.id))

@@ -20,6 +20,7 @@ from typing import NoReturn, TextIO
 
 from replab.launchers import machine
 from replab.launchers.code.recorder import Recorder
+from replab.launchers.environment import usable_cores
 from replab.launchers.local.orphans import adopt_orphans, children, die_with_parent, end_adopted
 from replab.launchers.local.worker import ORIGIN_FILE, STDERR_FILE, STDOUT_FILE, load, work
 from replab.launchers.study import Study
@@ -27,6 +28,7 @@ from replab.launchers.units import Config
 
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 LONGEST_WAIT = 3600.0
+WARM_SECONDS = 1.5
 
 
 @dataclass
@@ -152,16 +154,37 @@ def _kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
+def _call(names: list[str]) -> None:
+    for name in names:
+        with contextlib.suppress(Exception):
+            if callable(loaded := pkgutil.resolve_name(name)):
+                loaded()
+
+
+def _help_out(warm_ups: list[str]) -> int:
+    """Warm-ups that take long are compiling. Another core then fills their cache from the other end."""
+    if not (pid := os.fork()):
+        try:
+            die_with_parent()
+            time.sleep(WARM_SECONDS)
+            _call(warm_ups)
+        finally:
+            os._exit(0)
+    return pid
+
+
 def _preloaded(source: Config, batch: str, preload: list[str]) -> Study | None:
     """What fails here fails again in each worker, where it is recorded as that attempt's failure."""
     try:
         study = load(source, batch)
     except (Exception, SystemExit):
         return None
-    for name in preload:
-        with contextlib.suppress(Exception):
-            if callable(loaded := pkgutil.resolve_name(name)):
-                loaded()
+    warm_ups = [name for name in preload if ":" in name]
+    helpers = [_help_out(warm_ups[::-1][start:]) for start in range(min(len(warm_ups), usable_cores()) - 1)]
+    _call(preload)
+    for pid in helpers:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
     with contextlib.suppress(OSError):
         assert Recorder.current
         Recorder.current.store()

@@ -58,6 +58,7 @@ class Sweep:
 
 def plan_sweep(composer: Composer, arguments: Sequence[str], multirun: bool = True) -> Sweep:
     given = parse(arguments)
+    hydra_settings.refuse_unsupported(given)
     multirun = multirun or "hydra.mode=MULTIRUN" in arguments
     for axis in given.values():
         require(multirun or not axis.is_sweep, f"{axis.name} has several values: add -m to sweep them")
@@ -87,7 +88,7 @@ def plan_sweep(composer: Composer, arguments: Sequence[str], multirun: bool = Tr
 
     config = composer.compose(planned[0][0])
     with config_errors():
-        options = {key: config[key] for key in LAUNCH_KEYS} | hydra_settings.honour(config, arguments)
+        options = {key: config[key] for key in LAUNCH_KEYS} | hydra_settings.honour(config)
     options["output_dir"] = Path(options["output_dir"]).expanduser()
     return Sweep(list(units.values()), **options)
 

@@ -69,7 +69,7 @@ def test_a_job_sees_the_config_that_stock_hydra_gives_and_a_crash_spares_the_oth
         later: ???
         broken: ${nothing}
         logs: false
-        hydra: {job: {chdir: true, env_set: {FOO: "${name}"}}}
+        hydra: {job: {chdir: true, env_set: {FOO: "${hydra.job.name}"}}}
         """,
     )
     sweep = ("train.seed=0,1,2", "model.width=8")
