@@ -1,5 +1,6 @@
 """What one sweep found, as numbers, words and files for its run in MLflow."""
 
+import math
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -61,13 +62,15 @@ def _compare(summary: Summary, evidence: Evidence, units: Sequence[Unit]) -> Non
 
     found = comparison.compare(samples.samples_of(unit_frame(evidence, units)))
     for row in found.groups.itertuples():
-        _add_group(summary, f"{summary.metrics[0]}/{row.group}", row.n, row.mean, row.ci_low, row.ci_high)
+        _add_group(summary, f"{found.samples.metric}/{row.group}", row.n, row.mean, row.ci_low, row.ci_high)
     summary.lines += display.as_text(found).splitlines()
     curves = curve_frame(evidence, units=units)
+    steps = [step if isinstance(step, int | float) and abs(step) < 1e75 else math.nan for step in curves["step"]]
+    curves = curves.assign(step=list(map(float, steps))).dropna(subset="step")
     with tempfile.TemporaryDirectory() as scratch:
         summary.files |= {path.name: path.read_bytes() for path in display.write(found, Path(scratch), curves)}
 
 
 def _add_group(summary: Summary, name: str, *values: float | None) -> None:
     named = zip(("n", "mean", "ci_low", "ci_high"), values, strict=True)
-    summary.numbers |= {f"{name}/{key}": value for key, value in named if value is not None and value == value}
+    summary.numbers |= {f"{name}/{key}": value for key, value in named if value is not None and not math.isnan(value)}

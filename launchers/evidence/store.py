@@ -110,8 +110,8 @@ class Evidence:
         self.lock: Lock | None = None
         for lock in (Lock(batch.plan.lock) for batch in self.batches if batch.plan.lock):
             self.lock = lock if self.lock is None or lock.extends(self.lock) else self.lock
-        if not self.lock and (copy := folder.runs.parent / LOCK_COPY).exists():
-            self.lock = Lock.load(copy)
+        if not self.lock and (stored := self.folder.runs.parent / LOCK_COPY).exists():
+            self.lock = Lock.load(stored)
 
         attempts = (attempt for batch in self.batches for attempt in batch.attempts.values())
         self.attempts = sorted(attempts, key=lambda attempt: (attempt.started, attempt.id))

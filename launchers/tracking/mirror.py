@@ -23,7 +23,7 @@ from replab.launchers.tracking.embedded import EmbeddedStore
 from replab.launchers.tracking.runs import LONGEST_KEY, Content, keys_for, points_of, series_of, text, texts
 from replab.launchers.tracking.sweeps import Sweep, sweeps_of
 from replab.launchers.tracking.ui import saved_view, study_view
-from replab.launchers.units import flatten
+from replab.launchers.units import flatten, name_cells
 
 if TYPE_CHECKING:
     from replab.launchers.tracking.mlflow_store import MlflowStore
@@ -73,6 +73,7 @@ class Pass:
                 if self.final and done < len(steps) - 1:
                     say(f"MLflow is catching up ({done + 1}/{len(steps)}). If you stop it, `replab sync` does the rest")
         self.store.commit()
+        _name_cells(self.evidence)
         if self.problems:
             raise EvidenceError(f"{len(self.problems)} runs are left out, such as: {self.problems[0]}")
 
@@ -122,6 +123,7 @@ class Pass:
         (content, then, counts), ids = self._outline(sweep), set(sweep.units)
         units, study = [unit for unit in then.units() if unit.id in ids], then.folder.study
         is_live = any(unit.id in ids for batch in then.live for unit in batch.plan.units)
+        _name_cells(then)
         summary, member = analysis().sum_up(then, units, brief=is_live), f"in_sweep.{sweep.id}"
         view = f"tags.sweep_id = '{sweep.id}'" if is_live else f"tags.`{member}` = 'true'"
         self.store.tag_experiment(*saved_view(sweep.id, content.name, view, summary, units))
@@ -167,6 +169,10 @@ class Pass:
         self._write(
             attempt.id, Content(name, status, attempt.started, ended, tags, texts(params), points, _files(attempt))
         )
+
+
+def _name_cells(evidence: Evidence) -> None:
+    name_cells(cell for batch in evidence.batches for cell in batch.plan.cells)
 
 
 def _tags(attempt: Attempt) -> dict[str, str]:

@@ -23,6 +23,7 @@ from replab.launchers.units import Unit, fingerprint, flatten
 
 HOST = "127.0.0.1"
 MOST_KEYS_SHOWN = 6
+WIDTHS = {"attributes.`Run Name`": 300, "runDateAndNestInfo": 60}
 #: The server's settings that `serve` makes itself.
 SERVER_SETTINGS = "BACKEND_STORE_URI|DEFAULT_ARTIFACT_ROOT|SERVE_ARTIFACTS|ARTIFACTS_.*|STATIC_PREFIX|HOST|PORT|WORKERS"
 
@@ -41,9 +42,8 @@ def saved_view(key: str, title: str, search: str, summary: Any, units: Sequence[
     keys = keys_for(values)
     columns = [f"metrics.`{keys_for(summary.metrics)[name]}`" for name in summary.metrics[:1]]
     columns += [*(f"params.`{keys[name]}`" for *_, name in varied[:MOST_KEYS_SHOWN]), "params.`seed`"]
-    names, width = "attributes.`Run Name`", min(450, 70 + 7 * max((len(unit.name) for unit in units), default=0))
     state = {"searchFilter": search, "orderByKey": columns[0], "orderByAsc": summary.lower_is_better}
-    state |= {"selectedColumns": columns, "columnOrder": ["0", names, *columns], "columnWidths": {names: width}}
+    state |= {"selectedColumns": columns, "columnOrder": ["0", *WIDTHS, *columns], "columnWidths": WIDTHS}
     created = int(summary.time * 1000)
     return f"mlflow.sharedViewState.{key}", json.dumps(
         {"name": title, "createdAt": created, "state": json.dumps(state)}

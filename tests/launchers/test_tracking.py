@@ -1,6 +1,44 @@
+import contextlib
+import math
+import shutil
+import signal
 import socket
 
-from lab import wait_until
+import psutil
+import pytest
+
+from lab import alive, wait_until
+from mirrored import Store
+from replab.launchers.errors import InputError
+from replab.launchers.tracking import location
+
+ODD_VALUES = """
+run.log(1, phase="warm", pair=[1, 2], nothing=None, plain=1.5, nested={"inner": 2})
+run.log(2.5, plain=2.5, vast=10**400, wild=float("inf"), unknown=float("nan"), flag=True)
+run.log(10**30, plain=3.5)
+run.log("late", plain=4.5)
+run.log(3, **{"a=b": 1, "a?b": 2, "a_b": 3, "../up": 4, "": 5, "x" * 300: 6, "x" * 301: 7, "\\x1b": 8})
+(run.folder / "odd\\n%41 name.txt").write_text("kept")
+theirs = {"kind": "own", "attempt_id": "own", "sweep": "own", "mlflow.runName": "own", "long": "\\0\\udc80" * 9000}
+return {"score@1": config.gain + run.seed, "step": 9, "list": [1], "none": None, **theirs}
+"""
+MANY_PARAMS = "many: dict[str, int] = dataclasses.field(default_factory=lambda: {f'k={n}': n for n in range(300)})"
+
+
+def statuses(lab):
+    return sorted(status for (status,) in lab.mlflow("SELECT status FROM runs"))
+
+
+def hide_mlflow(lab):
+    lab.write("hidden/mlflow.py", "raise ImportError('MLflow was imported')")
+    lab.env["PYTHONPATH"] += f":{lab.path / 'hidden'}"
+
+
+def hanging_launch(lab):
+    lab.arm("hang-0")
+    process = lab.start("fault_study", "seed=0")
+    wait_until(lambda: (lab.outputs / "mlflow.db").exists() and lab.mlflow("SELECT * FROM metrics"))
+    return process
 
 
 def test_a_deleted_database_is_rebuilt_without_duplicates(lab):
@@ -29,16 +67,107 @@ def test_the_science_goes_on_while_the_tracker_is_unreachable(lab):
 
 
 def test_a_curve_arrives_while_its_unit_is_running(lab):
-    lab.arm("hang-0")
-    process = lab.start("fault_study", "seed=0")
-    wait_until(lambda: (lab.outputs / "mlflow.db").exists() and lab.mlflow("SELECT * FROM metrics"))
+    process = hanging_launch(lab)
     assert [status for _, status in lab.mirrored()] == ["RUNNING"]
     lab.disarm("hang-0")
     lab.finish(process)
     assert lab.mlflow("SELECT step, value FROM metrics WHERE key = 'loss'") == [(1, 0.5)]
 
 
-def test_the_ui_refuses_a_port_that_is_taken(lab):
-    lab.sweep("seed=0")
-    with socket.create_server(("127.0.0.1", 0)) as ours:
-        assert "--port" in lab.run("replab", "ui", "--port", str(ours.getsockname()[1]), code=2)
+def test_odd_values_reach_the_embedded_store_just_as_mlflows_client_writes_them(lab):
+    lab.study(ODD_VALUES, f"gain: float = 1.0\n{MANY_PARAMS}")
+    output = lab.run("mine.py", "-m", "gain=1,2")
+    assert "warning" not in output
+    store = Store(lab.outputs / "mlflow.db")
+    (best, *others), _ = store.view(output)
+    metrics = best.data.metrics
+    assert len(others) == 3 and metrics["score_1"] == 3
+    assert sorted((step, value) for step, _, value in store.history(best, "plain")) == [
+        (1, 1.5),
+        *((2, value) for value in (2.5, 3.5, 4.5)),
+    ]
+    assert (metrics["a_b"], metrics["nested.inner"], metrics["flag"], metrics["step"]) == (3, 2, 1, 9)
+    assert set(range(1, 9)) <= {
+        store.history(best, key)[0][2] for key in metrics if store.history(best, key)[0][0] == 3
+    }
+    assert all(math.isnan(metrics[name]) for name in ("vast", "wild", "unknown"))
+    assert best.data.params["many.k_299"] == "299" and best.data.tags["fact.kind"] == "own"
+    assert b"kept" in store.files(best).values() and "figure.pdf" in store.files(store.runs("tags.kind = 'sweep'")[0])
+
+    # A migrated database spares the seconds that MLflow takes to make one.
+    external = shutil.copy(lab.outputs / "mlflow.db", lab.path / "external.db")
+    lab.env |= {"MLFLOW_TRACKING_URI": location.sqlite_uri(external), "MLFLOW_EXPERIMENT_NAME": "theirs"}
+    assert "warning" not in lab.run("mine.py", "-m", "gain=1,2")
+    assert Store(external, "theirs").everything() == store.everything()
+
+    hide_mlflow(lab)
+    output = lab.run("mine.py", "-m", "gain=1,2")
+    assert "imported" not in output and len(Store(external, "theirs").view(output)[0]) == 4
+
+
+def test_the_named_experiment_is_used_without_mlflow_beside_foreign_and_deleted_runs(lab):
+    lab.env["MLFLOW_EXPERIMENT_NAME"] = "mine"
+    lab.run("fault_study", "-m", "seed=0,1")
+    store = Store(lab.outputs / "mlflow.db")
+    store.client.delete_run(store.runs("params.seed = '0'")[0].info.run_id)
+    for tags in ({}, {"kind": "sweep"}, {"kind": "attempt", "sweep_id": lab.evidence().batches[0].id}):
+        store.client.create_run(store.experiment.experiment_id, tags=tags)
+    hide_mlflow(lab)
+    runs, _ = store.view(lab.run("fault_study", "-m"))
+    assert [run.data.params["seed"] for run in runs] == ["3", "2", "1"]
+    assert lab.mlflow("SELECT name FROM experiments WHERE experiment_id > 0") == [("mine",)]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        *("EXPERIMENT_ID=1", "RUN_ID=abc", "RUN_CONTEXT={}", "WORKSPACE=team", "ENABLE_ASYNC_LOGGING=True"),
+        *("TRACKING_URI=databricks", "TRACKING_URI=databricks://profile", "TRACKING_URI=./mlruns"),
+    ],
+)
+def test_settings_that_cannot_be_followed_are_refused_by_name(monkeypatch, setting):
+    name, _, value = f"MLFLOW_{setting}".partition("=")
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    location.require_supported_settings()
+    monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match=name):
+        location.require_supported_settings()
+
+
+def test_a_refusal_comes_before_any_work(lab):
+    lab.env["MLFLOW_RUN_ID"] = "abc"
+    assert "MLFLOW_RUN_ID" in lab.run("fault_study", "-m", code=2) and not lab.outputs.exists()
+
+
+def test_a_sweep_has_failed_if_a_unit_that_it_reused_has(lab):
+    lab.arm("raise-0")
+    lab.sweep("seed=0", code=1)
+    lab.run("fault_study", "-m", "seed=0,1", code=1)
+    assert statuses(lab) == ["FAILED"] * 3 + ["FINISHED"]
+
+
+@pytest.mark.parametrize("whole_job", [False, True])
+def test_nothing_stays_running_after_a_kill_or_a_schedulers_signal(lab, whole_job):
+    process = hanging_launch(lab)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGTERM if whole_job else signal.SIGKILL)
+    for child in family if whole_job else []:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.terminate()
+    lab.finish(process, 130 if whole_job else -9)
+    wait_until(lambda: not any(alive(child.pid) for child in family))
+    assert statuses(lab) == ["KILLED"] * 2
+
+
+def test_a_renamed_output_folder_is_followed_and_not_made_anew(lab):
+    process = hanging_launch(lab)
+    old, lab.outputs = lab.outputs, lab.outputs.rename(lab.path / "moved")
+    lab.disarm("hang-0")
+    assert "moved" in lab.finish(process, code=1)
+    assert not old.exists() and statuses(lab) == ["KILLED"] * 2
+
+
+def test_the_mirror_is_completed_when_nobody_reads_the_output(lab):
+    process = lab.start("fault_study", "-m")
+    process.stdout.close()
+    assert process.wait() == 0 and statuses(lab) == ["FINISHED"] * 5
