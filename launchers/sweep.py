@@ -20,8 +20,9 @@ from replab.launchers.locking import require_locked
 from replab.launchers.planning.identity import with_stored_identities
 from replab.launchers.planning.planner import Sweep
 from replab.launchers.progress import Progress
+from replab.launchers.published import show_results
 from replab.launchers.remote import submission
-from replab.launchers.study import Study, analysis
+from replab.launchers.study import Study
 from replab.launchers.terminal import print_table, say
 from replab.launchers.tracking.follower import Follower
 from replab.launchers.units import Cell, Unit, name_cells
@@ -61,8 +62,7 @@ class Launch:
             self._warn_of_split_pairs(due)
         with self.mirror:
             self._work_off(self._available(due), {attempt.id for attempt in self.evidence.attempts if attempt.ended})
-            self.evidence = analysis().publish(self.folder, self.study, sweep.report)
-            analysis().print_groups(self.evidence, sweep.units)
+            self.evidence = show_results(self.folder, self.study, sweep, None if due else self.evidence)
             self.mirror.finish(self.evidence, sweep.units, self.command)
         return self._conclude(self.evidence)
 
