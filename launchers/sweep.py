@@ -155,7 +155,7 @@ class Launch:
         with writer:
             plan = writer.batch.plan
             say(f"batch {writer.batch.folder}")
-            self.mirror.start()
+            self.mirror.follow(plan.batch_id)
             if plan.is_submission:
                 submission.submit(self.folder, writer)
             else:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from replab.launchers.errors import prepare_process, warn
+from replab.launchers.evidence.batch import Batch
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.local.orphans import die_with_parent
 from replab.launchers.terminal import say
@@ -23,10 +24,11 @@ from replab.launchers.units import Unit, fingerprint
 POLL_SECONDS = 1.0
 #: How long the process goes on after its launch was stopped or killed.
 PATIENCE_SECONDS = 20
+FINISH, LEAVE = b"f", b"l"
 
 
 class Follower:
-    """The launch's side. The process makes a final pass when its input closes, however the launch ended."""
+    """The launch's side. However the launch ends, the process makes a final pass unless it is told to leave."""
 
     def __init__(self, folder: StudyFolder, wanted: bool) -> None:
         self.folder, self.wanted = folder, wanted
@@ -37,9 +39,10 @@ class Follower:
     def __enter__(self) -> Self:
         return self
 
-    def start(self) -> None:
-        if self.wanted and not self.process:
-            command = [sys.executable, "-P", "-m", __name__, str(self.folder.output_dir), self.folder.study]
+    def follow(self, batch_id: str) -> None:
+        if self.wanted:
+            self._wait(LEAVE)
+            command = [sys.executable, "-P", "-m", __name__, str(self.folder.output_dir), self.folder.study, batch_id]
             self.process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 
     def finish(self, evidence: Evidence, units: Sequence[Unit], command: str) -> None:
@@ -48,12 +51,12 @@ class Follower:
             return
         sweep = sweep_with(evidence, [unit.id for unit in units], command)
         if location.external_uri():
-            if _receipt(evidence.folder).get("state") != _state(evidence):
-                self.start()
-            self._wait(b"")
+            if not self.process and _receipt(evidence.folder).get("state") != _state(evidence):
+                self.follow("")
+            self._wait(FINISH)
             experiment_id = _receipt(evidence.folder).get("experiment_id")
         else:
-            self._wait(b"the launch makes the final pass, with the libraries that it has loaded already")
+            self._wait(LEAVE)  # This process has most of what a summary needs loaded already.
             experiment_id = _try_update(evidence, final=True)
         if experiment_id:
             start = "" if location.is_served() else ", once `replab ui` runs"
@@ -68,7 +71,7 @@ class Follower:
         if self.process:
             try:
                 with contextlib.suppress(subprocess.TimeoutExpired, ValueError):
-                    self.process.communicate(timeout=PATIENCE_SECONDS / 4)
+                    self.process.communicate(FINISH, PATIENCE_SECONDS / 4)
             finally:
                 self.process.kill()
                 self.process.wait()
@@ -107,16 +110,18 @@ def _try_update(evidence: Evidence, final: bool) -> str:
         return ""
 
 
-def _follow(folder: StudyFolder) -> None:
+def _follow(folder: StudyFolder, batch_id: str) -> None:
     pause = POLL_SECONDS
     while not select.select([0], [], [], pause)[0]:
         began = time.monotonic()
         _try_update(Evidence(folder), final=False)
         pause = min(60, max(POLL_SECONDS, 5 * (time.monotonic() - began)))
-    if not os.read(0, 1):
-        time.sleep(0.1)  # A killed launch may close this input before it lets go of its batch.
-        if folder.raw.exists():
-            _try_update(Evidence(folder), final=True)
+    if not (message := os.read(0, 1)):  # The launch was killed, and its workers hold its batch until they are gone.
+        signal.alarm(PATIENCE_SECONDS)
+        while batch_id and Batch(folder.raw / batch_id).is_held():
+            time.sleep(0.05)
+    if message != LEAVE and folder.raw.exists():
+        _try_update(Evidence(folder), final=True)
 
 
 if __name__ == "__main__":
@@ -129,5 +134,5 @@ if __name__ == "__main__":
         if not location.external_uri():
             os.chdir(output_dir)  # And so follow it, if it is renamed.
             output_dir = Path()
-        _follow(StudyFolder(output_dir, sys.argv[2]))
+        _follow(StudyFolder(output_dir, sys.argv[2]), sys.argv[3])
     os._exit(0)  # Tearing MLflow's modules down takes half a second.
