@@ -20,7 +20,6 @@ class Summary:
     #: The main one comes first.
     metrics: list[str]
     lower_is_better: bool
-    time: float
     numbers: dict[str, float] = field(default_factory=dict)
     verdicts: dict[str, str] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
@@ -32,9 +31,7 @@ def sum_up(evidence: Evidence, units: Sequence[Unit], brief: bool) -> Summary:
     attempts = [attempt for attempt in map(evidence.counted, units) if attempt]
     main = main_metric(evidence)
     metrics = sorted(dict.fromkeys(name for a in attempts for name in a.metrics), key=lambda name: name != main)
-    summary = Summary(
-        metrics, bool(metrics) and directions(evidence).get(metrics[0]) == "lower", evidence.batches[-1].plan.created
-    )
+    summary = Summary(metrics, bool(metrics) and directions(evidence).get(metrics[0]) == "lower")
     if brief:
         return summary
     runs, ids = training_runs(evidence, with_config=True), {attempt.id for attempt in attempts}

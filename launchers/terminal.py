@@ -1,6 +1,7 @@
 """Printing, with users' text kept as text."""
 
 import contextlib
+import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ from replab.launchers.errors import harmless
 LOG_WIDTH = 200
 PATIENCE_SECONDS = 2.0
 
+sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: PTH123, SIM115  It is None if the shell closed it.
 console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else LOG_WIDTH)
 
 

@@ -32,6 +32,7 @@ RUN_STATUS = {"succeeded": "FINISHED", "failed": "FAILED", "running": "RUNNING"}
 #: Larger files, and tables and arrays, stay in the raw folder that the run's `raw_folder` tag names.
 LARGEST_ARTIFACT = 64_000
 CONFIG = "resolved_config.json"
+VIEW = "mlflow.sharedViewState."
 PROGRESS_SECONDS = 2.0
 
 
@@ -126,9 +127,10 @@ class Pass:
         _name_cells(then)
         summary, member = analysis().sum_up(then, units, brief=is_live), f"in_sweep.{sweep.id}"
         view = f"tags.sweep_id = '{sweep.id}'" if is_live else f"tags.`{member}` = 'true'"
-        self.store.tag_experiment(*saved_view(sweep.id, content.name, view, summary, units))
-        counted, title = f"tags.study = '{study}' and tags.counted = 'true'", f"{study}, every unit"
-        self.store.tag_experiment(*saved_view(study_view(study), title, counted, summary, then.units()))
+        self.store.tag_experiment(VIEW + sweep.id, saved_view(content.name, sweep.created, view, summary, units))
+        counted = f"tags.study = '{study}' and tags.counted = 'true'"
+        every_unit = saved_view(f"{study}, every unit", sweep.created, counted, summary, then.units())
+        self.store.tag_experiment(VIEW + study_view(study), every_unit)
         if is_live:
             return
         numbers = {f"units/{status}": counts[status] for status in Status if status is not Status.RUNNING}

@@ -32,8 +32,8 @@ def study_view(study: str) -> str:
     return fingerprint(study)[:8]
 
 
-def saved_view(key: str, title: str, search: str, summary: Any, units: Sequence[Unit]) -> tuple[str, str]:
-    """As an experiment's tag: the runs that a search finds, best first, with the main metric and the varied keys."""
+def saved_view(title: str, created: float, search: str, summary: Any, units: Sequence[Unit]) -> str:
+    """The runs that a search finds, best first, with the main metric and the varied keys."""
     values: dict[str, set[str]] = {"seed": set()}
     for cell in {unit.cell for unit in units}:
         for name, value in flatten(cell.settings).items():
@@ -44,10 +44,7 @@ def saved_view(key: str, title: str, search: str, summary: Any, units: Sequence[
     columns += [*(f"params.`{keys[name]}`" for *_, name in varied[:MOST_KEYS_SHOWN]), "params.`seed`"]
     state = {"searchFilter": search, "orderByKey": columns[0], "orderByAsc": summary.lower_is_better}
     state |= {"selectedColumns": columns, "columnOrder": ["0", *WIDTHS, *columns], "columnWidths": WIDTHS}
-    created = int(summary.time * 1000)
-    return f"mlflow.sharedViewState.{key}", json.dumps(
-        {"name": title, "createdAt": created, "state": json.dumps(state)}
-    )
+    return json.dumps({"name": title, "createdAt": int(created * 1000), "state": json.dumps(state)})
 
 
 def require_servable(port: int) -> None:

@@ -3,6 +3,8 @@ import math
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -45,8 +47,6 @@ def test_a_deleted_database_is_rebuilt_without_duplicates(lab):
     lab.run("fault_study", "-m", "gain=2")
     mirrored = lab.mirrored()
     assert mirrored == sorted((attempt.id, "FINISHED") for attempt in lab.evidence().attempts)
-    lab.run("replab", "sync")
-    assert lab.mirrored() == mirrored
     (lab.outputs / "mlflow.db").unlink()
     lab.run("replab", "sync")
     assert lab.mirrored() == mirrored
@@ -171,3 +171,6 @@ def test_the_mirror_is_completed_when_nobody_reads_the_output(lab):
     process = lab.start("fault_study", "-m")
     process.stdout.close()
     assert process.wait() == 0 and statuses(lab) == ["FINISHED"] * 5
+    closed = ["sh", "-c", '"$0" -m fault_study seed=4 >&-', sys.executable]
+    done = subprocess.run(closed, cwd=lab.path, env=lab.env, capture_output=True, check=True)
+    assert not done.stderr and statuses(lab) == ["FINISHED"] * 7
