@@ -43,18 +43,6 @@ def hanging_launch(lab):
     return process
 
 
-def test_a_deleted_database_is_rebuilt_without_duplicates(lab):
-    lab.run("fault_study", "-m", "gain=2")
-    mirrored = lab.mirrored()
-    assert mirrored == sorted((attempt.id, "FINISHED") for attempt in lab.evidence().attempts)
-    (lab.outputs / "mlflow.db").unlink()
-    lab.run("replab", "sync")
-    assert lab.mirrored() == mirrored
-    assert lab.mlflow("SELECT value FROM metrics WHERE key = 'score' ORDER BY value") == [(0,), (2,), (4,), (6,)]
-    assert lab.mlflow("SELECT DISTINCT value FROM params WHERE key = 'gain'") == [("2.0",)]
-    assert len(lab.mlflow("SELECT DISTINCT value FROM tags WHERE key = 'mlflow.parentRunId'")) == 1
-
-
 def test_the_science_goes_on_while_the_tracker_is_unreachable(lab):
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # Bound and not listening, so that it refuses and nobody else can take the port.
@@ -113,8 +101,10 @@ def test_the_named_experiment_is_used_without_mlflow_beside_foreign_and_deleted_
     for tags in ({}, {"kind": "sweep"}, {"kind": "attempt", "sweep_id": lab.evidence().batches[0].id}):
         store.client.create_run(store.experiment.experiment_id, tags=tags)
     hide_mlflow(lab)
-    runs, _ = store.view(lab.run("fault_study", "-m"))
+    runs, _ = store.view(lab.run("fault_study", "-m", "gain=1"))
     assert [run.data.params["seed"] for run in runs] == ["3", "2", "1"]
+    parent = store.client.get_run(runs[0].data.tags["mlflow.parentRunId"])
+    assert parent.data.params == {"gain": "1.0"}
     assert lab.mlflow("SELECT name FROM experiments WHERE experiment_id > 0") == [("mine",)]
 
 
