@@ -12,7 +12,6 @@ import numpy as np
 
 from benchmarks import jax_ars
 from chebyshev_exp import engines
-from chebyshev_exp.polynomial import Polynomial
 from chebyshev_exp.tasks import task_of
 from chebyshev_exp.unit import run_unit
 from constructed import plan
@@ -28,6 +27,7 @@ CELLS = {
     "algo=ch_reinforce": {"episodes": 4},
     "env=pendulum": {"steps": 32_000},
 }
+NETWORKS = {"algo=mlp_ars": {"steps": 16_000}, "env=pendulum algo=mlp_ars": {"steps": 32_000}}
 SAMPLED_STARTS = 20
 TURNS = 21
 
@@ -51,12 +51,12 @@ def multiply_adds(values: np.ndarray, rounds: int) -> float:
 
 def run(engine: str, config: Config, budget: Config, starts: int | None) -> tuple[int, float, float]:
     """Training steps, training seconds, and the seconds that the whole grid takes or would take."""
-    task, algo, degree = task_of(config["env"]), config["algo"] | budget, config["degree"]
+    task, algo, degree = task_of(config["env"]), config["algo"] | budget, config.get("degree", 0)
     found = []
     training = seconds(lambda: found.append(engines.train(engine, task, algo, degree, config["seed"], list)))
     # The policy of a short run plays longer episodes than a trained one, so both engines evaluate a trained one.
     trained = engines.train("fast", task, config["algo"], degree, config["seed"], list)
-    policy, grid = Polynomial.of(task, algo["name"], degree, trained.coefficients), task.grid(config["env"]["starts"])
+    policy, grid = trained.policy(task, algo, degree), task.grid(config["env"]["starts"])
     sample = grid[:: len(grid) // (starts or len(grid))]
     evaluation = seconds(lambda: engines.evaluate(engine, task, policy, sample))
     return found[0].steps, training, evaluation * len(grid) / len(sample)
@@ -98,20 +98,24 @@ def whole_units() -> None:
         print(f"one unit of {overrides}: {taken:.2f} s, and {size / 1000:,.0f} KB of files")
 
 
+def compare_engines(overrides: str, budget: Config) -> tuple[float, float]:
+    configs = [unit.config for unit in plan("chebyshev", *overrides.split())]
+    run("fast", configs[0], {}, None)
+    run("sb3", configs[0], dict.fromkeys(budget, 1), 1)
+    steps, training, evaluation = np.sum([run("fast", config, {}, None) for config in configs], axis=0)
+    short_steps, short_training, one_grid = run("sb3", configs[0], budget, SAMPLED_STARTS)
+    rate, slow_rate = steps / training, short_steps / short_training
+    times = (training + evaluation, steps / slow_rate + len(configs) * one_grid)
+    print(f"{overrides}: {rate:,.0f} steps/s against SB3's {slow_rate:,.0f}, {rate / slow_rate:,.0f}x")
+    print(f"  all seeds with evaluation: {times[0]:.2f} s against {times[1]:,.0f} s (extrapolated)")
+    return times
+
+
 def main() -> None:
-    totals = np.zeros(2)
-    for overrides, budget in CELLS.items():
-        configs = [unit.config for unit in plan("chebyshev", overrides)]
-        run("fast", configs[0], {}, None)
-        run("sb3", configs[0], dict.fromkeys(budget, 1), 1)
-        steps, training, evaluation = np.sum([run("fast", config, {}, None) for config in configs], axis=0)
-        short_steps, short_training, one_grid = run("sb3", configs[0], budget, SAMPLED_STARTS)
-        rate, slow_rate = steps / training, short_steps / short_training
-        times = (training + evaluation, steps / slow_rate + len(configs) * one_grid)
-        totals += times
-        print(f"{overrides}: {rate:,.0f} steps/s against SB3's {slow_rate:,.0f}, {rate / slow_rate:,.0f}x")
-        print(f"  all seeds with evaluation: {times[0]:.2f} s against {times[1]:,.0f} s (extrapolated)")
+    totals = np.sum([compare_engines(*cell) for cell in CELLS.items()], axis=0)
     print(f"the paper's 90 trained units: {totals[0]:.2f} s against {totals[1]:,.0f} s, {totals[1] / totals[0]:,.0f}x")
+    for cell in NETWORKS.items():
+        compare_engines(*cell)
     whole_units()
     compare_pendulum()
 

@@ -1,12 +1,16 @@
 """Settings that the schema's types allow and the study cannot run."""
 
 import re
+from dataclasses import fields
 
 from chebyshev_exp.engines import ENGINES
 from chebyshev_exp.methods import METHODS, MOUNTAIN_CAR_ONLY, TRAINED, ZOO
-from chebyshev_exp.polynomial import MOST_COEFFICIENTS
-from chebyshev_exp.protocol import frozen
+from chebyshev_exp.perceptron import layer_sizes, parameter_count
+from chebyshev_exp.polynomial import INITIAL_LOG_SIGMA, MOST_COEFFICIENTS
+from chebyshev_exp.protocol import CONFIG_DIR
+from chebyshev_exp.schema import ALGOS, Zoo
 from chebyshev_exp.tasks import MOUNTAIN_CAR, PENDULUM, Task
+from chebyshev_exp.zoo.network import ACTING_LAYERS
 from replab.launchers.errors import require
 from replab.launchers.planning.checks import require_between, require_choice
 from replab.launchers.units import Config
@@ -60,31 +64,41 @@ def check(config: Config, task: Task) -> None:
     require(task.grid_size(env["starts"]) <= MOST_STARTS, f"env.starts={env['starts']}: at most {MOST_STARTS:,} states")
     if method in TRAINED:
         _check_sizes(config, task)
+    if "normalise" in algo:
+        require_choice(config, "algo.normalise", ("bounds", "running", *(["none"] if "hidden" in algo else [])))
+    if task.discrete:
+        require(method != "ch_reinforce", f"algo=ch_reinforce needs Box actions, and those of env={name} are Discrete")
+        sigma = algo.get("initial_log_sigma", INITIAL_LOG_SIGMA)
+        require(sigma == INITIAL_LOG_SIGMA, f"algo.initial_log_sigma={sigma}: Discrete actions have no sigma")
 
 
 def _check_name(algo: Config) -> None:
     """`algo.name` only labels the settings that `algo=` chose."""
     method = algo["name"]
-    own = next(cell["settings"]["algo"] for name, cell in frozen().cells.items() if name.endswith(f"/{method}"))
-    require(algo.keys() == own.keys(), f"algo.name={method} does not fit the other keys of algo: use algo={method}")
+    own = {field.name for field in fields(ALGOS.get(method, Zoo))}
+    require(algo.keys() == own, f"algo.name={method} does not fit the other keys of algo: use algo={method}")
 
 
 def _check_checkpoint(config: Config) -> None:
-    require_choice(config, "algo.network", ("ars", "ppo", "sac"))
-    algo, pinned = config["algo"], [cell["settings"]["algo"] for cell in frozen().cells.values()]
-    if same := [other for other in pinned if other.get("weights_sha256") == algo["weights_sha256"]]:
-        for key in ("name", "network"):
-            fits = any(other[key] == algo[key] for other in same)
-            require(fits, f"algo.{key}={algo[key]} does not fit {algo['weights']}: choose a baseline with algo=")
+    require_choice(config, "algo.network", tuple(ACTING_LAYERS))
+    algo, pin = config["algo"], f"weights_sha256: {config['algo']['weights_sha256']}\n"
+    if names := [path.stem.partition("_")[2] for path in CONFIG_DIR.glob("protocol/*.yaml") if pin in path.read_text()]:
+        for key, fitting in {"name": names, "network": [name.split("_")[1] for name in names]}.items():
+            advice = "choose a baseline with algo="
+            require(algo[key] in fitting, f"algo.{key}={algo[key]} does not fit {algo['weights']}: {advice}")
     honoured = algo["normalise_first_observation"] or algo["statistics"]
     require(honoured, "algo.normalise_first_observation=false: without algo.statistics nothing is normalised")
 
 
 def _check_sizes(config: Config, task: Task) -> None:
-    algo, degree = config["algo"], config["degree"]
-    count = task.coefficient_count(degree)
-    require(count <= MOST_COEFFICIENTS, f"degree={degree}: a policy is limited to {MOST_COEFFICIENTS:,} coefficients")
+    algo = config["algo"]
+    if "hidden" in algo:
+        cause, count = f"algo.hidden={algo['hidden']}", parameter_count(layer_sizes(task, algo["hidden"]))
+        require(all(type(size) is int and size > 0 for size in algo["hidden"]), f"{cause}: each layer needs a unit")
+    else:
+        cause, count = f"degree={config['degree']}", task.coefficient_count(config["degree"])
+    require(count <= MOST_COEFFICIENTS, f"{cause}: a policy is limited to {MOST_COEFFICIENTS:,} coefficients")
     if "n_delta" in algo:
         require(algo["n_top"] <= algo["n_delta"], f"algo.n_top={algo['n_top']} is above algo.n_delta={algo['n_delta']}")
     rows = algo.get("n_delta") or (1 if config["engine"] == "fast" else algo.get("batch_size", task.horizon))
-    require(rows * count <= MOST_NUMBERS, f"degree={degree}: one update would hold over {MOST_NUMBERS:,} numbers")
+    require(rows * count <= MOST_NUMBERS, f"{cause}: one update would hold over {MOST_NUMBERS:,} numbers")

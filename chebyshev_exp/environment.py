@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from chebyshev_exp.episodes import Episodes, Policy
 from chebyshev_exp.tasks import Task, seed_globals
@@ -19,19 +19,23 @@ class Plain(gymnasium.Env):
         self.env, self.actions, self.clipped = env, env.action_space, not task.built_in
         self.observation_space = Box(-np.inf, np.inf, (len(task.observation_low),))
         kind = np.result_type(self.actions.dtype, np.float32).type
-        self.action_space = Box(np.array(task.action_low, kind), np.array(task.action_high, kind), dtype=kind)
+        low, high = np.array([task.action_low, task.action_high], kind)
+        self.action_space = Discrete(len(low)) if task.discrete else Box(low, high, dtype=kind)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         return np.asarray(self.env.reset(seed=seed)[0], np.float32).flatten(), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
-        space = self.actions
-        action = action.reshape(space.shape)
-        action = np.clip(action, space.low, space.high) if self.clipped else action
-        action = np.array(action if space.dtype.kind == "f" else np.rint(action), space.dtype)
-        observation, reward, terminated, truncated, _ = self.env.step(action)
+        observation, reward, terminated, truncated, _ = self.env.step(self._in_the_space(action))
         flat = np.asarray(observation, np.float32).flatten()
         return flat, float(np.asarray(reward).item()), bool(terminated), bool(truncated), {}
+
+    def _in_the_space(self, action: np.ndarray) -> np.ndarray | int:
+        if isinstance(space := self.actions, Discrete):
+            return int(action)
+        action = action.reshape(space.shape)
+        action = np.clip(action, space.low, space.high) if self.clipped else action
+        return np.array(action if space.dtype.kind == "f" else np.rint(action), space.dtype)
 
 
 @contextmanager

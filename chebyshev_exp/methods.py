@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from replab.launchers.evidence.batch import Attempt
 
-TRAINED = ("ch_ars", "ch_ppo", "ch_reinforce")
-ZOO = ("zoo_ars", "zoo_ppo", "zoo_sac", "zoo_ars_corrected")
+POLYNOMIALS = ("ch_ars", "ch_ppo", "ch_reinforce")
+TRAINED = (*POLYNOMIALS, "mlp_ars")
+ZOO = ("zoo_ars", "zoo_ppo", "zoo_sac", "zoo_tqc", "zoo_ars_corrected")
 MOUNTAIN_CAR_ONLY = ("analytic", "least_effort")
 METHODS = (*MOUNTAIN_CAR_ONLY, *ZOO, *TRAINED)
 #: The protocol's one cohort of seeds for each method.

@@ -14,12 +14,12 @@ import torch
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 from sb3_contrib.ars.policies import ARSPolicy
-from stable_baselines3.common.distributions import DiagGaussianDistribution, Distribution
+from stable_baselines3.common.distributions import CategoricalDistribution, DiagGaussianDistribution, Distribution
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
 
-from chebyshev_exp.polynomial import MOST_COEFFICIENTS, constant, small_coefficients
+from chebyshev_exp.polynomial import INITIAL_LOG_SIGMA, MOST_COEFFICIENTS, constant, small_coefficients
 from chebyshev_exp.tasks import has_bounds
 
 #: The observations that are scaled to -1 and to +1. The default is the observation space's bounds.
@@ -71,15 +71,18 @@ def parameter(values: np.ndarray) -> nn.Parameter:
 
 
 class _ChebyshevPolicy(BasePolicy):
-    """Acts on the scale of [-1, 1], which is clipped and scaled to the action space."""
+    """Acts on the scale of [-1, 1], which is clipped and scaled to a Box. Each Discrete action has a polynomial."""
 
     def _set_up(self, observations: spaces.Space, actions: spaces.Space, unknown: dict, **settings: Any) -> None:
         if unknown:
             raise TypeError(f"{type(self).__name__} has no network: it takes {list(settings)}, not {list(unknown)}")
-        if not (isinstance(observations, spaces.Box) and isinstance(actions, spaces.Box) and actions.is_bounded()):
-            raise ValueError("a Chebyshev policy needs Box observations and bounded Box actions")
+        discrete = isinstance(actions, spaces.Discrete) and actions.start == 0
+        bounded = isinstance(actions, spaces.Box) and actions.is_bounded()
+        if not (isinstance(observations, spaces.Box) and (discrete or bounded)):
+            raise ValueError("a Chebyshev policy needs Box observations, and bounded Box or Discrete actions from 0")
         # The set-up of ARSPolicy or ActorCriticPolicy would build a network, and so draw from torch's generator.
-        BasePolicy.__init__(self, observations, actions, squash_output=True)
+        BasePolicy.__init__(self, observations, actions, squash_output=bounded)
+        self.discrete = bool(discrete)
         bounds, count = settings["bounds"], observations.low.size
         ends = (observations.low, observations.high) if bounds is None else bounds
         low, high = ((np.ravel(end) if np.ndim(end) else np.full(count, end)).tolist() for end in ends)
@@ -122,7 +125,8 @@ class ChebyshevARSPolicy(_ChebyshevPolicy, ARSPolicy):
         )
 
     def forward(self, obs: PyTorchObs) -> Tensor:
-        return (self.features(obs) @ self.mean.T).clamp(-1, 1)
+        outputs = self.features(obs) @ self.mean.T
+        return outputs.argmax(dim=1) if self.discrete else outputs.clamp(-1, 1)
 
 
 class ChebyshevPPOPolicy(_ChebyshevPolicy, ActorCriticPolicy):
@@ -134,7 +138,7 @@ class ChebyshevPPOPolicy(_ChebyshevPolicy, ActorCriticPolicy):
         use_sde: bool = False,
         degree: int = 3,
         bounds: Bounds = None,
-        initial_log_sigma: float = 0.25,
+        initial_log_sigma: float = INITIAL_LOG_SIGMA,
         optimizer_class: Any = torch.optim.Adam,
         optimizer_kwargs: dict[str, Any] | None = None,
         **unknown: Any,
@@ -151,8 +155,11 @@ class ChebyshevPPOPolicy(_ChebyshevPolicy, ActorCriticPolicy):
         outputs, terms = spaces.flatdim(action_space), self.features.terms
         self.mean = parameter(small_coefficients(SEEDED_BY_SB3, outputs, terms))
         self.value = parameter(small_coefficients(SEEDED_BY_SB3, 1, terms))
-        self.log_sigma = parameter(constant(initial_log_sigma, outputs, terms))
-        self.gaussian = DiagGaussianDistribution(outputs)
+        if not self.discrete:
+            self.log_sigma = parameter(constant(initial_log_sigma, outputs, terms))
+        elif initial_log_sigma != INITIAL_LOG_SIGMA:
+            raise ValueError("initial_log_sigma: Discrete actions have no sigma")
+        self.gaussian, self.categorical = DiagGaussianDistribution(outputs), CategoricalDistribution(outputs)
         self.optimizer = optimizer_class(self.parameters(), lr=lr_schedule(1), **optimizer_kwargs)
 
     def forward(self, obs: Tensor, deterministic: bool = False) -> tuple[Tensor, Tensor, Tensor]:
@@ -174,6 +181,8 @@ class ChebyshevPPOPolicy(_ChebyshevPolicy, ActorCriticPolicy):
         return self.features(obs) @ self.value.T
 
     def _distribution(self, features: Tensor) -> Distribution:
+        if self.discrete:
+            return self.categorical.proba_distribution(features @ self.mean.T)
         return self.gaussian.proba_distribution(features @ self.mean.T, features @ self.log_sigma.T)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """Loads a recorded policy."""
 
+import json
 from os import PathLike
 from pathlib import Path
 
-from chebyshev_exp.methods import COHORT, select
+from chebyshev_exp.methods import select
 from chebyshev_exp.outputs import POLICY
+from chebyshev_exp.perceptron import Perceptron
 from chebyshev_exp.polynomial import Polynomial
 from replab.launchers.errors import require
 from replab.launchers.evidence.batch import Status
@@ -18,7 +20,8 @@ def load_policy(
     env: str = "mountaincar",
     seed: int | None = None,
     attempt_id: str | None = None,
-) -> Polynomial:
+    study: str = "chebyshev",
+) -> Polynomial | Perceptron:
     """A plain NumPy function from observation to action.
 
     `source` is a `policy.json` or an output folder. In a folder, `attempt_id` names any attempt. Otherwise it is the
@@ -27,15 +30,19 @@ def load_policy(
     """
     path = Path(source).expanduser()
     if path.is_file():
-        return Polynomial.from_json(path.read_bytes())
-    evidence = Evidence(StudyFolder(path, "chebyshev"))
+        return _parsed(path.read_bytes())
+    evidence = Evidence(StudyFolder(path, study))
     found = [a for a in evidence.attempts if a.status is Status.SUCCEEDED and POLICY in a.files]
     if attempt_id:
         found = [attempt for attempt in found if attempt.id == attempt_id]
     else:
         found = [a for a in found if (a.unit.cell.labels["method"], a.unit.cell.labels["env"]) == (method, env)]
         found = [a for a in found if seed in (None, a.unit.seed) and evidence.counted(a.unit) is a]
-        found = [attempt for attempt in found if attempt.unit.cohort == COHORT] or found
+        found = [attempt for attempt in found if not attempt.unit.exploratory] or found
     wanted = f"attempt_id={attempt_id}" if attempt_id else f"method={method} env={env} seed={seed}"
     require(found, f"{path} holds no trained policy with {wanted}")
-    return Polynomial.from_json(select(a for a in found if a.unit.cell.id == found[0].unit.cell.id).read(POLICY))
+    return _parsed(select(a for a in found if a.unit.cell.id == found[0].unit.cell.id).read(POLICY))
+
+
+def _parsed(text: bytes) -> Polynomial | Perceptron:
+    return Polynomial.from_json(text) if "degree" in json.loads(text) else Perceptron.from_json(text)

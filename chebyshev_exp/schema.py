@@ -38,6 +38,17 @@ class Ars:
     n_delta: int = MISSING
     n_top: int = MISSING
     initial_scale: float = MISSING
+    #: The paper's `bounds` is the absence of this key from a cell of `ch_ars`, as in the units stored before it.
+    normalise: str = "bounds"
+
+    @property
+    def as_in_the_paper(self) -> bool:
+        return (self.name, self.normalise) == ("ch_ars", "bounds")
+
+
+@dataclass
+class MlpArs(Ars):
+    hidden: list[int] = MISSING
 
 
 @dataclass
@@ -112,16 +123,19 @@ class ChebyshevConfig(LaunchConfig):
     baselines: Baselines = field(default_factory=Baselines)
 
 
+#: Each method's keys. Any other is a `Zoo`.
+ALGOS: dict[str, Any] = {
+    "ch_ars": Ars,
+    "mlp_ars": MlpArs,
+    "ch_ppo": Ppo,
+    "ch_reinforce": Reinforce,
+    "analytic": Analytic,
+    "least_effort": LeastEffort,
+}
+
+
 def register() -> None:
     store = ConfigStore.instance()
     store.store(name="chebyshev_schema", node=ChebyshevConfig)
-    algos = {
-        "ars": Ars,
-        "ppo": Ppo,
-        "reinforce": Reinforce,
-        "analytic": Analytic,
-        "least_effort": LeastEffort,
-        "zoo": Zoo,
-    }
-    for name, node in algos.items():
-        store.store(name=f"{name}_schema", node=node)
+    for name, node in (ALGOS | {"zoo": Zoo}).items():
+        store.store(name=f"{name.removeprefix('ch_')}_schema", node=node)

@@ -6,13 +6,13 @@ from pathlib import Path
 from chebyshev_exp import outputs, schema
 from chebyshev_exp.checks import check
 from chebyshev_exp.engines import preloads
-from chebyshev_exp.methods import COHORT, FIRST_FRESH_SEED, TRAINED, ZOO
+from chebyshev_exp.methods import COHORT, FIRST_FRESH_SEED, POLYNOMIALS, TRAINED, ZOO
 from chebyshev_exp.protocol import CONFIG_DIR, cell_name, frozen
 from chebyshev_exp.tasks import task_of
 from chebyshev_exp.zoo.network import load_network
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.study import Run, Study
-from replab.launchers.units import Cell, Config
+from replab.launchers.units import Cell, Config, without
 
 PACKAGE = Path(__file__).parent
 ENV_SETTINGS = ("name", "gym_id", "kwargs", "observation_low", "observation_high", "starts")
@@ -23,15 +23,17 @@ FIXED_SECONDS = {"least_effort": 3.0, "analytic": 0.1}
 
 def settings_of(config: Config) -> Config:
     """What the frozen protocol fixes. The engine and the hardware are free, though part of a unit's identity."""
-    degree = {"degree": config["degree"]} if config["algo"]["name"] in TRAINED else {}
-    return {"env": {key: config["env"][key] for key in ENV_SETTINGS}, "algo": config["algo"], **degree}
+    algo = config["algo"]
+    degree = {"degree": config["degree"]} if algo["name"] in POLYNOMIALS else {}
+    algo = without(algo, ["normalise"]) if algo["name"] == "ch_ars" and schema.Ars(**algo).as_in_the_paper else algo
+    return {"env": {key: config["env"][key] for key in ENV_SETTINGS}, "algo": algo, **degree}
 
 
 class ChebyshevStudy(Study):
     name = "chebyshev"
     config_dir = CONFIG_DIR
-    # `degree` is in the config of the methods that have one. The others only feed it, or the seeds.
-    outside_identity = ("degree", "cohorts", "baselines", "env.degree", "env.seeds", "env.cohorts")
+    # The first two are in the config where they have an effect. The others only feed it, or the seeds.
+    outside_identity = ("degree", "algo.normalise", "cohorts", "baselines", "env.degree", "env.seeds", "env.cohorts")
     analyse_only_writes = True
     metric = "grid_mean_return"
     lower_is_better = ("regret",)
@@ -58,7 +60,7 @@ class ChebyshevStudy(Study):
             config=settings | {"engine": engine, "hardware": config["hardware"]},
             outputs=outputs.expected(task, config),
             resources=baselines if method in ZOO else {},
-            preload=preloads(engine, method),
+            preload=preloads(engine, settings["algo"]),
             steps=steps or config["env"]["starts"],
             seconds=0.05 + steps * SECONDS_PER_STEP[engine] if steps else FIXED_SECONDS.get(method, 0.5),
             on_cpu=True,

@@ -28,6 +28,8 @@ class Task:
     action_high: tuple[float, ...]
     horizon: int
     kwargs: Config = field(default_factory=dict)
+    #: Then the action's bounds only count the choices: a policy has one output for each.
+    discrete: bool = False
 
     @property
     def built_in(self) -> bool:
@@ -86,6 +88,7 @@ def task_of(env: Config) -> Task:
 
 def _inspect(env: Config) -> Task:
     import gymnasium
+    from gymnasium.spaces import Box, Discrete
 
     name = f"env.gym_id={env['gym_id']}"
     try:
@@ -98,9 +101,9 @@ def _inspect(env: Config) -> Task:
             made.action_space,
             made.spec and made.spec.max_episode_steps,
         )
-    if not isinstance(observations, gymnasium.spaces.Box) or not isinstance(actions, gymnasium.spaces.Box):
+    if not isinstance(observations, Box) or not isinstance(actions, Box | Discrete):
         kinds = f"{type(observations).__name__} and {type(actions).__name__}"
-        raise InputError(f"{name}: observations and actions must be Box spaces, and they are {kinds}")
+        raise InputError(f"{name}: observations must be a Box and actions a Box or Discrete, and they are {kinds}")
     if not horizon:
         raise InputError(f"{name} has no time limit: set env.kwargs.max_episode_steps")
     low = env["observation_low"] or observations.low.ravel().tolist()
@@ -109,9 +112,14 @@ def _inspect(env: Config) -> Task:
     advice = f"set env.observation_low and env.observation_high to {count} numbers each, with low below high"
     require(len(low) == len(high) == count, f"{name} has {count} observations: {advice}")
     require(has_bounds(low, high), f"{name} has observations without usable bounds: {advice}")
+    discrete = isinstance(actions, Discrete)
+    if isinstance(actions, Discrete):
+        require(actions.start == 0, f"{name}: Stable-Baselines3 needs Discrete actions that start at 0")
+        actions = Box(-1, 1, (int(actions.n),))
     action_low, action_high = actions.low.ravel().tolist(), actions.high.ravel().tolist()
     require(has_bounds(action_low, action_high), f"{name} has unbounded actions")
-    return Task(env["gym_id"], tuple(low), tuple(high), tuple(action_low), tuple(action_high), horizon, env["kwargs"])
+    bounds = (tuple(low), tuple(high), tuple(action_low), tuple(action_high))
+    return Task(env["gym_id"], *bounds, horizon, env["kwargs"], discrete)
 
 
 def seed_globals(seed: int) -> None:

@@ -11,7 +11,6 @@ from chebyshev_exp.analytic import AnalyticPolicy
 from chebyshev_exp.episode_files import DECIMALS, Played, write_episodes
 from chebyshev_exp.episodes import Episodes, Policy, play
 from chebyshev_exp.methods import TRAINED
-from chebyshev_exp.polynomial import Polynomial
 from chebyshev_exp.protocol import analytic_constants
 from chebyshev_exp.schema import Baselines, Zoo
 from chebyshev_exp.tasks import MOUNTAIN_CAR, Task, seed_globals, task_of
@@ -51,11 +50,11 @@ def analytic_mean(engine: str, starts: int) -> float:
 
 
 def _trained(run: Run, task: Task, grid: np.ndarray) -> tuple[Played, dict[str, float]]:
-    engine, algo, degree = (run.config[key] for key in ("engine", "algo", "degree"))
+    engine, algo, degree = run.config["engine"], run.config["algo"], run.config.get("degree", 0)
     trained = engines.train(engine, task, algo, degree, run.seed, run.log_points)
     if not all(np.isfinite(values).all() for values in trained.coefficients.values()):
         raise FloatingPointError("training diverged: the coefficients are not finite")
-    policy = Polynomial.of(task, algo["name"], degree, trained.coefficients)
+    policy = trained.policy(task, algo, degree)
     (run.folder / outputs.POLICY).write_text(policy.to_json())
     _record_field(run, task, policy)
     sets = {"grid": grid}

@@ -23,6 +23,12 @@ def ch_ars() -> None:
     _train("ch_ars", steps=1)
 
 
+def scaled_ars() -> None:
+    algo = frozen().cells[cell_name("mountaincar", "ch_ars")]["settings"]["algo"] | {"steps": 1, "normalise": "running"}
+    policy = engines.train("fast", MOUNTAIN_CAR, algo, 1, 0, lambda _: None).policy(MOUNTAIN_CAR, algo, 1)
+    engines.evaluate("fast", MOUNTAIN_CAR, policy, MOUNTAIN_CAR.grid(1))
+
+
 def ch_ppo() -> None:
     _train("ch_ppo", steps=1)
 

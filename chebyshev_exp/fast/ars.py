@@ -9,9 +9,12 @@ from numpy import float32, ndarray
 from chebyshev_exp.engines import Log, Trained
 from chebyshev_exp.fast.dynamics import World
 from chebyshev_exp.fast.rollout import LENGTH, RETURN, aligned_lanes, roll_out
-from chebyshev_exp.fast.torch_random import Stream, at_once
+from chebyshev_exp.fast.scaled import Model, rescale, roll_out_scaled, unscaled
+from chebyshev_exp.fast.torch_random import Stream, at_once, linear_layers
+from chebyshev_exp.perceptron import layer_sizes
 from chebyshev_exp.polynomial import small_coefficients
-from chebyshev_exp.schema import Ars
+from chebyshev_exp.scaling import Scaling
+from chebyshev_exp.schema import Ars, MlpArs
 from chebyshev_exp.tasks import Task
 from replab.simd.jit import inlined, kernel
 from replab.simd.lanes import LANES, load, store, where
@@ -21,9 +24,15 @@ EPISODES_PER_CALL = 4096
 
 
 def train(task: Task, algo: Ars, degree: int, seed: int, log: Log) -> Trained:
-    initial = small_coefficients(random.Random(seed), 1, task.coefficient_count(degree))
+    twister, sizes = np.random.RandomState(seed), layer_sizes(task, algo.hidden) if isinstance(algo, MlpArs) else ()
+    if sizes:
+        initial = linear_layers(twister, sizes)[None]
+    else:
+        initial = small_coefficients(random.Random(seed), 1, task.coefficient_count(degree))
     weights = (initial * algo.initial_scale).astype(float32)
-    world, stream, rng = World.of(task, degree), Stream.seeded(seed), np.random.default_rng(seed)
+    world, stream, rng = World.of(task, degree), Stream.after(twister), np.random.default_rng(seed)
+    model = None if algo.as_in_the_paper else Model.of(sizes, Scaling.of(task, algo))
+    world = unscaled(world) if model else world
     # SB3 resets once at set-up, then before and after each candidate's episode.
     task.random_starts(rng, 1)
     candidates, steps = 2 * algo.n_delta, 0
@@ -31,15 +40,16 @@ def train(task: Task, algo: Ars, degree: int, seed: int, log: Log) -> Trained:
     while steps < algo.steps:
         starts = task.random_starts(rng, 2 * updates * candidates)[::2].reshape(updates, candidates, 2).copy()
         settings = (algo.n_top, algo.learning_rate, algo.delta_std)
-        curve = _train(world, weights[0], stream, starts, steps, algo.steps, *settings)
+        curve = _train(world, model, weights[0], stream, starts, steps, algo.steps, *settings)
         log({"step": int(step), "train_return": value} for step, value in curve.tolist())
         steps = int(curve[-1, 0])
-    return Trained({"mean": weights}, steps)
+    return Trained({"mean": weights}, steps, model.scaling if model else None)
 
 
 @kernel
 def _train(
     world: World,
+    model: Model | None,
     weights: ndarray,
     stream: Stream,
     starts: ndarray,
@@ -76,12 +86,17 @@ def _train(
                 at = margin + term * n_delta + first
                 delta = where(spread > 0.0, load(by_term, at), load(by_term, at - n_delta))
                 store(lanes, (term, 0), weights[term] + delta * spread)
-            outcome = roll_out(world, lanes, np.bool_(True), lane_starts)
+            if model is None:  # numba decides this by type, and compiles one branch.
+                outcome = roll_out(world, lanes, np.bool_(True), lane_starts)
+            else:
+                outcome = roll_out_scaled(world, model, lanes, lane_starts, candidates - first)
             for lane in range(min(LANES, candidates - first)):
                 returns[first + lane] = np.rint(outcome[RETURN, lane] * 1e6) / 1e6  # As SB3's Monitor rounds.
                 curve[update, 1] += outcome[RETURN, lane] / candidates
                 steps += int(outcome[LENGTH, lane])
         _step(weights, deltas, returns[:n_delta], returns[n_delta:], n_top, learning_rate)
+        if model is not None:
+            rescale(model)
         curve[update, 0] = steps
         if steps >= budget:
             return curve[: update + 1]

@@ -24,7 +24,7 @@ def aligned_lanes(rows: int) -> ndarray:
 
 
 @inlined
-def _row(rows: ndarray, index: int) -> Lanes:
+def row_of(rows: ndarray, index: int) -> Lanes:
     """Of flattened rows. With a constant stride, unrolled loops spend nothing on addresses."""
     return load(rows, index * LANES)
 
@@ -39,7 +39,7 @@ def _fill_basis(basis: ndarray, at: int, size: int, x: Lanes) -> None:
 
 
 @inlined
-def _polynomial(world: World, coefficients: ndarray, basis: ndarray, observation: tuple[Lanes, ...]) -> Lanes:
+def polynomial_at(world: World, coefficients: ndarray, basis: ndarray, observation: tuple[Lanes, ...]) -> Lanes:
     size = world.size
     for axis in range(3):
         _fill_basis(basis, axis * size, size, fma(observation[axis], world.gain[axis], world.offset[axis]))
@@ -48,27 +48,27 @@ def _polynomial(world: World, coefficients: ndarray, basis: ndarray, observation
         plane = single(0)
         for j in range(size):
             row = (i * size + j) * size
-            line = _row(coefficients, row)
+            line = row_of(coefficients, row)
             for k in range(1, size):
-                line = fma(_row(coefficients, row + k), _row(basis, 2 * size + k), line)
-            plane = fma(line, _row(basis, size + j), plane) if j else line
-        value = fma(plane, _row(basis, i), value) if i else plane
+                line = fma(row_of(coefficients, row + k), row_of(basis, 2 * size + k), line)
+            plane = fma(line, row_of(basis, size + j), plane) if j else line
+        value = fma(plane, row_of(basis, i), value) if i else plane
     return value
 
 
 @inlined
 def _plane_of_seven(rows: ndarray, at: int, basis: ndarray) -> Lanes:
-    """A `plane` of `_polynomial`. Its seven lines advance together, so that none waits for its last sum."""
-    a, b, c, d = _row(rows, at), _row(rows, at + 7), _row(rows, at + 14), _row(rows, at + 21)
-    e, f, g = _row(rows, at + 28), _row(rows, at + 35), _row(rows, at + 42)
+    """A `plane` of `polynomial_at`. Its seven lines advance together, so that none waits for its last sum."""
+    a, b, c, d = row_of(rows, at), row_of(rows, at + 7), row_of(rows, at + 14), row_of(rows, at + 21)
+    e, f, g = row_of(rows, at + 28), row_of(rows, at + 35), row_of(rows, at + 42)
     for k in range(1, 7):
-        x, row = _row(basis, 14 + k), at + k
-        a, b, c = fma(_row(rows, row), x, a), fma(_row(rows, row + 7), x, b), fma(_row(rows, row + 14), x, c)
-        d, e = fma(_row(rows, row + 21), x, d), fma(_row(rows, row + 28), x, e)
-        f, g = fma(_row(rows, row + 35), x, f), fma(_row(rows, row + 42), x, g)
+        x, row = row_of(basis, 14 + k), at + k
+        a, b, c = fma(row_of(rows, row), x, a), fma(row_of(rows, row + 7), x, b), fma(row_of(rows, row + 14), x, c)
+        d, e = fma(row_of(rows, row + 21), x, d), fma(row_of(rows, row + 28), x, e)
+        f, g = fma(row_of(rows, row + 35), x, f), fma(row_of(rows, row + 42), x, g)
     lines, plane = (a, b, c, d, e, f, g), a
     for j in range(1, 7):
-        plane = fma(lines[j], _row(basis, 7 + j), plane)
+        plane = fma(lines[j], row_of(basis, 7 + j), plane)
     return plane
 
 
@@ -84,7 +84,7 @@ def _swing_at_degree_six(world: World, rows: ndarray, basis: ndarray, starts: nd
             _fill_basis(basis, 0, 7, single(cosine))
             output = _plane_of_seven(rows, np.int64(0), basis)
             for i in range(1, len(rows) // (49 * LANES)):  # Unrolled too, this loop would spill registers.
-                output = fma(_plane_of_seven(rows, 49 * i, basis), _row(basis, i), output)
+                output = fma(_plane_of_seven(rows, 49 * i, basis), row_of(basis, i), output)
             angle, velocity, reward = swing(angle, velocity, sine, output * world.largest_action)[:3]  # Which clips.
             returns += reward
         store(outcome, (RETURN, at), returns)
@@ -106,7 +106,7 @@ def roll_out(world: World, coefficients: ndarray, clipped: bool, starts: ndarray
         returns, lengths, last_velocity, running = double(0), single(0), single(0), single(1) > 0
         for step in range(world.horizon):
             observation, sine = observe(world, position, velocity)
-            output = _polynomial(world, rows, basis, observation)
+            output = polynomial_at(world, rows, basis, observation)
             action = (clip(output, -1.0, 1.0) if clipped else output) * world.largest_action
             position, velocity, reward, terminated = advance(world, position, velocity, sine, action, step)
             returns, lengths = where(running, returns + reward, returns), where(running, lengths + 1.0, lengths)
@@ -122,15 +122,18 @@ def roll_out(world: World, coefficients: ndarray, clipped: bool, starts: ndarray
 
 
 @kernel
-def _same_in_every_lane(coefficients: ndarray) -> ndarray:
+def same_in_every_lane(coefficients: ndarray) -> ndarray:
     lanes = aligned_lanes(len(coefficients))
     for row in range(len(coefficients)):
         store(lanes, (row, 0), coefficients[row])
     return lanes
 
 
+def episodes_of(outcome: ndarray) -> Episodes:
+    return Episodes(outcome[RETURN], outcome[LENGTH].astype(int), outcome[VELOCITY], outcome[TERMINATED] > 0)
+
+
 def evaluate(task: Task, policy: Polynomial, starts: ndarray) -> Episodes:
     world = World.of(task, policy.degree, mirrored=policy.at_minus_one > policy.at_plus_one)
-    coefficients = _same_in_every_lane(policy.coefficients["mean"][0])
-    outcome = roll_out(world, coefficients, policy.clipped, in_lanes(starts))[:, : len(starts)]
-    return Episodes(outcome[RETURN], outcome[LENGTH].astype(int), outcome[VELOCITY], outcome[TERMINATED] > 0)
+    coefficients = same_in_every_lane(policy.coefficients["mean"][0])
+    return episodes_of(roll_out(world, coefficients, policy.clipped, in_lanes(starts))[:, : len(starts)])

@@ -4,6 +4,7 @@ torch feeds a Mersenne Twister to the Box-Muller transform, in one way below 16 
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,19 @@ class Stream(NamedTuple):
 
     @classmethod
     def seeded(cls, seed: int) -> "Stream":
-        words = np.random.RandomState(seed).get_state(legacy=False)["state"]["key"]
-        return cls(np.tile(words, 2), np.array([WORDS]), np.array([np.nan]))
+        return cls.after(np.random.RandomState(seed))
+
+    @classmethod
+    def after(cls, twister: np.random.RandomState) -> "Stream":
+        state = twister.get_state(legacy=False)["state"]
+        return cls(np.tile(state["key"], 2), np.array([state["pos"]]), np.array([np.nan]))
+
+
+def linear_layers(twister: np.random.RandomState, sizes: tuple[int, ...]) -> ndarray:
+    """The weights and biases that torch gives new layers: uniform within one over the root of the inputs."""
+    bounds = np.concatenate([np.full((before + 1) * after, before**-0.5) for before, after in pairwise(sizes)])
+    words = twister.randint(2**32, size=len(bounds), dtype=uint32)
+    return ((words & 0xFFFFFF) * 2.0**-23 - 1) * bounds.astype(np.float32)
 
 
 @inlined

@@ -17,13 +17,17 @@ from replab.launchers.errors import InputError, require
 ACTING_LAYERS = {
     "ars": ("action_net.0", "action_net.2"),
     "ppo": ("mlp_extractor.policy_net.0", "mlp_extractor.policy_net.2", "action_net"),
-    "sac": ("actor.latent_pi.0", "actor.latent_pi.2", "actor.mu.0"),
+    "sac": ("actor.latent_pi.0", "actor.latent_pi.2", "actor.mu"),
+    "tqc": ("actor.latent_pi.0", "actor.latent_pi.2", "actor.mu"),
 }
 
 
 class Network:
     def __init__(self, kind: str, task: Task, weights: bytes, statistics: bytes | None) -> None:
         state, names = tensors(weights), ACTING_LAYERS[kind]
+        # With gSDE, the actor's last layer is followed by a clip.
+        self.mean_limit = 2 if "actor.mu" in names and "actor.mu.0.weight" in state else np.inf
+        names = (*names[:-1], f"{names[-1]}.0") if self.mean_limit == 2 else names
         stacks = tuple({name.rstrip("0123456789") for name in names})
         found = {key.removesuffix(".weight") for key in state if key.startswith(stacks) and key.endswith(".weight")}
         require(found == set(names), f"algo.network={kind} does not fit algo.weights: its layers are {names}")
@@ -50,7 +54,7 @@ class Network:
         x = x @ self.layers[-1][0].T + self.layers[-1][1]
         if self.kind == "ppo":
             return np.clip(x, self.low, self.high)
-        squashed = np.tanh(np.clip(x, -2, 2) if self.kind == "sac" else x)
+        squashed = np.tanh(np.clip(x, -self.mean_limit, self.mean_limit))
         return (self.high + self.low) / 2 + squashed * ((self.high - self.low) / 2)
 
     def with_raw_first_observation(self) -> Policy:

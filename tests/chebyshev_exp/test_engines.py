@@ -21,7 +21,9 @@ AUTHORS_AFTER_TWO_EPISODES = {
 
 def train(engine, overrides, seed):
     config, curve = plan("chebyshev", *overrides.split())[0].config, []
-    return engines.train(engine, task_of(config["env"]), config["algo"], config["degree"], seed, curve.extend), curve
+    return engines.train(
+        engine, task_of(config["env"]), config["algo"], config.get("degree", 0), seed, curve.extend
+    ), curve
 
 
 @pytest.mark.parametrize(
@@ -32,6 +34,10 @@ def train(engine, overrides, seed):
         # Under the protocol's delta_std of 0.3, rounding grows within one episode. The next test bounds that.
         ("env=pendulum algo.steps=9600 algo.delta_std=0.003 algo.learning_rate=0.001", 0),
         ("env=pendulum algo.steps=4000 degree=1 algo.n_delta=10 algo.n_top=4 algo.delta_std=0.05", 123),
+        ("algo=mlp_ars algo.steps=5000 algo.n_delta=2", 1),
+        ("algo=mlp_ars algo.steps=2000 algo.n_delta=1 algo.hidden=[] algo.normalise=bounds algo.initial_scale=2", 2),
+        ("env=pendulum algo=mlp_ars algo.steps=4000 algo.hidden=[5,3] algo.n_delta=9 algo.delta_std=0.01", 3),
+        ("env=pendulum algo.normalise=running algo.steps=4000 degree=2 algo.delta_std=0.01", 4),
         ("algo=ch_ppo algo.steps=6144", 0),
         (
             "algo=ch_ppo algo.steps=1500 algo.n_steps=500 algo.batch_size=64 "
@@ -50,6 +56,8 @@ def test_the_engines_agree_per_seed(overrides, seed):
     assert ours.coefficients.keys() == theirs.coefficients.keys()
     for name, values in theirs.coefficients.items():
         np.testing.assert_allclose(ours.coefficients[name], values, atol=1e-5)
+    if ours.scaling or theirs.scaling:
+        np.testing.assert_allclose(ours.scaling.ends(), theirs.scaling.ends(), atol=1e-4)
 
 
 def test_the_first_pendulum_update_of_the_protocol_points_the_same_way():

@@ -51,4 +51,4 @@ def test_what_a_users_environment_lacks_is_asked_for(lab, puck):
     unbounded = (*puck, "engine=sb3", "env.gym_id=pucks:OpenPuck-v0", "dry_run=true")
     assert "env.observation_low" in lab.run(*unbounded, code=2)
     lab.run(*unbounded, "env.observation_low=[-2,-2]", "env.observation_high=[2,2]")
-    assert "Box" in lab.run(*puck, "engine=sb3", "env.gym_id=CartPole-v1", code=2)
+    assert "Box" in lab.run(*puck, "engine=sb3", "env.gym_id=FrozenLake-v1", code=2)

@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from sb3_contrib import ARS
+from sb3_contrib import ARS, TQC
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -22,6 +22,7 @@ MODELS = {
     "ars": functools.partial(ARS, zero_policy=False, policy_kwargs={"net_arch": [16]}),
     "ppo": functools.partial(PPO, use_sde=True),
     "sac": functools.partial(SAC, use_sde=True, buffer_size=1, policy_kwargs={"net_arch": [64, 64]}),
+    "tqc": functools.partial(TQC, buffer_size=1, policy_kwargs={"net_arch": [64, 64]}),
 }
 MEASURED = {
     ("mountaincar", "analytic"): (99.3941, 0.0768, 99.1494, 99.5179),
@@ -30,6 +31,9 @@ MEASURED = {
     ("mountaincar", "zoo_ppo"): (93.9056, 1.1694, 90.8603, 95.2299),
     ("pendulum", "zoo_ars"): (-218.32,),
     ("pendulum", "zoo_ars_corrected"): (-216.10,),
+    ("pendulum", "zoo_sac"): (-147.240,),
+    ("pendulum", "zoo_tqc"): (-147.834,),
+    ("pendulum", "zoo_ppo"): (-176.161,),
 }
 
 
@@ -99,8 +103,9 @@ def test_files_are_checked_by_hash_from_a_folder_and_from_a_server(tmp_path, mon
 
 
 def test_the_real_checkpoints_give_the_independently_measured_returns(lab, zoo):
-    for cells in (["algo=analytic,zoo_ars,zoo_sac,zoo_ppo"], ["env=pendulum", "algo=zoo_ars,zoo_ars_corrected"]):
-        lab.run("chebyshev_exp", "-m", *cells, f"baselines.dir={zoo}", "mlflow=false")
+    for env in ("mountaincar", "pendulum"):
+        methods = ",".join(method for where, method in MEASURED if where == env)
+        lab.run("chebyshev_exp", "-m", f"env={env}", f"algo={methods}", f"baselines.dir={zoo}", "mlflow=false")
     rows = {(row["env"], row["method"]): row for row in lab.table("summary", "chebyshev")}
     for key, expected in MEASURED.items():
         measured = [float(rows[key][f"{name}_return"]) for name in ("mean", "std", "min", "max")]
@@ -109,3 +114,4 @@ def test_the_real_checkpoints_give_the_independently_measured_returns(lab, zoo):
         (r["method"], r["env"], r["counted_part"]): r["parameters"] for r in lab.table("parameter_audit", "chebyshev")
     }
     assert (counts["zoo_ars", "mountaincar", "acting"], counts["zoo_ppo", "mountaincar", "stored"]) == ("65", "8898")
+    assert [counts[f"zoo_{name}", "pendulum", "acting"] for name in ("sac", "tqc", "ppo")] == ["67073", "67073", "4481"]

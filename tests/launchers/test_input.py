@@ -87,7 +87,8 @@ def test_every_option_of_every_group_composes(study):
     composer = Composer(load_study(study))
     for group in ("env", "algo", "degree", "seed", "engine", "hardware", "profile", "experiment", "arm", "cohort"):
         for option in composer.options(group):
-            extra = ["env=pendulum"] if option == "zoo_ars_corrected" else []
+            extra = ["env=pendulum"] if option in ("zoo_ars_corrected", "zoo_tqc") else []
+            extra += ["engine=sb3"] if option in ("cartpole", "acrobot") else []
             assert plan_sweep(composer, [f"{group}={option}", *extra]).units
 
 

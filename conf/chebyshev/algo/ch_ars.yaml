@@ -7,3 +7,4 @@ delta_std: 0.1
 n_delta: 4
 n_top: 1
 initial_scale: 1.0 # multiplies the initial coefficients, which are uniform in ±0.001
+normalise: bounds # or running: the mean ± 3 standard deviations of all observations so far
