@@ -1,7 +1,7 @@
 """The policy microscope's data.
 
-The page replays a polynomial from its recorded coefficients, since 6,000 trajectories would not fit in it. Any other
-policy brings its recorded action field and trajectories.
+The page replays a polynomial from its recorded coefficients, since 6,000 trajectories would not fit in it. A fixed
+policy brings its recorded action field and trajectories. A trained network has neither, and is left out.
 """
 
 import base64
@@ -30,7 +30,7 @@ RESOLUTION = (1 / 25_000, 1 / 400_000)
 
 
 def microscope(shown: dict[Key, Panel]) -> Section:
-    panels = [p for (env, _), p in shown.items() if env == MOUNTAINCAR]
+    panels = [panel for (env, method), panel in shown.items() if env == MOUNTAINCAR and method != "mlp_ars"]
     panels = [panel for panel in panels if panel.cell.config.get("degree", 0) <= HIGHEST_DEGREE]
     methods = [_method(panel) for panel in panels]
     data = {"methods": methods, "resolution": RESOLUTION, "colourscale": DIVERGING, "axes": [POSITION, VELOCITY]}

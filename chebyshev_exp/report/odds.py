@@ -12,6 +12,12 @@ from replab.analysis.tables import Row, Table
 from replab.analysis.verdicts import Claim
 
 MOST_VARIANTS = 12
+#: The defaults of the authors' model builder, where they differ from the spec's.
+GUESS = "algo.batch_size=64 algo.n_epochs=1 algo.n_steps=1024"
+REPEATS = {
+    PERTURBED_VARIANT: "rescalings of the initial coefficients",
+    GUESS: "cohorts with the defaults of the authors' model builder, which is a guess at what they ran,",
+}
 TEXT = Markup(
     "The best of a few seeds is partly luck. This section shows how often a whole protocol, selection included, lands "
     "on the claimed value with a fresh cohort of seeds, and how far our assumptions move it. It changes no verdict. "
@@ -46,17 +52,17 @@ def odds_section(odds: Table, cohorts: Table) -> Section:
 
 
 def note_spread(claims: Sequence[Claim], odds: Table) -> None:
-    """Show beside a verdict how far rounding alone moves its result."""
+    """Show beside a verdict how far rounding alone moves its result, and what our guess at PPO's settings gives."""
     by_name = {claim.claim: claim for claim in claims}
     for row in odds.rows:
         claim = by_name.get(return_claim((row["env"], row["method"])))
-        if claim and row["variant"] == PERTURBED_VARIANT and "selected_min" in row:
+        if claim and row["variant"] in REPEATS and "selected_min" in row:
             spread = f"{row['selected_min']:.2f} to {row['selected_max']:.2f}"
-            claim.reason += f" Exploratory: {row['cohorts']} rescalings of the initial coefficients gave {spread}."
+            claim.reason += f" Exploratory: {row['cohorts']} {REPEATS[row['variant']]} gave {spread}."
 
 
 def _setting(row: Row) -> str:
-    return row["variant"].replace("algo.", "").replace("initial_", "")
+    return row["variant"].replace("algo.", "").replace("initial_", "") + " (a guess)" * (row["variant"] == GUESS)
 
 
 def _selected_returns(variant: Row, cohorts: Table) -> dict[str, float]:

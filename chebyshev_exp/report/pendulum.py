@@ -1,20 +1,57 @@
-"""Pendulum returns over the grid of starts."""
+"""Pendulum: the policies side by side, and their returns over the grid of starts."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from chebyshev_exp.methods import ZOO, select
-from chebyshev_exp.report.style import MOST_POINTS, grid_column, name_of
+from chebyshev_exp.report.style import MOST_POINTS, grid_column, name_of, selected
 from chebyshev_exp.results.findings import PENDULUM, Key
 from replab.analysis.coverage import Panel
-from replab.analysis.report.parts import DIVERGING, Figure, Json, thinned
+from replab.analysis.report.parts import DIVERGING, Figure, Json, Section, thinned
+from replab.analysis.tables import Table
+from replab.analysis.verdicts import Claim
 
 X, Y = "start angle (rad, 0 is upright)", "start angular velocity (rad/s)"
 
 
-def heat_maps(shown: dict[Key, Panel]) -> list[Figure]:
+def pendulum_section(shown: dict[Key, Panel]) -> Section:
     panels = {method: panel for (env, method), panel in shown.items() if env == PENDULUM}
+    best = {name_of(panel): select(panel.attempts).metrics for panel in panels.values()}
+    rows = [(name, metrics["grid_mean_return"], int(metrics["acting_parameters"])) for name, metrics in best.items()]
+    columns = ("policy", "mean return", "acting parameters")
+    table = Table(columns, [dict(zip(columns, row, strict=True)) for row in sorted(rows, key=lambda row: -row[1])])
+    text = f"{_stronger(shown)} The maps show the return from each start, for the best seed of each method."
+    return Section("Pendulum", text.strip(), _heat_maps(panels), table)
+
+
+def note_stronger(claims: Sequence[Claim], shown: dict[Key, Panel]) -> None:
+    for claim in claims:
+        if claim.claim == "pendulum_ch_ars_return" and (text := _stronger(shown)):
+            claim.notes.append(text)
+
+
+def _stronger(shown: dict[Key, Panel]) -> str:
+    """Names the checkpoints that beat the protocol's polynomial on its own grid."""
+    ours = shown.get((PENDULUM, "ch_ars"))
+    if not (ours and (polynomial := selected(ours))):
+        return ""
+    mean, size = (polynomial.metrics[name] for name in ("grid_mean_return", "acting_parameters"))
+    rivals = {method: shown[PENDULUM, method] for method in ZOO if (PENDULUM, method) in shown}
+    alike = {
+        method: p.attempts[0].metrics for method, p in rivals.items() if p.cell.config["env"] == ours.cell.config["env"]
+    }
+    ahead = [
+        f"{method} ({metrics['grid_mean_return']:.2f}, with {metrics['acting_parameters']:,.0f})"
+        for method, metrics in alike.items()
+        if metrics["grid_mean_return"] > mean
+    ]
+    lead = f"Exploratory: the polynomial ({mean:.2f}, with {size:,.0f} parameters) is beaten by"
+    return f"{lead} {' and '.join(ahead)}." if ahead else ""
+
+
+def _heat_maps(panels: dict[str, Panel]) -> list[Figure]:
     maps = {method: _returns(panel) for method, panel in panels.items()}
     lowest = min((float(values.min()) for values in maps.values()), default=0)
     figures = []

@@ -14,6 +14,8 @@ COLOURS = {
     "zoo_ars_corrected": parts.ORANGE,
     "zoo_ppo": parts.PURPLE,
     "zoo_sac": parts.SKY,
+    "zoo_tqc": parts.SKY,
+    "mlp_ars": "#8C510A",
     "ch_ars": parts.BLUE,
     "ch_ppo": parts.VERMILION,
     "ch_reinforce": parts.GREEN,

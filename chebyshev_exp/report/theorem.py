@@ -40,7 +40,7 @@ def audit_figures(panel: Panel | None) -> list[Figure]:
     )
     x = [row["start_position"] for row in rows]
     returns = [line(x, [row[key] for row in rows], name, colour, dash=dash) for key, name, colour, dash in curves]
-    note = "All three are replayed in Gymnasium."
+    note = "The free control, and the law with the paper's C1 and with the best C1 for each start."
     return [
         Figure("α against ẋ", caption, traces, VELOCITY, "action α (share of full force)"),
         Figure("What the law gives up", note, returns, "start position (track units)", "episode return"),

@@ -2,6 +2,7 @@
 
 import itertools
 
+from chebyshev_exp.methods import ZOO
 from chebyshev_exp.results.findings import MOUNTAINCAR, Findings
 from replab.analysis.tables import Row, Table
 
@@ -18,7 +19,8 @@ def stated_counts() -> dict[str, int]:
 
 def parameter_audit(findings: Findings) -> Table:
     rows: list[Row] = []
-    for (env, method), panel in findings.counted.items():
+    further = {key: panel for key, panel in findings.shown().items() if key[1] in ZOO and not panel.declared}
+    for (env, method), panel in (findings.counted | further).items():
         for attempt, part in itertools.product(panel.attempts[:1], ("acting", "stored")):
             if count := attempt.metrics.get(f"{part}_parameters"):
                 values = (method, env, EXECUTABLE, part, int(count), None, attempt.batch.id, attempt.id)

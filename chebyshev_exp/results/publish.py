@@ -4,7 +4,9 @@ from chebyshev_exp import outputs
 from chebyshev_exp.episode_files import episode_lines
 from chebyshev_exp.methods import select
 from chebyshev_exp.report.odds import note_spread
+from chebyshev_exp.report.pendulum import note_stronger
 from chebyshev_exp.report.sections import sections
+from chebyshev_exp.report.tuning import tuning_sentences
 from chebyshev_exp.results.actions import action_values
 from chebyshev_exp.results.claims import all_claims
 from chebyshev_exp.results.findings import Findings, key_of
@@ -12,6 +14,7 @@ from chebyshev_exp.results.odds import odds_tables
 from chebyshev_exp.results.parameters import parameter_audit
 from chebyshev_exp.results.summary import summary
 from chebyshev_exp.results.theorem import theorem_audit
+from chebyshev_exp.results.tuning import tuning
 from replab.analysis.report.page import write_report
 from replab.analysis.tables import RawRows, Table, successes, training_runs, write_tables
 from replab.analysis.verdicts import Verdict, claims_table, print_claims, print_notes
@@ -45,12 +48,16 @@ def publish(evidence: Evidence, report: bool) -> None:
         "theorem_audit.csv": theorem_audit(succeeded),
         "action_values.csv": action_values(findings),
         **odds_tables(findings),
+        "tuning.csv": tuning(findings),
     }
     write_tables(
         evidence, tables | {"episodes.csv": RawRows(LABELS, outputs.EPISODE_COLUMNS, episode_lines, succeeded)}
     )
     _print_results(findings, tables["odds.csv"])
+    for sentence in tuning_sentences(tables["tuning.csv"]):
+        say(sentence)
     if report:
+        note_stronger(claims, findings.shown())
         print_claims(claims)
         note_spread(claims, tables["odds.csv"])  # After claims.csv is written, which exploratory runs never change.
         write_report(evidence, "Chebyshev policies: a replication", groups, sections(findings, tables), tables)

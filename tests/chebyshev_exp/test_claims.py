@@ -7,10 +7,14 @@ from scipy import stats
 
 from chebyshev_exp.outputs import AUDIT_COLUMNS
 from chebyshev_exp.report.odds import note_spread
+from chebyshev_exp.report.pendulum import note_stronger
+from chebyshev_exp.report.tuning import tuning_sentences
 from chebyshev_exp.results.claims import all_claims
 from chebyshev_exp.results.findings import Findings
 from chebyshev_exp.results.odds import odds_tables
+from chebyshev_exp.results.parameters import parameter_audit
 from chebyshev_exp.results.summary import summary
+from chebyshev_exp.results.tuning import tuning
 from constructed import plan, record, write_rows
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.local.judge import judge
@@ -152,6 +156,41 @@ def test_the_spread_under_rounding_is_shown_beside_its_verdict(made):
     note_spread([pendulum, car], odds_tables(made.findings())["odds.csv"])
     assert "-151.00 to -150.00" in pendulum.reason
     assert "Exploratory" not in car.reason
+
+
+def test_the_guess_at_ppos_settings_is_marked_beside_its_verdict(made):
+    made.add("algo=ch_ppo seed=fresh cohorts=1 algo.n_steps=1024 algo.batch_size=64 algo.n_epochs=1", 108)
+    claim = made.claim("ch_ppo_return")
+    note_spread([claim], odds_tables(made.findings())["odds.csv"])
+    assert "a guess at what they ran, gave 98.00 to 98.00" in claim.reason and claim.verdict == "incomplete"
+
+
+def test_only_checkpoints_that_beat_the_polynomial_on_its_grid_are_named(made):
+    made.add("env=pendulum", -150).add("env=pendulum algo=zoo_sac", -147).add("env=pendulum algo=zoo_ppo", -176)
+    made.add("env=pendulum algo=zoo_tqc env.starts=2", -100)
+    claim = made.claim("pendulum_ch_ars_return")
+    note_stronger([claim], made.findings().shown())
+    assert claim.notes[-1].endswith("is beaten by zoo_sac (-147.00, with 16).")
+    assert "zoo_sac" in {row["method"] for row in parameter_audit(made.findings()).rows}
+
+
+def test_tuning_ranks_the_chosen_setting_by_its_best_seed_and_by_its_mean(made):
+    def returns(top, step):
+        return lambda seed: {"grid_mean_return": top - step * (seed // 123)}
+
+    # The authors' best seeds for these three are -150.80, -150.92 and -151.38.
+    for std, top, step in ((0.3, -150, 1), (0.2, -152, 0.1), (0.5, -151, 2)):
+        made.add(f"env=pendulum algo.delta_std={std}", 0, other=returns(top, step))
+    made.add("env=pendulum algo.delta_std=0.1", -100, but=[0]).add("env=pendulum algo.delta_std=0.4", -100)
+    table = tuning(made.findings())
+    rows = {row["algo.delta_std"]: row for row in table.rows}
+    assert set(rows) == {0.1, 0.2, 0.3, 0.5} and "mean" not in rows[0.1]
+    assert (rows[0.3]["best_5"], rows[0.3]["reported_1"], rows[0.3]["mean"]) == (-154, -150.8, -164.5)
+    oracle = stats.ttest_rel([-150 - n for n in range(30)], [-152 - n / 10 for n in range(30)])
+    assert rows[0.2]["p_against_chosen"] == pytest.approx(oracle.pvalue)
+    said = " ".join(tuning_sentences(table))
+    assert "theirs is 0.500" in said and "1 rows of tuning.csv lack a seed" in said
+    assert "place 1 of 3 by its best seed, and place 2 by its mean" in said
 
 
 PAPER = {
