@@ -1,12 +1,14 @@
 """Turns a study's evidence into its tables, verdicts and report, and says what a sweep found."""
 
+import math
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
 from replab.analysis import judging
 from replab.analysis.compare.interval import estimate_text, mean_interval
-from replab.analysis.metrics import main_metric
+from replab.analysis.metrics import directions, main_metric
 from replab.analysis.report.page import write_report
 from replab.analysis.summary import sum_up as sum_up
 from replab.analysis.tables import Table, training_runs, write_tables
@@ -63,13 +65,16 @@ def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
         attempt = evidence.counted(unit)
         value = attempt.metrics.get(metric) if attempt and attempt.status is Status.SUCCEEDED else None
         groups.setdefault(unit.cell.name, []).append(value)
-    rows = []
-    for name, values in list(groups.items())[:MOST_GROUPS_SHOWN]:
-        known = [value for value in values if value is not None]
-        rows.append((name, f"{len(known)}/{len(values)}", *estimate_text(*mean_interval(known))))
+    known = {name: [value for value in values if value is not None] for name, values in groups.items()}
+    sign = 1 if directions(evidence).get(metric) == "lower" else -1
+    ranked = sorted(known, key=lambda name: sign * fmean(known[name]) if known[name] else math.inf)
+    rows = [
+        (name, f"{len(known[name])}/{len(groups[name])}", *estimate_text(*mean_interval(known[name])))
+        for name in (ranked[:MOST_GROUPS_SHOWN] if len(groups) > MOST_GROUPS_SHOWN else groups)
+    ]
     print_table(f"This sweep's {metric}", ["cell", "seeds", "mean", "95% interval"], rows)
     if len(groups) > MOST_GROUPS_SHOWN:
-        say(f"It has {len(groups) - MOST_GROUPS_SHOWN} more cells.")
+        say(f"These are the best {MOST_GROUPS_SHOWN} of its {len(groups)} cells.")
     folder = evidence.folder
     place = [] if folder.output_dir == Path("outputs") else ["--output-dir", str(folder.output_dir)]
     say(f"Next: {shlex.join(['replab', 'compare', '--study', folder.study, '--metric', metric, *place])}")
