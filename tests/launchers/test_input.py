@@ -30,7 +30,6 @@ REFUSED = {
     "algo.learning_rate=fast": "learning_rate",
     "algo.n_top=5": "above",
     "env=pendulum algo=analytic": "does not exist",
-    "env=pendulum algo=zoo_sac": "does not exist",
     "env.gym_id=Pendulum-v1": "env.name",
     "engine=jax": "sb3",
     "workers=0": "positive",

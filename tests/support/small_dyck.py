@@ -12,6 +12,7 @@ from dyck_exp.unit import run_unit
 
 CONFIG = {
     "hardware": {"device": "cpu"},
+    "arithmetic": "portable",
     "model": {"p": 0.3, "blocks": 2, "loops": 3, "bptt_window": 2, "width": 32, "heads": 2, "feed_forward": 80}
     | {"recall": "add", "schedule": "uniform", "n_ref": "max"},
     "train": {"steps": 7, "batch_size": 16, "adamw_lr": 3e-4, "muon_lr": 0.01, "weight_decay": 0.1}
