@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export MLFLOW_DISABLE_TELEMETRY := true
+# Or each of the hundreds of commands in the tests would compile its modules again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint relock benchmarks stress
 
@@ -18,7 +20,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 relock: .venv/installed
-	$(BIN)/python .ci/relock.py
+	$(BIN)/python .ci/relock.py "$(REASON)"
 
 benchmarks: .venv/installed
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[benchmarks]'
@@ -31,5 +33,5 @@ stress: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and "replab needs Python 3.11, 3.12 or 3.13: set PYTHON=")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m pip install -q --disable-pip-version-check $(PIP_FLAGS) -c constraints.txt -e '.[dev]'
 	touch $@

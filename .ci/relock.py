@@ -1,29 +1,28 @@
-"""Locks the two studies' code anew, in the one entry that the coming release adds: `make relock`."""
+"""Locks the studies' code anew, in the one entry that the coming release adds: `make relock REASON="…"`."""
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.locking import lock
+from replab.launchers.locking import changes, entry_of, lock
 from replab.launchers.study import load_study
 
-#: For each study, how many entries of its lock are released, and the reason for the next.
-COMING = {
-    "chebyshev": (1, "the same rules became data and the code is locked. The audit's returns moved by under 2e-5."),
-    "dyck": (1, "the same rule became data, the code is locked, and new cells round alike on every x86 CPU."),
-}
+#: How many entries of each lock are released. All of these locks have had results.
+RELEASED = {"chebyshev": 3, "dyck": 2, "fair": 1}
 
-for name, (released, reason) in COMING.items():
+for name, released in RELEASED.items():
     path = load_study(name).lock_file
     before = path.read_bytes()
     entries = json.loads(before)["entries"]
+    reason = sys.argv[1] or (entries[-1]["reason"] if len(entries) > released else "")
+    if not changes(entries[-1], entry_of(load_study(name))):
+        continue
     path.write_text(json.dumps({"entries": entries[:released]}))
     try:
         with tempfile.TemporaryDirectory() as nothing:
-            new = lock(load_study(name), Evidence(StudyFolder(Path(nothing), name)), reason).last
+            lock(load_study(name), Evidence(StudyFolder(Path(nothing), name)), reason, results_exist=True)
     except BaseException:
         path.write_bytes(before)
         raise
-    if all(repr(new[key]) == repr(entries[-1].get(key)) for key in ("protocol", "cells", "code", "reason")):
-        path.write_bytes(before)

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import io
 import re
 import signal
@@ -53,6 +54,7 @@ class _Outlet(io.FileIO):
 def prepare_process() -> None:
     """SIGTERM stops a launch as Ctrl-C does, and nothing that it prints can."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(100_000)  # Imports and records make many objects and little garbage.
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) and stream is getattr(sys, f"__{name}__"):
             stream.flush()
@@ -81,4 +83,5 @@ def exit_on_error() -> Iterator[None]:
 def exit_with(command: Callable[[], int]) -> NoReturn:
     with exit_on_error():
         code = command()
+    gc.freeze()  # Or the interpreter would search every loaded library for garbage on its way out.
     sys.exit(code)

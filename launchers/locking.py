@@ -21,25 +21,29 @@ MOST_NAMED = 8
 AMEND = 'amend the lock with `replab lock {} --amend "reason"`'
 
 
-def lock(study: Study, evidence: Evidence, reason: str | None) -> Lock:
-    """Write the first entry, or with a reason a further one."""
-    old, entry = study.registration, _entry(study)
+def lock(study: Study, evidence: Evidence, reason: str | None, results_exist: bool = False) -> Lock:
+    """Write the first entry, or with a reason a further one. `results_exist` is for those that `evidence` lacks."""
+    old, entry = study.registration, entry_of(study)
     require_same_history(study, evidence)
     if old and reason is None:
         changed = changes(old.last, entry)
-        require(not changed, f"{_named(changed)} differ from {study.lock_file}: {_amend(study)}")
+        require(not changed, f"{named(changed)} differ from {study.lock_file}: {_amend(study)}")
         return old
     require(old or reason is None, f"there is no {study.lock_file} to amend: lock the protocol first")
     require(reason is None or reason.strip(), "--amend needs a reason")
     if seen := _seen(evidence, entry, old):
-        raise InputError(f"a pre-registration needs unseen seeds, and these have results already: {_named(seen)}")
+        raise InputError(f"a pre-registration needs unseen seeds, and these have results already: {named(seen)}")
     if old:
         ended = [attempt for attempt in evidence.attempts if attempt.status is not Status.RUNNING]
         # The first release's locks have had results since.
         existed = old.last.get("results_existed", "protocol" not in old.last) or any(
             not attempt.unit.exploratory for attempt in ended
         )
-        entry |= {"reason": reason, "changes": changes(old.last, entry), "results_existed": bool(existed)}
+        entry |= {
+            "reason": reason,
+            "changes": changes(old.last, entry),
+            "results_existed": bool(existed or results_exist),
+        }
     entry |= {"time": datetime.now(UTC).isoformat(timespec="seconds"), "previous": old and old.hashes[-1]}
     entries = [*(old.entries if old else []), entry | {"sha256": digest(entry)}]
     write_json(draft := study.lock_file.with_suffix(".draft"), {"entries": entries})
@@ -54,11 +58,11 @@ def require_locked(study: Study, evidence: Evidence, units: Collection[Unit]) ->
         return
     changed = changes({"protocol": registered.protocol}, {"protocol": read_protocol(study.protocol_file)})
     require(
-        not changed, f"{study.protocol_file} differs from its lock in {_named(changed)}: restore it, or {_amend(study)}"
+        not changed, f"{study.protocol_file} differs from its lock in {named(changed)}: restore it, or {_amend(study)}"
     )
     if not all(unit.exploratory for unit in units):
         changed = Tree.of(study.source()).changed(registered.last["code"])
-        require(not changed, f"the code differs from its lock in {_named(changed)}: restore it, or {_amend(study)}")
+        require(not changed, f"the code differs from its lock in {named(changed)}: restore it, or {_amend(study)}")
 
 
 def require_same_history(study: Study, evidence: Evidence) -> None:
@@ -86,7 +90,7 @@ def _flat(entry: Config) -> Config:
     return flatten(protocol | {"claims": claims}) | flatten(resolved, "arms.")
 
 
-def _entry(study: Study) -> Config:
+def entry_of(study: Study) -> Config:
     protocol, composer, cells = read_protocol(study.protocol_file), Composer(study), Config()
     for name, arm in protocol["arms"].items():
         try:
@@ -127,5 +131,5 @@ def _amend(study: Study) -> str:
     return AMEND.format(shlex.quote(name))
 
 
-def _named(names: list[str]) -> str:
+def named(names: list[str]) -> str:
     return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else "")

@@ -41,22 +41,22 @@ def _run() -> int:
 
 
 def _lock(args: argparse.Namespace) -> int:
-    from replab.launchers.locking import lock
+    from replab.launchers.locking import lock, named
 
     study = _study_named(args.study)
     before = study.registration
     after = lock(study, Evidence(StudyFolder(args.output_dir.expanduser(), study.name)), args.amend)
-    entry = after.last
+    entry, path = after.last, study.lock_file.resolve()
     if after == before:
-        say(f"{study.lock_file} holds already: nothing differs from it")
+        say(f"{path} holds already: nothing differs from it")
     elif before:
         when = "after results existed, so the first verdicts stay" if entry["results_existed"] else "before any result"
-        say(f"Amendment {len(before.entries)}, {when}. It changes {', '.join(entry['changes']) or 'nothing'}.")
-        say(f"Commit {study.lock_file}. The next launch takes the amendment into the evidence.")
+        say(f"Amendment {len(before.entries)}, {when}. It changes {named(entry['changes']) or 'nothing'}.")
+        say(f"Commit {path}. The next launch takes the amendment into the evidence.")
     else:
         units = sum(len(seeds) for cell in entry["cells"].values() for seeds in cell["cohorts"].values())
-        say(f"Locked {len(entry['cells'])} arms, {units} units and the code of {', '.join(entry['code'])}.")
-        say(f"Commit {study.lock_file}, then run the study with -m experiment=protocol.")
+        say(f"Locked {len(entry['cells'])} arms, {units} units and the code of {named(list(entry['code']))}.")
+        say(f"Commit {path}, then run the study with -m experiment=protocol.")
     return 0
 
 

@@ -135,6 +135,13 @@ def test_stale_and_current_wordings_get_their_own_verdicts(made):
     assert {made.claim(name).verdict for name in ("aero2", "theorem_priority")} == {"unverified"}
 
 
+@pytest.mark.parametrize(("highest", "verdict"), [(99.52, "reproduced"), (99.6, "not_reproduced")])
+def test_the_second_hand_range_is_judged_beside_the_released_verdict(made, highest, verdict):
+    made.add("algo=analytic", 99.39, other=lambda _: {"grid_min_return": 99.15, "grid_max_return": highest})
+    assert made.claim("analytic_range").verdict == "unverified"
+    assert made.claim("analytic_range (amendment 2)").verdict == verdict
+
+
 def test_odds_count_whole_cohorts_and_change_no_verdict(made):
     def other(seed):
         cohort, member = divmod(seed - 1_000_000, 20)

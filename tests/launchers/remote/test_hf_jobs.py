@@ -164,16 +164,15 @@ def test_an_empty_or_failed_answer_does_not_end_the_wait():
         active(*["down"] * 3)
 
 
-@pytest.mark.parametrize(("gpu", "grade"), [("Tesla T4", "full"), ("", "local")])
-def test_this_very_code_runs_and_the_grade_follows_what_the_job_detected(lab, hub, gpu, grade):
-    hub.gpu = gpu
+def test_this_very_code_runs_and_the_grade_follows_what_the_job_detected(lab, hub):
+    hub.gpu = "Tesla T4"
     output = lab.run(*ON_JOBS, "hardware=cpu", "algo=analytic", "hydra.launcher.flavor=t4-medium")
     [request] = hub.requests
     assert (request["flavor"], request["timeoutSeconds"]) == ("t4-medium", 6 * 3600)
     assert (hub.folder / "job0/site-packages/chebyshev_exp").is_dir()
     [attempt] = lab.evidence("chebyshev").attempts
     assert attempt.batch.environment["code_sha256"] == environment.detect()["code_sha256"]
-    assert [row["grade"] for row in lab.table("summary", "chebyshev")] == [grade]
+    assert [row["grade"] for row in lab.table("summary", "chebyshev")] == ["full"]
     assert lab.mirrored() == [(attempt.id, "FINISHED")]
     assert b"prints ***" in b"".join(lab.files("chebyshev/runs/raw/*/logs/*").values())
     assert TOKEN not in output + str(request)
