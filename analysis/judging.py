@@ -126,7 +126,7 @@ class Judge:
         if written["test"] == "unverified":
             verdict, reason, gaps, grade, present = Verdict.UNVERIFIED, written["reason"], [], None, []
         elif not gaps:
-            repeats = "claim_source" in written or written["test"] in rules.ON_ENDPOINTS
+            repeats = "claim_source" in written or "value" in written
             verdict = Verdict.of(all(outcome and outcome.holds for outcome in outcomes), repeats)
         assumed = [text for arm, _ in needs for text in self.protocol.get("assumptions", {}).get(arm, []) if present]
         order = " > ".join(written.get("order", [])) or None

@@ -87,7 +87,7 @@ def ordering(rule: Config, values: Values) -> Outcome:
     numbers = {expression: evaluate(expression, values) for expression in rule["order"]}
     holds = all(numbers[a] > numbers[b] for a, b in itertools.pairwise(rule["order"]))
     ranked = sorted(numbers, key=lambda name: -numbers[name])
-    ours = "and ours is the same" if holds else f"but we found {', '.join(f'{n} ({numbers[n]:.6g})' for n in ranked)}"
+    ours = f"{'and' if holds else 'but'} we found {', '.join(f'{n} ({numbers[n]:.6g})' for n in ranked)}"
     reason = f"From highest to lowest, the order has to be {', '.join(rule['order'])}, {ours}."
     return Outcome(holds, " > ".join(ranked), reason, side="" if holds else "in another order")
 

@@ -10,13 +10,17 @@ from replab.analysis.report.parts import BLACK, MOST_DOTS, Figure, Json, Section
 from replab.analysis.tables import Table
 from replab.launchers.errors import InputError
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.status import planned_units
 
 TITLE = "Comparison of the groups"
 
 
 def comparison_of(evidence: Evidence) -> tuple[Section, dict[str, Table]]:
+    every = list(planned_units(evidence))
+    # A pilot's many settings would bury the protocol's arms, and its seeds would flatter the ones that it picked.
+    compared = [unit for unit in every if not unit.exploratory] or every
     try:
-        found = compare(samples_of(unit_frame(evidence)))
+        found = compare(samples_of(unit_frame(evidence, compared)))
     except InputError as error:
         return Section(TITLE, f"replab compare says: {error}."), {}
     metric, units = found.samples.metric, found.samples.units[np.isfinite(found.samples.units["value"])]
@@ -30,8 +34,8 @@ def comparison_of(evidence: Evidence) -> tuple[Section, dict[str, Table]]:
     caption += _part(len(table.rows), len(found.groups))
     layout = in_rows([row["group"] for row in table.rows])
     figures = [Figure(f"{metric} of each group", caption, traces, label(metric), "", layout)]
-    groups = found.leading(len(LINES))["group"]
-    for name, points in logged_curves(curve_frame(evidence), units[units["group"].isin(groups)], metric).items():
+    groups, curves = found.leading(len(LINES))["group"], curve_frame(evidence, units=compared)
+    for name, points in logged_curves(curves, units[units["group"].isin(groups)], metric).items():
         traces = []
         for group, (colour, *_), dash in zip(groups, LINES, ("solid", "dash", "dot") * 2, strict=False):
             if len(curve := mean_curve(points[points["group"] == group])):
@@ -42,6 +46,9 @@ def comparison_of(evidence: Evidence) -> tuple[Section, dict[str, Table]]:
         caption = "Means over seeds, with 95% intervals." + _part(len(groups), len(found.groups))
         figures.append(Figure(f"{name} along the way", caption, traces, "step", label(name)))
     more = "This decides no claim. For another metric, grouping or better direction, use replab compare."
+    more += f" It also has the {len(every) - len(compared)} exploratory units, left out here." * (
+        len(compared) < len(every)
+    )
     section = Section(TITLE, "\n\n".join([found.sentence, *found.notes, more]), figures, table)
     return section, {"groups.csv": Table.of(found.groups), "pairs.csv": Table.of(found.pairs)}
 

@@ -108,7 +108,7 @@ def test_amendments_and_lost_batches_stand_beside_the_verdict(lab, opener):  # n
     (lab.path / "walk.protocol.yaml").write_text(PROTOCOL)
     walk(lab, "seed=0")
     lab.run("replab", "lock", "walk.py")
-    walk(lab, "experiment=protocol")
+    assert "the 1 exploratory units, left out here" in walk(lab, "experiment=protocol").read_text()
     (lab.path / "walk.protocol.yaml").write_text(PROTOCOL.replace("0.05", "1e-9"))
     lab.run("replab", "lock", "walk.py", "--amend", "stricter")
     shutil.rmtree((lost := lab.evidence("walk").batches[0]).folder)

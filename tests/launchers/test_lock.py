@@ -90,6 +90,15 @@ def test_an_amendment_before_any_result_replaces_the_rule(lab):
     assert verdicts(lab) == [("gains", "not_supported", 34.5)]
 
 
+def test_an_order_that_nobody_claimed_before_is_supported_and_shows_its_numbers(done):
+    ends = "endpoints: {a: {arm: high, metric: score, over: best}, b: {arm: low, metric: score}}\n"
+    done.write("mine.protocol.yaml", ends + PROTOCOL + "  - {name: order, test: ordering, order: [a, b]}\n")
+    done.run("replab", "lock", "mine.py", "--amend", "one more")
+    done.run(*RUN)
+    row = done.table("claims", "mine")[1]
+    assert row["verdict"] == "supported" and "a (52), b (11.5)" in row["reason"]
+
+
 def test_after_results_the_first_verdict_stays_beside_the_amended_one(done):
     done.edit("mine.protocol.yaml", "higher", "lower")
     # Even where the amendment is made out of sight of the results.
