@@ -123,7 +123,7 @@ def print_claims(claims: Sequence[Claim]) -> None:
     print_notes(claims)
     for amendment in claims[0].amendments if claims else []:
         say(amendment)
-    if any(claim.grade is Grade.LOCAL for claim in claims):
+    if any(claim.grade is Grade.LOCAL and not claim.gaps for claim in claims):
         say("Grade local: not on the hardware that the protocol names, so not a full reproduction.")
     say("claims.csv gives each verdict's rule, assumptions and deviations.")
 
