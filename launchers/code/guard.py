@@ -1,5 +1,6 @@
 """What a launch does about stored results from other code."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -75,15 +76,14 @@ def _check(
 ) -> None:
     here = machine.before_loading()
     # One unit for each cell and version of the code: the quickest of those from this kind of machine.
-    ranked = [
-        sorted(cell, key=lambda a: (bool(machine.differences(a.machine, here)), a.wall_seconds or 0)) for cell in cells
-    ]
+    seconds = {attempt: _seconds_from_scratch(evidence, attempt) for cell in cells for attempt in cell}
+    ranked = [sorted(cell, key=lambda a: (bool(machine.differences(a.machine, here)), seconds[a])) for cell in cells]
     stored = [a for cell in ranked for a in {attempt.code_id: attempt for attempt in reversed(cell)}.values()]
     cause = f"stored results came from other code: {files} changed"
     ways = (
         f"Use {sweep.prefix}code=rerun to run them again as a new version, or {sweep.prefix}code=keep to mix versions"
     )
-    if slow := [attempt for attempt in stored if (attempt.wall_seconds or 0) >= LONGEST_CHECK_SECONDS]:
+    if slow := [attempt for attempt in stored if seconds[attempt] >= LONGEST_CHECK_SECONDS]:
         raise InputError(f"{cause}, and {slow[0].unit.name} takes too long to repeat as a check. {ways}")
     say(f"{cause}. {'A launch would repeat' if sweep.dry_run else 'Repeating'} {len(stored)} stored units as a check")
     if sweep.dry_run:
@@ -98,6 +98,16 @@ def _check(
             f"{cause}. Repeated, {again.unit.name} is {outcome(before, again)}. {ways}",
         )
     say("the metrics are equal, and the check is on record")
+
+
+def _seconds_from_scratch(evidence: Evidence, attempt: Attempt) -> float:
+    """A repetition gets no checkpoint, so the attempts that led up to this one count too. A killed one has no time."""
+    if not attempt.resumed_from:
+        return attempt.wall_seconds or 0
+    earlier = next((a for a in evidence.attempts_of(attempt.unit) if a.id == attempt.resumed_from), None)
+    if not earlier or earlier.wall_seconds is None:
+        return math.inf
+    return (attempt.wall_seconds or 0) + _seconds_from_scratch(evidence, earlier)
 
 
 def usable_checkpoints(study: Study, evidence: Evidence, units: list[Unit]) -> dict[str, str]:

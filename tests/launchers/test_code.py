@@ -87,6 +87,18 @@ def test_a_slow_unit_is_not_repeated_as_a_check(lab, sweep):
     assert not lab.evidence("mine").repeats
 
 
+def test_a_resumed_unit_is_as_slow_as_all_its_attempts(lab):
+    lab.write("sitecustomize.py", "import replab.launchers.code.guard as guard\nguard.LONGEST_CHECK_SECONDS = 1")
+    lab.env["PYTHONPATH"] = str(lab.path)
+    lab.write("helper.py", "FACTOR = 2\n")
+    first = "if not run.checkpoint: run.save_checkpoint(b'1'); time.sleep(1); raise ValueError"
+    sweep = lab.study(f"import time\nfrom helper import FACTOR\n{first}\nreturn FACTOR")
+    sweep("seed=0", code=1)
+    sweep("seed=0", "retry=true")
+    lab.edit("helper.py", "2", "1 + 1")
+    assert "too long to repeat" in sweep("seed=0", code=2)
+
+
 def test_a_repetition_on_another_kind_of_machine_says_so(lab):
     sweep = lab.study("import numpy\nreturn len(os.environ.get('ONEDNN_MAX_CPU_ISA', ''))")
     lab.env.pop("ONEDNN_MAX_CPU_ISA", None)
