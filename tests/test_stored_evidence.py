@@ -58,3 +58,24 @@ def test_the_published_dyck_tables_match_their_manifest_and_the_lock(cohort, see
     assert {row["protocol_hash"] for row in runs} == {lock}
     counted = sorted((row["method"], int(row["seed"])) for row in runs if row["counted"] == "true")
     assert counted == [(arm, seed) for arm in ("p0", "p05") for seed in seeds]
+
+
+def test_format_2_opens_gives_its_tables_again_and_resumes(lab):
+    sample = REPOSITORY / "tests/samples/format-2"
+    shutil.copytree(sample, lab.outputs, ignore=shutil.ignore_patterns("walk.*"))
+    for path in sample.glob("walk.*"):
+        shutil.copy(path, lab.path)
+    lab.run("replab", "verify")
+    names = [("claims", "walk"), ("training_runs", "walk"), ("episodes", "chebyshev"), ("training_runs", "chebyshev")]
+    before = [lab.table(*name) for name in names]
+    lab.run("replab", "report")
+    for name, rows in zip(names, before, strict=True):
+        assert rows and all(old.items() <= new.items() for old, new in zip(rows, lab.table(*name), strict=True))
+    assert [row["verdict"] for row in before[0]] == ["supported", "not_supported"]
+    assert Counter((row["status"], bool(row["resumed_from"])) for row in before[1]) == {
+        ("succeeded", False): 4,
+        ("failed", False): 2,
+        ("succeeded", True): 2,
+    }
+    assert [len(batch.attempts) for batch in lab.evidence("walk").repeats] == [2]
+    assert ", 0 to run" in lab.run("walk.py", "-m", "experiment=protocol", "mlflow=false")

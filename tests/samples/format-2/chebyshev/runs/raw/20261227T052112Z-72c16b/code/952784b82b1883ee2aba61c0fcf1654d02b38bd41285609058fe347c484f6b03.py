@@ -1,0 +1,1 @@
+"""`engine=fast`: compiled kernels that consume the random streams of `engine=sb3`."""

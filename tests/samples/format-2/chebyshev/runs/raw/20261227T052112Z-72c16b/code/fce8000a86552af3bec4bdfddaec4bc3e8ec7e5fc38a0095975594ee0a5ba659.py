@@ -1,0 +1,1 @@
+"""The RL Baselines3 Zoo's neural baselines."""
