@@ -7,6 +7,7 @@ from lab import REPOSITORY, Lab
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["OMP_NUM_THREADS"] = "1"
+Lab.warm = True
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ def test_an_installed_copy_runs_beside_a_users_own_conf_and_analysis(lab, tmp_pa
     stamp.write_text(stamp.read_text().strip() + "-installed")
     lab.env["PYTHONPATH"] = str(tmp_path / "site")
     if source == "wheel":  # Each copy would compile its kernels anew.
-        assert "98.9503" in lab.run("chebyshev_exp", "seed=1107", "report=true", "mlflow=false")
+        assert "99.3941" in lab.run("chebyshev_exp", "algo=analytic", "report=true", "mlflow=false")
     else:
         assert "20 to run" in lab.run("chebyshev_exp", "dry_run=true")
     lab.example("anneal")

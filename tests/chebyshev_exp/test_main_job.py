@@ -9,6 +9,7 @@ AUTHORS_BEST = {"1107": 98.9503, "2214": 98.8624, "1230": 98.7457, "492": 98.673
 
 
 def test_the_main_job_finds_the_authors_best_seeds(lab):
+    lab.warm = False
     lab.run("chebyshev_exp", "-m", "algo=ch_ars", "seed=0,123", "mlflow=false")
     assert {row["status"] for row in lab.table("summary", "chebyshev")} == {"incomplete"}
     output = lab.run("chebyshev_exp", "-m", "algo=ch_ars", "seed=range")
@@ -35,6 +36,7 @@ def test_the_main_job_finds_the_authors_best_seeds(lab):
         load_policy(lab.outputs, seed=1)
 
 
+@pytest.mark.slow
 def test_stable_baselines3_finds_the_authors_best_seed(lab):
     lab.run("chebyshev_exp", "engine=sb3", "seed=1107", "mlflow=false")
     [row] = lab.table(study="chebyshev")

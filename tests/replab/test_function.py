@@ -5,6 +5,7 @@ import replab
 
 
 def test_the_readmes_question_goes_from_one_file_to_a_verdict(lab):
+    lab.warm = False
     lab.example("descent")
     lab.write("analysis.py", "raise SystemExit('the wrong module')")
     lab.write("conf/__init__.py", "raise SystemExit('the wrong package')")

@@ -14,10 +14,13 @@ from pathlib import Path
 
 import psutil
 
+import warm
 from replab.launchers.evidence.store import Evidence, StudyFolder
 
 SUPPORT = Path(__file__).parent
 REPOSITORY = SUPPORT.parent.parent
+#: Variables that neither Python nor a preloaded library reads as it starts.
+READ_LATE = ("HF_", "MLFLOW_")
 ONE_FILE = """
 import dataclasses, logging, os, pathlib, signal, subprocess, sys, time
 import replab
@@ -53,28 +56,45 @@ def alive(pid):
         return False
 
 
+def _command(module, arguments):
+    if module == "replab":
+        return [Path(sys.executable).with_name("replab"), *arguments]
+    return [module, *arguments] if module.endswith(".py") else ["-m", module, *arguments]
+
+
+def _checked(output, code, expected):
+    assert code == expected, output
+    assert "Traceback" not in output, output
+    return output
+
+
 class Lab:
+    #: Whether `run` may skip the libraries' imports. `start` never does.
+    warm = False
+
     def __init__(self, path):
         self.path = path
         self.outputs = path / "outputs"
         inherited = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
         self.env = inherited | {"PYTHONPATH": str(SUPPORT), "MLFLOW_DISABLE_TELEMETRY": "true"}
+        self.first_env = dict(self.env)
         self.started = []
 
     def start(self, module, *arguments):
-        program = [Path(sys.executable).with_name("replab")] if module == "replab" else [sys.executable, "-m", module]
-        program = [sys.executable, module] if module.endswith(".py") else program
+        command = [sys.executable] * (module != "replab") + _command(module, arguments)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        self.started.append(subprocess.Popen([*program, *arguments], cwd=self.path, env=self.env, **pipes))
+        self.started.append(subprocess.Popen(command, cwd=self.path, env=self.env, **pipes))
         return self.started[-1]
 
     def finish(self, process, code=0):
-        output, _ = process.communicate(timeout=400)
-        assert process.returncode == code, output
-        assert "Traceback" not in output, output
-        return output
+        output, _ = process.communicate(timeout=warm.PATIENCE_SECONDS)
+        return _checked(output, process.returncode, code)
 
     def run(self, module, *arguments, code=0):
+        changed = {name for name, _ in self.env.items() ^ self.first_env.items()}
+        if self.warm and all(name.startswith(READ_LATE) for name in changed):
+            ended, output = warm.run(_command(module, arguments), self.path, self.env)
+            return _checked(output, ended, code)
         return self.finish(self.start(module, *arguments), code)
 
     def sweep(self, *arguments, code=0):
