@@ -79,3 +79,17 @@ def test_format_2_opens_gives_its_tables_again_and_resumes(lab):
     }
     assert [len(batch.attempts) for batch in lab.evidence("walk").repeats] == [2]
     assert ", 0 to run" in lab.run("walk.py", "-m", "experiment=protocol", "mlflow=false")
+
+
+def test_the_published_dyck_bundle_verifies_and_holds_the_published_rows(lab):
+    folder = REPOSITORY / "docs/results/dyck"
+    assert "far_ood_exact_match: not_reproduced" in lab.run("replab", "verify", "--bundle", folder / "dyck.zip")
+    shutil.unpack_archive(folder / "dyck.zip", lab.outputs)
+    for name, published, count in (
+        ("evaluations", "*/evaluations.csv", 720),
+        ("training_runs", "rounding/far_exact_match.csv", 24),
+    ):
+        rows = [row for path in folder.glob(published) for row in csv.DictReader(path.read_text().splitlines())]
+        keys = [key for key in rows[0] if key not in ("batch_id", "attempt_id", "perturbation", "selected_step")]
+        bundled = {tuple(row[key] for key in keys) for row in lab.table(name, "dyck")}
+        assert len(rows) == count and {tuple(row[key] for key in keys) for row in rows} <= bundled
