@@ -29,7 +29,9 @@ def pip(*arguments):
 
 
 @pytest.mark.skipif(not (REPOSITORY / ".git").exists(), reason="needs a git checkout")
-@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize(
+    "source", ["wheel", *(pytest.param(name, marks=pytest.mark.slow) for name in ("sdist", "git"))]
+)
 def test_an_installed_copy_runs_beside_a_users_own_conf_and_analysis(lab, tmp_path, source):
     if source == "sdist":
         build = [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path]

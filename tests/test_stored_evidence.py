@@ -81,6 +81,7 @@ def test_format_2_opens_gives_its_tables_again_and_resumes(lab):
     assert ", 0 to run" in lab.run("walk.py", "-m", "experiment=protocol", "mlflow=false")
 
 
+@pytest.mark.slow
 def test_the_published_dyck_bundle_verifies_and_holds_the_published_rows(lab):
     folder = REPOSITORY / "docs/results/dyck"
     assert "far_ood_exact_match: not_reproduced" in lab.run("replab", "verify", "--bundle", folder / "dyck.zip")

@@ -129,7 +129,7 @@ def check_star(page, point_at):
     expect(page.locator("figure", has_text="ch_ppo (2 of 20 seeds) on")).not_to_contain_text("selected")
 
 
-@pytest.mark.parametrize("study", ["chebyshev", "dyck"])
+@pytest.mark.parametrize("study", ["chebyshev", pytest.param("dyck", marks=pytest.mark.slow)])
 def test_a_phone_scrolls_over_a_figure_and_nothing_is_too_wide(visit, study):
     page = visit(study, phone=True)
     assert page.locator(".plot:has(svg)").count() == page.locator(".plot").count() >= 8
@@ -176,7 +176,7 @@ def test_the_same_evidence_gives_the_same_bytes_anywhere_and_names_no_folder(rep
     assert len(tables) > 5 and not any(str(reports.path.parent) in text for text in (page, *tables))
 
 
-@pytest.mark.parametrize("study", ["chebyshev", "dyck"])
+@pytest.mark.parametrize("study", ["chebyshev", pytest.param("dyck", marks=pytest.mark.slow)])
 def test_every_figure_is_written_as_vector_pdf(reports, study, tmp_path):
     assert write_pdfs(reports.outputs / study / "report.html", tmp_path) == 0
     assert {path.stem for path in tmp_path.iterdir()} == set(figures_of(reports.outputs / study / "report.html"))

@@ -29,7 +29,7 @@ def train(engine, overrides, seed):
 @pytest.mark.parametrize(
     ("overrides", "seed"),
     [
-        ("algo.steps=16000", 1107),
+        pytest.param("algo.steps=16000", 1107, marks=pytest.mark.slow),
         ("algo.steps=4000 degree=1 algo.n_delta=3 algo.n_top=2 algo.initial_scale=2", 5),
         # Under the protocol's delta_std of 0.3, rounding grows within one episode. The next test bounds that.
         ("env=pendulum algo.steps=9600 algo.delta_std=0.003 algo.learning_rate=0.001", 0),
@@ -38,7 +38,7 @@ def train(engine, overrides, seed):
         ("algo=mlp_ars algo.steps=2000 algo.n_delta=1 algo.hidden=[] algo.normalise=bounds algo.initial_scale=2", 2),
         ("env=pendulum algo=mlp_ars algo.steps=4000 algo.hidden=[5,3] algo.n_delta=9 algo.delta_std=0.01", 3),
         ("env=pendulum algo.normalise=running algo.steps=4000 degree=2 algo.delta_std=0.01", 4),
-        ("algo=ch_ppo algo.steps=6144", 0),
+        pytest.param("algo=ch_ppo algo.steps=6144", 0, marks=pytest.mark.slow),
         (
             "algo=ch_ppo algo.steps=1500 algo.n_steps=500 algo.batch_size=64 "
             "algo.clip_range=0.01 algo.clip_range_vf=0.01 algo.ent_coef=0.1",

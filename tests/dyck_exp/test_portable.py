@@ -50,6 +50,7 @@ def test_this_cpu_gives_the_bits_that_a_zen_3_gave(tmp_path):
 
 
 @needs_avx2
+@pytest.mark.slow
 def test_a_unit_has_the_same_bits_on_other_code_paths_and_its_kernels_leave_llvm_no_choice(tmp_path):
     environment = os.environ | OTHER_CPU | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     command = [sys.executable, small_dyck.__file__, tmp_path / "there", tmp_path / "code.ll"]

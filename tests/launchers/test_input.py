@@ -83,6 +83,7 @@ def test_range_means_each_cells_own_seeds():
 
 
 @pytest.mark.parametrize("study", ["chebyshev", "dyck"])
+@pytest.mark.slow
 def test_every_option_of_every_group_composes(study):
     composer = Composer(load_study(study))
     for group in ("env", "algo", "degree", "seed", "engine", "hardware", "profile", "experiment", "arm", "cohort"):

@@ -103,6 +103,7 @@ def test_a_rebuild_gives_the_same_and_leaves_no_stale_artifact(story, store, lab
     assert not lab.files("mlflow-artifacts/**/stale.txt")
 
 
+@pytest.mark.slow
 def test_the_views_in_a_browser(story, store):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not chromium and "REPLAB_REQUIRE_ALL" not in os.environ:

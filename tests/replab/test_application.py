@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 
 LAUNCHER = ("-m", "hydra/launcher=replab", "hydra.launcher.mlflow=false")
@@ -86,6 +87,7 @@ def test_a_job_sees_the_config_that_stock_hydra_gives_and_a_crash_spares_the_oth
     assert len(results) == 3
 
 
+@pytest.mark.slow
 def test_optuna_gets_stored_results_back(lab):
     lab.example("anneal")
     search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.seed=0", "heat=interval(1,9)")

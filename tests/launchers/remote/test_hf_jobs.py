@@ -180,12 +180,14 @@ def test_this_very_code_runs_and_the_grade_follows_what_the_job_detected(lab, hu
     lab.run("replab", "verify")
 
 
+@pytest.mark.slow
 def test_a_job_without_its_gpu_fails_and_says_why(lab, hub):
     lab.env["CUDA_VISIBLE_DEVICES"] = ""
     assert "not done" in lab.run(*ON_JOBS, "algo=analytic", "mlflow=false", code=1)
     assert b"hardware=t4" in b"".join(lab.files("chebyshev/runs/raw/*/logs/*").values())
 
 
+@pytest.mark.slow
 def test_a_job_that_outlives_the_terminal_is_collected_even_if_the_first_release_sent_it(lab, hub):
     hub.paused = True
     process = lab.start("fault_study", "-m", "hydra/launcher=hf_jobs", "seed=0,123", "mlflow=false")
