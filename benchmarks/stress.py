@@ -55,9 +55,9 @@ def disturb(lab: Lab, study: str, rng: random.Random, duration: float, tally: Co
     while True:
         process = lab.start(*SWEEPS[study][0])
         if rng.random() < 0.8:  # Or most kills would fall in the start-up, where nothing is written.
-            next((line for line in process.stdout if "to run" in line), None)
+            next((line for line in process.stdout if "] succeeded" in line), None)
         try:
-            process.communicate(timeout=rng.uniform(0, 0.25 * duration) if tally["kills"] < KILLS else None)
+            process.communicate(timeout=rng.uniform(0, 0.1 * duration) if tally["kills"] < KILLS else None)
         except subprocess.TimeoutExpired:
             process.send_signal(rng.choice(SIGNALS))
             process.communicate()
