@@ -46,6 +46,12 @@ def publish(folder: StudyFolder, study: Study | None, report: bool) -> Evidence:
     return evidence
 
 
+def slow_imports(compares: bool) -> list[str]:
+    """What the end of a sweep loads, for a launch that has time before."""
+    figure = ["replab.analysis.compare.figure", "matplotlib.backends.backend_pdf", "fontTools.subset"]
+    return ["pandas", "scipy.special", *(["scipy.stats", *figure] if compares else [])]
+
+
 def write_results(evidence: Evidence, report: bool) -> None:
     claims = judging.claims(evidence)
     tables = {"training_runs.csv": _runs(evidence)} | ({"claims.csv": claims_table(claims)} if claims else {})

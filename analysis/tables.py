@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from replab.analysis.drafts import Block, Draft
 from replab.launchers import machine
@@ -19,6 +17,9 @@ from replab.launchers.evidence.plan import FORMAT
 from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence
 from replab.launchers.evidence.writer import staging_for
 from replab.launchers.units import Unit, fingerprint, flatten
+
+if TYPE_CHECKING:  # Studies import this module, and a worker with pandas in it takes longer to fork.
+    import pandas as pd
 
 Row = dict[str, Any]
 
@@ -43,7 +44,7 @@ class Table:
         yield "", lambda: b"".join(self.chunks())
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Table":
+    def of(cls, frame: "pd.DataFrame") -> "Table":
         return cls(list(frame), frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 
@@ -89,8 +90,10 @@ def successes(evidence: Evidence) -> list[Attempt]:
     return [attempt for attempt in counted if attempt and attempt.status is Status.SUCCEEDED]
 
 
-def joined_rows(attempts: Sequence[Attempt], file: str, **options: Any) -> pd.DataFrame:
+def joined_rows(attempts: Sequence[Attempt], file: str, **options: Any) -> "pd.DataFrame":
     """One CSV file of each attempt, with where each row came from. The options are those of `pandas.read_csv`."""
+    import pandas as pd
+
     if not attempts:
         return pd.DataFrame()
     parts = [pd.read_csv(io.BytesIO(a.read(file)), **options) for a in attempts]
@@ -163,6 +166,8 @@ def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> N
 
 
 def _encode(rows: Sequence[Sequence[Any]]) -> bytes:
+    import pandas as pd
+
     # As objects, so that a whole number beside an empty cell stays a whole number.
     frame = pd.DataFrame([list(map(_cell, row)) for row in rows], dtype=object)
     return (

@@ -73,6 +73,7 @@ ROWS: dict[str, tuple[str, int, Row]] = {
     "planning 200 cells": ("s", 1, fresh(*SWEEP, "algo.steps=range(1000,1200)", "dry_run=true", cold=True)),
     "a Pendulum unit's files": ("KB", 1, unit_size),
     "one more unit after 900": ("s", 3, one_more),
+    "that unit alone": ("s", 3, fresh(*SWEEP, "env=pendulum", "mlflow=false", "seed=2000000")),
     "sync of 300 attempts": ("s", 2, sync),
     "a trivial unit": ("s", 3, fresh("fault_study", "-m", f"seed=range(0,{TRIVIAL_UNITS})", per=TRIVIAL_UNITS)),
 }

@@ -1,13 +1,17 @@
 """One launch, from a checked plan to the tables and an exit code."""
 
+import contextlib
 import fcntl
 import tempfile
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from importlib import import_module
 
 from replab.launchers import machine
 from replab.launchers.code import guard
+from replab.launchers.code.tree import Tree, digests
 from replab.launchers.errors import InputError, UnavailableError, warn
 from replab.launchers.evidence.batch import Batch, Status
 from replab.launchers.evidence.files import flock
@@ -22,7 +26,7 @@ from replab.launchers.planning.planner import Sweep
 from replab.launchers.progress import Progress
 from replab.launchers.published import show_results
 from replab.launchers.remote import submission
-from replab.launchers.study import Study
+from replab.launchers.study import Study, analysis
 from replab.launchers.terminal import print_table, say
 from replab.launchers.tracking.follower import Follower
 from replab.launchers.units import Cell, Unit, name_cells
@@ -161,7 +165,17 @@ class Launch:
                 submission.submit(self.folder, writer)
             else:
                 with Progress(plan.units) as progress:
-                    Pool(writer, progress).run()
+                    Pool(writer, progress, self._errands()).run()
+
+    def _errands(self) -> Iterator[object]:
+        """What the launch will need later, and has time for while the workers start."""
+        with contextlib.suppress(Exception):  # It fails again where it is needed.
+            if lock := self.study.registration:
+                files = map(Tree.of(self.study.source()).find, lock.last["code"])
+                yield [digests(path.read_bytes()) for path in files if path]
+            yield analysis()
+            several_cells = len({unit.cell.id for unit in self.sweep.units}) > 1
+            yield from map(import_module, analysis().slow_imports(compares=self.sweep.mlflow and several_cells))
 
     def _wait_for(self, batch: Batch) -> None:
         if batch.plan.submitted_by:

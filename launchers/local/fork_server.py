@@ -28,7 +28,6 @@ from replab.launchers.units import Config
 
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 LONGEST_WAIT = 3600.0
-WARM_SECONDS = 1.5
 
 
 @dataclass
@@ -154,23 +153,36 @@ def _kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def _call(names: list[str]) -> None:
-    for name in names:
-        with contextlib.suppress(Exception):
-            if callable(loaded := pkgutil.resolve_name(name)):
-                loaded()
+def _call(name: str) -> None:
+    with contextlib.suppress(Exception):
+        if callable(loaded := pkgutil.resolve_name(name)):
+            loaded()
 
 
-def _help_out(warm_ups: list[str]) -> int:
-    """Warm-ups that take long are compiling. Another core then fills their cache from the other end."""
-    if not (pid := os.fork()):
-        try:
-            die_with_parent()
-            time.sleep(WARM_SECONDS)
-            _call(warm_ups)
-        finally:
-            os._exit(0)
-    return pid
+def _has_compiled() -> bool:
+    return (jit := sys.modules.get("replab.simd.jit")) is not None and jit.has_compiled()
+
+
+def _compile_side_by_side(warm_ups: list[str]) -> None:
+    """Fill the kernels' cache on every core. Each helper takes the next warm-up, as one byte from a pipe."""
+    if (count := min(len(warm_ups), usable_cores())) < 2:
+        return
+    tickets, writer = os.pipe()
+    os.write(writer, bytes(range(min(len(warm_ups), 256))))
+    os.close(writer)
+    helpers = []
+    for _ in range(count):
+        if not (pid := os.fork()):
+            try:
+                die_with_parent()
+                while ticket := os.read(tickets, 1):
+                    _call(warm_ups[ticket[0]])
+            finally:
+                os._exit(0)
+        helpers.append(pid)
+    for pid in helpers:
+        os.waitpid(pid, 0)
+    os.close(tickets)
 
 
 def _preloaded(source: Config, batch: str, preload: list[str]) -> Study | None:
@@ -179,12 +191,11 @@ def _preloaded(source: Config, batch: str, preload: list[str]) -> Study | None:
         study = load(source, batch)
     except (Exception, SystemExit):
         return None
-    warm_ups = [name for name in preload if ":" in name]
-    helpers = [_help_out(warm_ups[::-1][start:]) for start in range(min(len(warm_ups), usable_cores()) - 1)]
-    _call(preload)
-    for pid in helpers:
-        os.kill(pid, signal.SIGKILL)
-        os.waitpid(pid, 0)
+    is_cold = False
+    for done, name in enumerate(preload, start=1):
+        _call(name)
+        if not is_cold and (is_cold := _has_compiled()):
+            _compile_side_by_side([name for name in preload[done:] if ":" in name])
     with contextlib.suppress(OSError):
         assert Recorder.current
         Recorder.current.store()

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from replab.launchers.code.recorder import stored_in
@@ -45,7 +45,9 @@ PROBE_BYTES = 2**16
 
 
 class Pool:
-    def __init__(self, writer: BatchWriter, progress: Progress) -> None:
+    def __init__(self, writer: BatchWriter, progress: Progress, errands: Iterable[object] = ()) -> None:
+        """`errands` does a short piece of work at each step. It is advanced while a core would be idle."""
+        self.errands = (True for _ in errands)
         self.writer = writer
         self.progress = progress
         self.plan = writer.batch.plan
@@ -88,7 +90,8 @@ class Pool:
                 line = json.dumps(self._start(waiting.popleft(), gpu)).encode() + b"\n"
                 while line:
                     line = line[server.stdin.write(line) :]
-            if select.select([server.stdout], [], [], POLL_SECONDS)[0]:
+            has_errand = len(self.running) < workers and next(self.errands, False)
+            if select.select([server.stdout], [], [], 0 if has_errand else POLL_SECONDS)[0]:
                 data = os.read(server.stdout.fileno(), 2**16)
                 if not data and not self._stop_arrives():
                     raise ReplabError("the process that starts the workers died; run the same command again")

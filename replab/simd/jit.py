@@ -37,6 +37,7 @@ def kernel(function: Function) -> Function:
         with contextlib.suppress(RuntimeError):
             cached = numba.njit(function, cache=True, error_model="numpy")
             if numba.config.DISABLE_JIT or Path(cached.stats.cache_path).is_relative_to(folder):
+                _cached.append(cached)
                 return cached
     finally:
         numba.config.CACHE_DIR = previous
@@ -44,6 +45,12 @@ def kernel(function: Function) -> Function:
     return numba.njit(function, error_model="numpy")
 
 
+def has_compiled() -> bool:
+    """Whether this process has missed a kernel in the cache."""
+    return any(dispatcher.stats.cache_misses for dispatcher in _cached if not numba.config.DISABLE_JIT)
+
+
+_cached: list[Any] = []
 _warn_once = cache(warnings.warn)
 
 
