@@ -24,8 +24,8 @@ def plain(value: Any) -> Any:
     return float(value) if hasattr(value, "__float__") and not isinstance(value, complex) else str(value)
 
 
-def to_json(value: Any) -> str:
-    return json.dumps(_with_text_keys(value), default=plain)
+def to_json(value: Any, separators: tuple[str, str] | None = None) -> str:
+    return json.dumps(_with_text_keys(value), default=plain, separators=separators)
 
 
 def _with_text_keys(value: Any) -> Any:
@@ -58,7 +58,7 @@ class Run:
         self.log_points([{"step": step, **metrics}])
 
     def log_points(self, points: Iterable[Mapping[str, Any]]) -> None:
-        lines = [to_json(point) + "\n" for point in points]
+        lines = [to_json(point, (",", ":")) + "\n" for point in points]
         with (self.folder / CURVE_FILE).open("a", encoding="utf-8") as file:
             file.writelines(lines)
         self.points += len(lines)
