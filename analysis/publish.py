@@ -48,8 +48,8 @@ def publish(folder: StudyFolder, study: Study | None, report: bool) -> Evidence:
 
 def slow_imports(compares: bool) -> list[str]:
     """What the end of a sweep loads, for a launch that has time before."""
-    figure = ["replab.analysis.compare.figure", "matplotlib.backends.backend_pdf", "fontTools.subset"]
-    return ["pandas", "scipy.special", *(["scipy.stats", *figure] if compares else [])]
+    comparison = ["scipy.stats", "replab.analysis.compare.figure", "matplotlib.backends.backend_pdf"]
+    return ["pandas", "scipy.special", *(comparison if compares else [])]
 
 
 def write_results(evidence: Evidence, report: bool) -> None:

@@ -15,6 +15,7 @@ from lab import REPOSITORY, SUPPORT, Lab
 RELEASE = "60331f8"
 SWEEP = ("chebyshev_exp", "-m")
 PAPER = (*SWEEP, "experiment=paper", f"baselines.dir={os.path.realpath(os.environ.get('REPLAB_ZOO', ''))}")
+PENDULUM = (*SWEEP, "env=pendulum", "mlflow=false")
 TRIVIAL_UNITS = 200
 
 #: Prepares a folder, and returns what measures one turn in it.
@@ -42,9 +43,9 @@ def finished(lab: Lab) -> Callable[[], float]:
 
 
 def one_more(lab: Lab) -> Callable[[], float]:
-    pendulum, seeds = (*SWEEP, "env=pendulum", "mlflow=false"), iter(range(2_000_000, 2_000_100))
-    lab.run(*pendulum, "seed=fresh", "cohorts=30")
-    return lambda: timed_command(lab, *pendulum, f"seed={next(seeds)}")[0]
+    seeds = iter(range(2_000_000, 2_000_100))
+    lab.run(*PENDULUM, "seed=fresh", "cohorts=30")
+    return lambda: timed_command(lab, *PENDULUM, f"seed={next(seeds)}")[0]
 
 
 def sync(lab: Lab) -> Callable[[], float]:
@@ -60,7 +61,7 @@ def sync(lab: Lab) -> Callable[[], float]:
 
 
 def unit_size(lab: Lab) -> Callable[[], float]:
-    lab.run(*SWEEP, "env=pendulum", "seed=0", "mlflow=false")
+    lab.run(*PENDULUM, "seed=0")
     return lambda: sum(map(len, lab.files("*/runs/raw/*/attempts/*/*").values())) / 1000
 
 
@@ -73,7 +74,7 @@ ROWS: dict[str, tuple[str, int, Row]] = {
     "planning 200 cells": ("s", 1, fresh(*SWEEP, "algo.steps=range(1000,1200)", "dry_run=true", cold=True)),
     "a Pendulum unit's files": ("KB", 1, unit_size),
     "one more unit after 900": ("s", 3, one_more),
-    "that unit alone": ("s", 3, fresh(*SWEEP, "env=pendulum", "mlflow=false", "seed=2000000")),
+    "that unit alone": ("s", 3, fresh(*PENDULUM, "seed=2000000")),
     "sync of 300 attempts": ("s", 2, sync),
     "a trivial unit": ("s", 3, fresh("fault_study", "-m", f"seed=range(0,{TRIVIAL_UNITS})", per=TRIVIAL_UNITS)),
 }

@@ -185,17 +185,25 @@ def _compile_side_by_side(warm_ups: list[str]) -> None:
     os.close(tickets)
 
 
+def _warm_up(preload: list[str]) -> None:
+    """In order. Once one has had to compile, so will the rest."""
+    rest = list(preload)
+    while rest:
+        _call(rest.pop(0))
+        if _has_compiled():
+            break
+    _compile_side_by_side([name for name in rest if ":" in name])
+    for name in rest:
+        _call(name)
+
+
 def _preloaded(source: Config, batch: str, preload: list[str]) -> Study | None:
     """What fails here fails again in each worker, where it is recorded as that attempt's failure."""
     try:
         study = load(source, batch)
     except (Exception, SystemExit):
         return None
-    is_cold = False
-    for done, name in enumerate(preload, start=1):
-        _call(name)
-        if not is_cold and (is_cold := _has_compiled()):
-            _compile_side_by_side([name for name in preload[done:] if ":" in name])
+    _warm_up(preload)
     with contextlib.suppress(OSError):
         assert Recorder.current
         Recorder.current.store()

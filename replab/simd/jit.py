@@ -28,6 +28,8 @@ def kernel(function: Function) -> Function:
     numba notices an edit to the kernel's own file alone, and would run stale helpers under a new commit's name. And two
     kinds of CPU that fill one of its folders at once can be handed each other's code.
     """
+    if numba.config.DISABLE_JIT:
+        return function
     previous = numba.config.CACHE_DIR
     root = Path(previous) if previous else platformdirs.user_cache_path("replab") / "kernels"
     folder = root / _digest(Path(inspect.getfile(function)).parent, function.__module__.partition(".")[0])
@@ -36,7 +38,7 @@ def kernel(function: Function) -> Function:
         # Where it cannot write there, numba caches in a place that our digest does not guard, or raises.
         with contextlib.suppress(RuntimeError):
             cached = numba.njit(function, cache=True, error_model="numpy")
-            if numba.config.DISABLE_JIT or Path(cached.stats.cache_path).is_relative_to(folder):
+            if Path(cached.stats.cache_path).is_relative_to(folder):
                 _cached.append(cached)
                 return cached
     finally:
@@ -47,7 +49,7 @@ def kernel(function: Function) -> Function:
 
 def has_compiled() -> bool:
     """Whether this process has missed a kernel in the cache."""
-    return any(dispatcher.stats.cache_misses for dispatcher in _cached if not numba.config.DISABLE_JIT)
+    return any(dispatcher.stats.cache_misses for dispatcher in _cached)
 
 
 _cached: list[Any] = []
