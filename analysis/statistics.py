@@ -2,10 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
+
+Seed = TypeVar("Seed")
+Result = TypeVar("Result")
 
 ALPHA = 0.05
 #: Numbers that agree this closely, relative to the largest value, differ by rounding alone.
@@ -13,6 +17,8 @@ NO_SPREAD = 1e-12
 BOOTSTRAP_RESAMPLES = 2000
 #: A permutation test is exact where there are no more arrangements: up to 14 pairs, or 8 values against 8.
 PERMUTATIONS = 20_000
+#: Tests on ranks are exact up to this many pairs. Past it, they use the normal approximation.
+MAX_EXACT_RANKS = 200
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,11 @@ class PairedTest:
     p_value: float | None = None
     ci_low: float | None = None
     ci_high: float | None = None
+
+
+def pair_by_seed(control: Mapping[Seed, Result], treated: Mapping[Seed, Result]) -> dict[Seed, tuple[Result, Result]]:
+    """The control and the treated result of each seed that has both, in the order of `control`."""
+    return {seed: (result, treated[seed]) for seed, result in control.items() if seed in treated}
 
 
 def paired_test(control: Sequence[float], treated: Sequence[float]) -> PairedTest:
@@ -59,8 +70,14 @@ def welch_test(control: Sequence[float], treated: Sequence[float]) -> PairedTest
     return replace(means, t=float(result.statistic), p_value=float(result.pvalue), ci_low=low, ci_high=high)
 
 
-def permutation_test(control: Sequence[float], treated: Sequence[float], paired: bool) -> PairedTest:
-    """Two-sided, of the difference in means, and seeded where not exact. It has a p, but no t or interval."""
+def permutation_test(
+    control: Sequence[float], treated: Sequence[float], paired: bool, split_ties: bool = False
+) -> PairedTest:
+    """A two-sided test of the difference in means. It gives a p, but no t or interval.
+
+    An arrangement whose difference equals the observed one, but for rounding, counts as a tie. `split_ties` gives the
+    p of releases up to 2f69128, which missed some ties. Use it only to tell whether a stored verdict has changed.
+    """
     from scipy import stats
 
     means = _independent_means(control, treated)
@@ -80,7 +97,47 @@ def permutation_test(control: Sequence[float], treated: Sequence[float], paired:
         batch=1000,
         rng=np.random.default_rng(0),
     )
-    return replace(means, p_value=float(result.pvalue), sd_difference=float(samples[0].std(ddof=1)) if paired else None)
+    # SciPy's tolerance for ties scales with the difference, but the rounding error scales with the results.
+    gaps, tolerance = result.null_distribution - result.statistic, _tie_tolerance(np.concatenate([control, treated]))
+    tail = min(np.sum(gaps <= tolerance), np.sum(gaps >= -tolerance))
+    sampled = len(gaps) == PERMUTATIONS  # Then the observed arrangement is counted as one more.
+    p = result.pvalue if split_ties else min(2 * (tail + sampled) / (len(gaps) + sampled), 1)
+    return replace(means, p_value=float(p), sd_difference=float(samples[0].std(ddof=1)) if paired else None)
+
+
+def improvement_test(control: Sequence[Sequence[float]], treated: Sequence[Sequence[float]]) -> tuple[float, float]:
+    """The probability that a treated result exceeds a control one, averaged over tasks, and its two-sided p.
+
+    Each argument has a row for each task and a column for each seed. The test swaps a seed's two arms in all tasks
+    together, so it holds its level where a seed's results on different tasks are correlated.
+    """
+    n = len(control[0])
+    # A swap leaves each result's rank within its task as it is, and the probability is a sum of those ranks.
+    ranked = np.array([ranks([*first, *second]) for first, second in zip(treated, control, strict=True)])
+    gains = (ranked[:, :n] - ranked[:, n:]).sum(axis=0)
+    return float(0.5 + gains.sum() / (2 * n * n * len(ranked))), sign_flip_p(gains)
+
+
+def sign_flip_p(signed_ranks: np.ndarray) -> float:
+    """The chance that, with random signs, these whole or half numbers have a sum at least as far from 0."""
+    sizes = np.rint(2 * np.abs(signed_ranks)).astype(int)
+    if len(sizes) > MAX_EXACT_RANKS and sizes.any():
+        return math.erfc(abs(signed_ranks.sum()) / math.sqrt(2 * np.square(signed_ranks).sum()))
+    smaller_side = min(sizes[signed_ranks > 0].sum(), sizes[signed_ranks < 0].sum())
+    chances = np.zeros(smaller_side + 1)  # The chance that the sizes with a plus sign add up to 0, 1, 2, ...
+    chances[0] = 1
+    for size in sizes:
+        chances[size:] += chances[: max(len(chances) - size, 0)]
+        chances /= 2
+    return min(2 * float(chances.sum()), 1.0)
+
+
+def ranks(values: Sequence[float], tolerance: float = 0) -> np.ndarray:
+    """The ranks from 1 for the smallest. Values within `tolerance` of their neighbour share the mean of their ranks."""
+    order = np.argsort(values)
+    tie = np.cumsum(np.diff(np.take(values, order), prepend=-np.inf) > tolerance) - 1
+    sizes = np.bincount(tie)
+    return (np.cumsum(sizes) - (sizes - 1) / 2)[tie][np.argsort(order)]
 
 
 def holm(p_values: Sequence[float], family: int) -> np.ndarray:
@@ -139,3 +196,11 @@ def _independent_means(control: Sequence[float], treated: Sequence[float]) -> Pa
 
 def _rounding(control: Sequence[float], treated: Sequence[float]) -> float:
     return NO_SPREAD * max(np.abs(control).max(), np.abs(treated).max())
+
+
+def _tie_tolerance(values: np.ndarray) -> float:
+    """How far rounding can move a difference of these values, or of their means."""
+    # Results such as torch's accuracies were rounded to single precision before they were stored.
+    with np.errstate(over="ignore"):
+        single = np.array_equal(values, values.astype(np.float32)) and np.any(values % 1)
+    return float(np.abs(values).max()) * (2.0**-22 if single else 2.0**-46)

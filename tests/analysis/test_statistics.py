@@ -11,7 +11,17 @@ from pytest import approx
 from scipy import stats
 
 from replab.analysis.compare.interval import estimate_text, mean_interval
-from replab.analysis.statistics import holm, paired_test, permutation_test, probability_above, welch_test
+from replab.analysis.statistics import (
+    holm,
+    improvement_test,
+    pair_by_seed,
+    paired_test,
+    permutation_test,
+    probability_above,
+    ranks,
+    sign_flip_p,
+    welch_test,
+)
 
 
 def test_the_interval_of_a_mean():
@@ -98,3 +108,57 @@ def test_holm_by_hand():
 def test_the_probability_of_improvement_is_mann_whitneys():
     first, second = np.random.default_rng(0).integers(5, size=(2, 9))
     assert probability_above(first, second[:7]) == approx(stats.mannwhitneyu(first, second[:7]).statistic / 63)
+
+
+def test_seeds_are_paired_by_their_number():
+    assert pair_by_seed({2: "a", 0: "b", 1: "c"}, {0: "x", 2: "y", 3: "z"}) == {2: ("a", "y"), 0: ("b", "x")}
+
+
+def test_ties_that_rounding_would_split():
+    correct = np.array([1962, 1966, 1902, 1910, 1940, 1935, 1979, 1946])
+    control, treated = correct / 2000, np.add(correct, [-1, 1, 3, 4, 3, 4, -1, 3]) / 2000
+    assert permutation_test(control, treated, paired=True).p_value == 14 / 256
+    assert permutation_test(control, treated, paired=True, split_ties=True).p_value == 12 / 256
+
+
+@pytest.mark.parametrize(("items", "precision"), [(2000, np.float64), (10**9, np.float64), (10_000, np.float32)])
+def test_permutation_tests_agree_with_whole_number_arithmetic(items, precision):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        control = rng.integers(items - 9, items, 7)
+        treated = control + rng.integers(-2, 5, 7)
+        shares = [(counts / items).astype(precision).tolist() for counts in (control, treated)]
+        flipped = np.array(list(product([1, -1], repeat=7))) @ (treated - control)
+        assert permutation_test(*shares, paired=True).p_value == np.mean(abs(flipped) >= abs(flipped[0]))
+        sums = np.array([sum(chosen) for chosen in combinations([*treated, *control[:4]], 7)])
+        exact = min(1, 2 * np.mean(sums >= sums[0]), 2 * np.mean(sums <= sums[0]))
+        assert permutation_test(shares[0][:4], shares[1], paired=False).p_value == approx(exact)
+
+
+def test_without_ties_a_sampled_p_is_scipys():
+    samples = np.random.default_rng(0).normal(size=(2, 20))
+    assert permutation_test(*samples, paired=True) == permutation_test(*samples, paired=True, split_ties=True)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_improvement_test_against_every_swap_of_seeds(seed):
+    control, treated = np.random.default_rng(seed).integers([[[0]], [[1]]], 5, size=(2, 3, 7))
+
+    def points(swapped):  # Two for a win, and one for a tie.
+        first, second = np.where(swapped, control, treated), np.where(swapped, treated, control)
+        return (np.sign(first[:, :, None] - second[:, None, :]) + 1).sum()
+
+    every = np.array([points(swapped) for swapped in product([False, True], repeat=7)])
+    exact = np.mean(abs(every - 3 * 49) >= abs(every[0] - 3 * 49))
+    assert improvement_test(control, treated) == approx((every[0] / (2 * 3 * 49), exact))
+
+
+def test_ranks_and_their_test_agree_with_scipy():
+    rng = np.random.default_rng(0)
+    tied = rng.integers(6, size=30)
+    assert ranks(tied) == approx(stats.rankdata(tied))
+    for size, method in {26: "exact", 300: "asymptotic"}.items():
+        differences = rng.normal(0.1, size=size)
+        p = sign_flip_p(np.sign(differences) * ranks(abs(differences)))
+        assert p == approx(stats.wilcoxon(differences, method=method).pvalue)
+    assert sign_flip_p(np.zeros(5)) == sign_flip_p(np.zeros(500)) == 1
