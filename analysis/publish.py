@@ -9,7 +9,7 @@ from statistics import fmean
 from replab.analysis import judging
 from replab.analysis.compare.interval import estimate_text, mean_interval
 from replab.analysis.metrics import directions, main_metric
-from replab.analysis.report.page import write_report
+from replab.analysis.report.page import collecting_figures, write_report
 from replab.analysis.summary import sum_up as sum_up
 from replab.analysis.tables import Table, training_runs, write_tables
 from replab.analysis.verdicts import Claim, claims_table, print_claims
@@ -17,8 +17,8 @@ from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import move_into_place, sha256_of
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import staging_for
-from replab.launchers.study import Study
-from replab.launchers.terminal import print_table, say
+from replab.launchers.study import Study, installed_for
+from replab.launchers.terminal import console, print_table, say
 from replab.launchers.units import Unit
 
 MOST_GROUPS_SHOWN = 30
@@ -99,9 +99,12 @@ def _write_report(evidence: Evidence, claims: list[Claim], tables: dict[str, Tab
 
 
 def write_figures(folder: StudyFolder, target: Path) -> int:
-    from replab.analysis.report.pdf import write_pdfs
+    """Writes each figure of the study's report as a PDF, and returns how many it had to leave out."""
+    from replab.analysis.figures.pdf import write_pdfs
 
-    return write_pdfs(folder.report, target)
+    with collecting_figures() as figures, console.capture():
+        publish(folder, installed_for(Evidence(folder)), report=True)
+    return write_pdfs(figures, target)
 
 
 def grouped(claims: Sequence[Claim]) -> dict[str, list[Claim]]:

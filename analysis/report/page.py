@@ -1,16 +1,19 @@
 """Renders `report.html`: the verdicts, a study's sections, and the way from each claim back to the raw rows."""
 
+import contextlib
 import importlib.util
 import inspect
 import pkgutil
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 
 import jinja2
 
 from replab.analysis.coverage import panels
+from replab.analysis.figures.description import Figure
 from replab.analysis.report.answers import answers
 from replab.analysis.report.parts import Section
 from replab.analysis.report.trail import Trail
@@ -25,6 +28,17 @@ from replab.launchers.units import flatten
 
 #: Lists that grow with the evidence stop here, which keeps the file small enough to send.
 LONGEST_LIST = 100
+_collected = ContextVar[dict[str, Figure]]("collected figures")
+
+
+@contextlib.contextmanager
+def collecting_figures() -> Iterator[dict[str, Figure]]:
+    """Gives the figures of the reports that are written meanwhile, by file name. A study's `analyse` returns none."""
+    token = _collected.set({})
+    try:
+        yield _collected.get()
+    finally:
+        _collected.reset(token)
 
 
 def write_report(
@@ -51,6 +65,12 @@ def write_report(
         names[name := "-".join(words)[:100] or "figure"] += 1
         return name if names[name] == 1 else f"{name}--{names[name]}"
 
+    def by_name(section: Section, figures: Sequence[Figure]) -> dict[str, Figure]:
+        return {file_name(section.title, figure.title): figure for figure in figures if figure.traces}
+
+    drawn = [by_name(section, section.figures) for section in sections]
+    for section, figures in zip(sections, drawn, strict=True):
+        _collected.get({}).update(figures | by_name(section, section.stills))
     environment.filters |= {"value": _text, "portable": trail.portable, "flat": flatten, "file_name": file_name}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     page = environment.get_template("page.html").render(
@@ -61,6 +81,7 @@ def write_report(
         shared=[note for line in lines[1:2] for note in line.notes if all(note in other.notes for other in lines)],
         gaps=[panel.gaps for panel in panels(evidence) if not panel.complete],
         sections=sections,
+        drawn=drawn,
         trail=trail,
         source_of=lambda name: inspect.getsource(pkgutil.resolve_name(name)),
         setbacks=[attempt for attempt in evidence.attempts if attempt.status in (Status.FAILED, Status.INTERRUPTED)],

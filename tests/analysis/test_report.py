@@ -12,7 +12,6 @@ from playwright.sync_api import expect
 from browsing import browser, figures_of, opener  # noqa: F401
 from constructed import plan, record
 from lab import REPOSITORY, Lab
-from replab.analysis.report.pdf import write_pdfs
 
 MARKUP = "<img src=x onerror=alert(1)></script><b>bold</b>"
 
@@ -109,10 +108,13 @@ def test_a_recorded_trajectory_ends_where_gymnasium_ends_it(reports):
 
 
 def test_the_microscope_on_paper_shows_the_episode_that_was_recorded(reports):
+    from chebyshev_exp.report.microscope import microscope
     from chebyshev_exp.report.style import grid_column
+    from chebyshev_exp.results.findings import Findings
 
+    stills = microscope(Findings(reports.evidence("chebyshev")).shown()).stills
     best = next(a for a in reports.evidence("chebyshev").attempts if a.unit.seed == 1107)
-    path = figures_of(reports.outputs / "chebyshev/report.html")["chebyshev-policy-microscope-ch-ars"]["data"][-1]
+    path = next(still for still in stills if still.title == "ch_ars").traces[-1]
     length, velocity = (grid_column(best, name)[49] for name in ("episode_length", "terminal_velocity"))
     assert (len(path["x"]) - 1, path["y"][-1]) == (length, pytest.approx(velocity, abs=2e-5))
 
@@ -178,8 +180,9 @@ def test_the_same_evidence_gives_the_same_bytes_anywhere_and_names_no_folder(rep
 
 @pytest.mark.parametrize("study", ["chebyshev", pytest.param("dyck", marks=pytest.mark.slow)])
 def test_every_figure_is_written_as_vector_pdf(reports, study, tmp_path):
-    assert write_pdfs(reports.outputs / study / "report.html", tmp_path) == 0
-    assert {path.stem for path in tmp_path.iterdir()} == set(figures_of(reports.outputs / study / "report.html"))
+    reports.run("replab", "report", "--study", study, "--figures", str(tmp_path))
+    names = {path.stem for path in tmp_path.iterdir() if "microscope" not in path.name}
+    assert names == set(figures_of(reports.outputs / study / "report.html"))
     assert study == "dyck" or (tmp_path / "chebyshev-policy-microscope-ch-ars.pdf").exists()
     for content in (path.read_bytes() for path in tmp_path.iterdir()):
         assert content.startswith(b"%PDF") and not re.search(b"/Subtype /(Image|Type3)|CreationDate", content)

@@ -12,10 +12,10 @@ from scipy import stats
 
 from browsing import browser, figures_of, opener  # noqa: F401
 from replab.analysis import rules
+from replab.analysis.figures.pdf import write_pdfs
 from replab.analysis.report.answers import answers
-from replab.analysis.report.page import write_report
+from replab.analysis.report.page import collecting_figures, write_report
 from replab.analysis.report.parts import Figure, Section
-from replab.analysis.report.pdf import write_pdfs
 from replab.analysis.tables import Table
 from replab.analysis.verdicts import Claim, Grade, Verdict
 
@@ -126,10 +126,11 @@ def test_a_report_written_against_the_first_release(lab, opener, capsys):  # noq
     rows = [claim("reproduced", rows=[("t.csv", {"a": 1})]), claim("not_reproduced", notes=["Mixed code."])]
     figures = [Figure("Kind", "", [{"type": kind, "x": [1, 2], "y": [3, 4]}], "$x", "y") for kind in ("scatter", "bar")]
     sections = [Section("Mine", "Text.", figures, table)]
-    write_report(lab.evidence("walk"), "Title", {"One": rows[:1], "Two": rows[1:]}, sections, {"t.csv": table})
+    with collecting_figures() as drawn:
+        write_report(lab.evidence("walk"), "Title", {"One": rows[:1], "Two": rows[1:]}, sections, {"t.csv": table})
     page = opener(report)
     expect(page.locator("#claim-not_reproduced .warning")).to_have_text("Mixed code.")
     expect(page.locator("#claim-reproduced .warning")).to_have_count(0)
     expect(page.locator("#rows-0 td")).to_have_text(["1", "2e-09"])
-    assert write_pdfs(report, lab.path) == 1 and "'bar' cannot be drawn" in capsys.readouterr().err
+    assert write_pdfs(drawn, lab.path) == 1 and "'bar' cannot be drawn" in capsys.readouterr().err
     assert [path.name for path in lab.path.glob("*.pdf")] == ["walk-mine-kind.pdf"]

@@ -8,8 +8,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from replab.analysis.report.pdf import FIGURE
-
+FIGURE = re.compile(r'<script type="application/json" class="figure" data-name="([\w-]+)">(.*?)</script>')
+QUIET = "gpu", "quic", "background-networking", "component-update", "sync"
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 DEAD_LINKS = """[...document.querySelectorAll("a[href^='#']")].map(a => a.hash)
     .filter(hash => !document.getElementById(decodeURIComponent(hash.slice(1))))"""
@@ -25,7 +25,7 @@ def browser():
     if not chromium and "REPLAB_REQUIRE_ALL" not in os.environ:
         pytest.skip("needs Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium, args=[f"--disable-{part}" for part in QUIET])
 
 
 @pytest.fixture
