@@ -1,18 +1,21 @@
 """The canonical CSV files and their manifest. The same evidence gives the same bytes."""
 
+import csv
+import hashlib
 import io
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from replab.analysis.drafts import Block, Draft
 from replab.launchers import machine
 from replab.launchers.code.versions import Versions
 from replab.launchers.environment import describe_hardware
+from replab.launchers.errors import warn
 from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.files import move_into_place, read_manifest, write_json
+from replab.launchers.evidence.files import flush_to_disk, move_into_place, read_manifest, sha256_of, write_json
 from replab.launchers.evidence.plan import FORMAT
 from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence
 from replab.launchers.evidence.writer import staging_for
@@ -34,14 +37,13 @@ ORIGIN_COLUMNS = ("cell", "code_id", "code_version", "mixed_code", "machine_kind
 
 @dataclass
 class Table:
+    """A row may lack columns, which are then empty, and have further keys, which are not written."""
+
     columns: Sequence[str]
     rows: list[Row]
 
     def chunks(self) -> Iterator[bytes]:
         yield _encode([self.columns, *([row.get(column) for column in self.columns] for row in self.rows)])
-
-    def blocks(self) -> Iterator[Block]:
-        yield "", lambda: b"".join(self.chunks())
 
     @classmethod
     def of(cls, frame: "pd.DataFrame") -> "Table":
@@ -59,19 +61,12 @@ class RawRows:
     attempts: Sequence[Attempt]
 
     def chunks(self) -> Iterator[bytes]:
-        return (make() for _, make in self.blocks())
-
-    def blocks(self) -> Iterator[Block]:
         leading = [*self.labels, *UNIT_COLUMNS]
-        header = _encode([[*leading, *self.columns]])
-        yield header.decode(), lambda: header
-        sources = [[source.get(column) for column in leading] for source in map(provenance, self.attempts)]
-        for attempt, prefix in zip(self.attempts, _encode(sources).splitlines(), strict=True):
-            yield fingerprint([prefix.decode(), attempt.files])[:16], partial(self._rows, attempt, prefix + b",")
-
-    def _rows(self, attempt: Attempt, prefix: bytes) -> bytes:
-        rows = self.file(attempt) if callable(self.file) else attempt.read(self.file).partition(b"\n")[2]
-        return prefix.join([b"", *rows.splitlines(keepends=True)])
+        yield _encode([[*leading, *self.columns]])
+        for attempt in self.attempts:
+            prefix = _encode([list(map(provenance(attempt).get, leading))]).removesuffix(b"\n") + b","
+            rows = self.file(attempt) if callable(self.file) else attempt.read(self.file).partition(b"\n")[2]
+            yield prefix.join([b"", *rows.splitlines(keepends=True)])
 
 
 def provenance(attempt: Attempt) -> Row:
@@ -141,14 +136,13 @@ def training_runs(
 
 
 def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> None:
-    """Finish every file before replacing any, so that an error leaves the earlier tables whole."""
+    """Writes each table to `runs/tables/<name>`. All are finished first, so an error leaves the earlier ones whole."""
     folder, staging = evidence.folder.tables, staging_for(evidence.folder.raw)
-    drafts = {name: Draft(folder / name, staging) for name in tables}
-    # Tables that only the study's own code can make stay as they are while it is not at hand.
     earlier = (read_manifest(folder / TABLES_MANIFEST) or {}).get("tables", {})
+    # Tables that only the study's own code can make stay as they are while it is not at hand.
     kept = {name: entry for name, entry in earlier.items() if name not in tables and (folder / name).exists()}
     try:
-        entries = {name: drafts[name].write(table.blocks()) for name, table in tables.items()} | kept
+        entries = {name: _write(table, staging / name) for name, table in tables.items()} | kept
         sources = [
             {"batch_id": batch.id, "seal": batch.manifest and batch.manifest["sha256"], "command": batch.plan.command}
             for batch in evidence.batches
@@ -157,25 +151,45 @@ def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> N
         write_json(staging / TABLES_MANIFEST, manifest | {"sha256": fingerprint(manifest)})
         evidence.enrol()  # The manifest that is about to be replaced may be the only witness of a batch.
         folder.mkdir(exist_ok=True)
-        for draft in drafts.values():
-            draft.put_in_place()
+        for name in tables:
+            present = sha256_of(folder / name) if (folder / name).exists() else None
+            if present == entries[name]["sha256"]:
+                continue
+            if present and present != earlier.get(name, {}).get("sha256"):
+                _set_aside(folder / name, evidence.folder.runs.parent / "edited-tables" / f"{present[:8]}-{name}")
+            flush_to_disk(staging / name)
+            move_into_place(staging / name, folder / name)
         move_into_place(staging / TABLES_MANIFEST, folder / TABLES_MANIFEST)
     finally:
-        for draft in drafts.values():
-            draft.path.unlink(missing_ok=True)
+        for name in tables:
+            (staging / name).unlink(missing_ok=True)
+
+
+def _write(table: Table | RawRows, path: Path) -> dict[str, object]:
+    """Returns the table's entry in the manifest."""
+    digest, lines = hashlib.sha256(), 0
+    with path.open("wb") as file:
+        for chunk in table.chunks():
+            file.write(chunk)
+            digest.update(chunk)
+            lines += chunk.count(b"\n")
+    return {"sha256": digest.hexdigest(), "rows": lines - 1}
+
+
+def _set_aside(table: Path, target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    move_into_place(table, target)
+    warn(f"{table} was not as replab had written it. That file is now {target}, and the table is written anew")
 
 
 def _encode(rows: Sequence[Sequence[Any]]) -> bytes:
-    import pandas as pd
-
-    # As objects, so that a whole number beside an empty cell stays a whole number.
-    frame = pd.DataFrame([list(map(_cell, row)) for row in rows], dtype=object)
-    return (
-        frame.to_csv(header=False, index=False, lineterminator="\n").encode(errors="backslashreplace") if rows else b""
-    )
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return None if math.isnan(value) else value
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
