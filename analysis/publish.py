@@ -2,17 +2,21 @@
 
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
 from replab.analysis import judging
 from replab.analysis.compare.interval import estimate_text, mean_interval
 from replab.analysis.metrics import directions, main_metric
-from replab.analysis.report.page import collecting_figures, write_report
+from replab.analysis.report.answers import grouped as grouped
+from replab.analysis.report.answers import print_claims, print_notes
+from replab.analysis.report.page import collecting_figures, is_a_report, write_report
+from replab.analysis.report.parts import Section
 from replab.analysis.summary import sum_up as sum_up
-from replab.analysis.tables import Table, training_runs, write_tables
-from replab.analysis.verdicts import Claim, claims_table, print_claims
+from replab.analysis.tables import RawRows, Table, training_runs, write_tables
+from replab.analysis.verdicts import Claim, claims_table
+from replab.launchers.errors import warn
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import move_into_place, sha256_of
 from replab.launchers.evidence.store import Evidence, StudyFolder
@@ -25,12 +29,15 @@ MOST_GROUPS_SHOWN = 30
 
 
 def publish(folder: StudyFolder, study: Study | None, report: bool) -> Evidence:
-    """A study adds its own tables and figures. Without it, all else is derived from the evidence alone."""
+    """Writes the tables, and the report if it is asked for or exists. Without the study, its own ones are left out."""
     with folder.lock("tables"):
         evidence = Evidence(folder)
         evidence.enrol()
         evidence.lock = evidence.lock or (study.first_lock if study else None)
-        report, before = report or folder.report.exists(), _written_at(folder.report)
+        before = _written_at(folder.report)
+        if before and report and not is_a_report(folder.report):
+            warn(f"no report is written, since replab did not make {folder.report}: move it, then run `replab report`")
+        report = is_a_report(folder.report) if before else report
         if study:
             study.analyse(evidence, report)
         else:
@@ -47,24 +54,44 @@ def publish(folder: StudyFolder, study: Study | None, report: bool) -> Evidence:
 
 
 def slow_imports(compares: bool) -> list[str]:
-    """What the end of a sweep loads, for a launch that has time before."""
-    comparison = ["scipy.stats", "replab.analysis.compare.figure", "matplotlib.backends.backend_pdf"]
-    return ["pandas", "scipy.special", *(comparison if compares else [])]
+    return []
 
 
-def write_results(evidence: Evidence, report: bool) -> None:
-    claims = judging.claims(evidence)
-    tables = {"training_runs.csv": _runs(evidence)} | ({"claims.csv": claims_table(claims)} if claims else {})
+def write_results(
+    evidence: Evidence,
+    report: bool,
+    *,
+    tables: Mapping[str, Table | RawRows] | None = None,
+    sections: Callable[[], Sequence[Section]] | None = None,
+    title: str = "",
+    claims: Sequence[Claim] | None = None,
+    sentences: Mapping[str, str] | None = None,
+    print_verdicts: bool = True,
+) -> None:
+    """Writes the tables, prints the verdicts and, if `report`, writes the report. Call it from a study's `analyse`.
+
+    `tables` are written beside training_runs.csv and claims.csv, by file name. `sections` is called only for a report,
+    and replaces the comparison of the groups. `claims` are the protocol's, to which a study may have added details.
+    `sentences` has one for each `group` of claims, which answers it in the study's own words.
+    """
+    claims = judging.claims(evidence) if claims is None else claims
+    tables = ({"claims.csv": claims_table(claims)} if claims else {}) | dict(tables or {})
+    tables["training_runs.csv"] = tables.get("training_runs.csv") or _runs(evidence)
     write_tables(evidence, tables)
-    if claims:
-        print_claims(claims)
+    if claims and print_verdicts:
+        print_claims(claims, sentences)
+        say(f"Rules and assumptions: {evidence.folder.tables / 'claims.csv'}")
+    else:
+        print_notes(claims)
     if report:
-        _write_report(evidence, claims, tables)
+        small = {name: table for name, table in tables.items() if isinstance(table, Table)}
+        _write_report(evidence, claims, small, sections() if sections else None, title, sentences)
 
 
 def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
-    """Each cell's mean and interval over this sweep's seeds, reused ones included, and the way on."""
-    if not (metric := main_metric(evidence)):
+    """Prints each cell's mean and interval over this sweep's seeds, unless the sweep ran a whole protocol."""
+    planned = {unit.cell.id for unit in units if not unit.exploratory or unit.cell.standing.toy}
+    if not (metric := main_metric(evidence)) or (evidence.lock and len(planned) >= len(evidence.lock.last["cells"])):
         return
     groups: dict[str, list[float | None]] = {}
     for unit in units:
@@ -78,24 +105,12 @@ def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
         (name, f"{len(known[name])}/{len(groups[name])}", *estimate_text(*mean_interval(known[name])))
         for name in (ranked[:MOST_GROUPS_SHOWN] if len(groups) > MOST_GROUPS_SHOWN else groups)
     ]
-    print_table(f"This sweep's {metric}", ["cell", "seeds", "mean", "95% interval"], rows)
+    print_table(f"This sweep's {metric}", ["settings", "seeds", "mean", "95% interval"], rows)
     if len(groups) > MOST_GROUPS_SHOWN:
-        say(f"These are the best {MOST_GROUPS_SHOWN} of its {len(groups)} cells.")
+        say(f"These are the best {MOST_GROUPS_SHOWN} of its {len(groups)} settings.")
     folder = evidence.folder
     place = [] if folder.output_dir == Path("outputs") else ["--output-dir", str(folder.output_dir)]
     say(f"Next: {shlex.join(['replab', 'compare', '--study', folder.study, '--metric', metric, *place])}")
-
-
-def _runs(evidence: Evidence) -> Table:
-    labels = dict.fromkeys(["method", *(label for cell in evidence.cells.values() for label in cell.labels)])
-    return training_runs(evidence, list(labels), with_config=True)
-
-
-def _write_report(evidence: Evidence, claims: list[Claim], tables: dict[str, Table]) -> None:
-    from replab.analysis.report.groups import comparison_of  # It needs SciPy and matplotlib.
-
-    section, compared = comparison_of(evidence)
-    write_report(evidence, evidence.folder.study, grouped(claims), [section], tables | compared)
 
 
 def write_figures(folder: StudyFolder, target: Path) -> int:
@@ -107,11 +122,25 @@ def write_figures(folder: StudyFolder, target: Path) -> int:
     return write_pdfs(figures, target)
 
 
-def grouped(claims: Sequence[Claim]) -> dict[str, list[Claim]]:
-    groups: dict[str, list[Claim]] = {}
-    for claim in claims:
-        groups.setdefault(claim.group, []).append(claim)
-    return groups
+def _runs(evidence: Evidence) -> Table:
+    labels = dict.fromkeys(["method", *(label for cell in evidence.cells.values() for label in cell.labels)])
+    return training_runs(evidence, list(labels), with_config=True)
+
+
+def _write_report(
+    evidence: Evidence,
+    claims: Sequence[Claim],
+    tables: dict[str, Table],
+    sections: Sequence[Section] | None = None,
+    title: str = "",
+    sentences: Mapping[str, str] | None = None,
+) -> None:
+    if sections is None:
+        from replab.analysis.report.groups import comparison_of  # It needs pandas and SciPy.
+
+        section, compared = comparison_of(evidence)
+        sections, tables = [section], tables | compared
+    write_report(evidence, title or evidence.folder.study, grouped(claims), sections, tables, sentences)
 
 
 def _written_at(path: Path) -> int | None:

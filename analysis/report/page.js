@@ -16,10 +16,12 @@ function styled(layout) {
 }
 
 function save(plot, format) {
-  const { title, name } = drawn.get(plot);
-  const legend = { orientation: "v" };
-  const layout = { ...plot.layout, legend, title: { text: title, font: { size: 14 } }, margin: { t: 50 } };
-  const size = { width: 800, height: plot.offsetHeight + 100, scale: format === "png" ? 3 : 1 };
+  const { title, caption, name } = drawn.get(plot);
+  const text = `${title}<br><span style="font-size: 11px">${caption ?? ""}</span>`; // The caption is the figure's key.
+  const top = 20 + 19 * text.split("<br>").length;
+  const size = { width: 800, height: plot.offsetHeight + 60 + top, scale: format === "png" ? 3 : 1 };
+  const heading = { text, font: { size: 14 }, y: 1 - 22 / size.height, yanchor: "top" };
+  const layout = { ...plot.layout, legend: { orientation: "v" }, title: heading, margin: { t: top } };
   return Plotly.downloadImage({ data: plot.data, layout }, { format, filename: name ?? "figure", ...size });
 }
 
@@ -43,7 +45,7 @@ function openTarget() {
 addEventListener("hashchange", openTarget);
 addEventListener("click", ({ target }) => target.hash && target.hash === location.hash && openTarget());
 addEventListener("beforeprint", () => {
-  const closed = document.querySelectorAll(".group:not([open]), #missing:not([open])");
+  const closed = document.querySelectorAll("#verdicts details:not([open]), #missing:not([open])");
   closed.forEach((part) => (part.open = true));
   addEventListener("afterprint", () => closed.forEach((part) => (part.open = false)), { once: true });
   // With a view box, a figure shrinks to the paper without being drawn again.

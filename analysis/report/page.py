@@ -47,8 +47,9 @@ def write_report(
     claims: Mapping[str, Sequence[Claim]],
     sections: Sequence[Section],
     tables: Mapping[str, Table],
+    sentences: Mapping[str, str] | None = None,
 ) -> None:
-    """`claims` are grouped under headings. `tables` are those that the claims' `rows` refer to."""
+    """`claims` and `sentences` are by the heading of their group. `tables` are those that the claims' `rows` name."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -57,7 +58,7 @@ def write_report(
         lstrip_blocks=True,
         optimized=False,  # Optimising a template costs more than it saves in one rendering.
     )
-    every, lines = [claim for group in claims.values() for claim in group], list(answers(claims))
+    every, lines = [claim for group in claims.values() for claim in group], answers(claims, sentences)
     trail, names = Trail(evidence, every, tables), Counter[str]()
 
     def file_name(*titles: str) -> str:
@@ -92,6 +93,11 @@ def write_report(
     draft.write_text(page, encoding="utf-8", errors="backslashreplace")
     move_into_place(draft, evidence.folder.report)
     say(f"Report: {evidence.folder.report}")
+
+
+def is_a_report(path: Path) -> bool:
+    """Whether replab wrote this file. Every release's report has this statement in its script."""
+    return path.is_file() and b"document.body.dataset.drawn = figures.length" in path.read_bytes()
 
 
 def _text(value: object) -> str:

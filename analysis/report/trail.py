@@ -3,15 +3,19 @@
 import base64
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from replab.analysis.tables import Table
 from replab.analysis.verdicts import Claim
 from replab.launchers.code.recorder import stored_in
+from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.files import sha256_of
 from replab.launchers.evidence.store import Evidence
 
 #: These keep the file small enough to send.
 MOST_ATTEMPTS, MOST_CELLS_OF_CSV, MOST_BYTES_OF_CODE = 1000, 50_000, 1_000_000
+#: So many columns fit on a screen.
+NARROW = 5
 #: The folders of an absolute path, whose names may have spaces.
 FOLDERS = re.compile(r"""(?<![^\s'"=(\[,])/(?:[^/\n'"=]*[^/\s'"=]/)+""")
 
@@ -22,6 +26,12 @@ class Trail:
         self.selections = list({repr(rows): rows for claim in claims for rows in claim.rows}.values())
         every = dict.fromkeys([*(attempt for claim in claims for attempt in claim.attempts), *evidence.attempts])
         self.attempts = {attempt.id: attempt for attempt in list(every)[:MOST_ATTEMPTS]}
+        #: The metrics that the verdicts were decided on.
+        self.deciding = list(dict.fromkeys(name for claim in claims for name in _metrics_in(claim.rule)))
+        #: Lists of attempts of one cell: each that a verdict used, then all the others.
+        self.used = list(dict.fromkeys(own for claim in claims for own in self.by_cell(claim.attempts)))
+        counted = {attempt for own in self.used for attempt in own}
+        self.unused = self.by_cell([attempt for attempt in self.attempts.values() if attempt not in counted])
         self.versions = {attempt.code_id: attempt.code for attempt in self.attempts.values() if attempt.code}
         self.files = {file["sha256"]: name for code in self.versions.values() for name, file in code.items()}
         self.sources, room = dict[str, str](), MOST_BYTES_OF_CODE
@@ -29,9 +39,21 @@ class Trail:
             if digest in self.files and path.stat().st_size <= room and sha256_of(path) == digest:
                 self.sources[digest], room = path.read_text("utf-8", "replace"), room - path.stat().st_size
 
+    def by_cell(self, attempts: Sequence[Attempt]) -> list[tuple[Attempt, ...]]:
+        cells: dict[str, list[Attempt]] = {}
+        for attempt in sorted(attempts, key=lambda attempt: (attempt.unit.cell.name, attempt.unit.seed)):
+            cells.setdefault(attempt.unit.cell.id, []).append(attempt)
+        return list(map(tuple, cells.values()))
+
     def rows(self, name: str, wanted: Mapping[str, object]) -> Table:
+        """The rows with the wanted values. A wide table starts with the seed and the numbers that decide."""
         rows = [row for row in self.tables[name].rows if wanted.items() <= row.items()]
-        return Table([c for c in self.tables[name].columns if any(row.get(c) not in (None, "") for row in rows)], rows)
+        filled = [c for c in self.tables[name].columns if any(row.get(c) not in (None, "") for row in rows)]
+        numbers = [c for c in filled if c not in wanted and any(isinstance(row.get(c), float) for row in rows)]
+        first = [
+            c for c in ("seed", *self.deciding, *numbers[:2], "attempt_id") if c in filled and len(filled) > NARROW
+        ]
+        return Table(list(dict.fromkeys([*first, *filled])), rows)
 
     def csv_address(self, table: Table) -> str | None:
         if len(table.rows) * len(table.columns) > MOST_CELLS_OF_CSV:
@@ -42,3 +64,8 @@ class Trail:
     def portable(self, text: str) -> str:
         """A command or a message without the folders of this machine."""
         return FOLDERS.sub("…/", text.replace(str(self.raw), "runs/raw"))
+
+
+def _metrics_in(rule: Mapping[str, Any]) -> list[str]:
+    parts = [rule, *rule.get("also", []), *rule.get("endpoints", {}).values()]
+    return [part[key] for part in parts for key in ("metric", "select_by") if key in part]

@@ -54,7 +54,8 @@ addEventListener("DOMContentLoaded", () => {
     const goal = { type: "line", x0: 0.45, x1: 0.45, y0: -0.07, y1: 0.07, line: { dash: "dot", width: 1 } };
     const [xaxis, yaxis] = [x, y].map((values, i) => ({ title: { text: axes[i] }, range: [values[0], values.at(-1)] }));
     const [title, name] = [`${method.name}, seed ${seed.seed}`, `chebyshev-policy-microscope-${method.id}`];
-    draw(pane.querySelector(".plot"), { data, layout: { xaxis, yaxis, shapes: [goal], showlegend: false }, title, name });
+    const caption = "Colour: the push in each state. Line: the path from the dot to the goal (dotted).";
+    draw(pane.querySelector(".plot"), { data, layout: { xaxis, yaxis, shapes: [goal], showlegend: false }, title, caption, name });
     const replayed = seed.policy ? `, and ${path.earned.toFixed(3)} as replayed here` : "";
     const remarks = { analytic: " The field is that of the first phase.", least_effort: " An open-loop control has no field." };
     pane.querySelector("figcaption").textContent =

@@ -19,12 +19,11 @@ from chebyshev_exp.report.style import COLOURS, MOST_POINTS, MOST_SEEDS, POSITIO
 from chebyshev_exp.results.actions import array_of
 from chebyshev_exp.results.findings import MOUNTAINCAR, Key
 from chebyshev_exp.tasks import FIELD_POINTS, MOUNTAIN_CAR
-from replab.analysis.coverage import Panel
-from replab.analysis.report.parts import BLACK, DIVERGING, Figure, Json, Section, line, rule_line, thinned
 from replab.launchers.evidence.batch import Attempt
+from replab.results import BLACK, DIVERGING, Figure, Json, Panel, Section, line, rule_line, thinned
 
 HIGHEST_DEGREE, GOAL = 20, 0.45
-TEXT = "The colour is a policy's push in each state, and the line its path from the dot to the goal (dotted)."
+TEXT = "The colour is a policy's push in each state, and the line its path from the start to the goal (dotted)."
 #: Recorded positions and velocities are sent as 16-bit multiples of these.
 RESOLUTION = (1 / 25_000, 1 / 400_000)
 
@@ -49,7 +48,7 @@ def _still(panel: Panel) -> Figure:
     scale = {"zmin": -1, "zmax": 1, "colorscale": DIVERGING, "colorbar": {"title": {"text": "action"}}}
     traces = [{"type": "heatmap", "x": xs, "y": vs, "z": z, **scale}] if (z := _field(best)) else []
     traces.append(line(x, v, "", BLACK, width=1.5))
-    return Figure(name_of(panel), "", traces, POSITION, VELOCITY, {"shapes": [rule_line(GOAL, "x")]})
+    return Figure(name_of(panel), TEXT, traces, POSITION, VELOCITY, {"shapes": [rule_line(GOAL, "x")]})
 
 
 def _method(panel: Panel) -> Json:

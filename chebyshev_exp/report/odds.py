@@ -7,9 +7,7 @@ from markupsafe import Markup
 from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS
 from chebyshev_exp.results.findings import return_claim
 from chebyshev_exp.results.odds import PERTURBED_VARIANT, SHARES
-from replab.analysis.report.parts import Figure, Section, dots, in_rows, rule_line
-from replab.analysis.tables import Row, Table
-from replab.analysis.verdicts import Claim
+from replab.results import Claim, Figure, Row, Section, Table, dots, in_rows, rule_line
 
 MOST_VARIANTS = 12
 #: The defaults of the authors' model builder, where they differ from the spec's.
@@ -71,10 +69,15 @@ def _selected_returns(variant: Row, cohorts: Table) -> dict[str, float]:
 
 
 def _readable(row: Row) -> Row:
-    formats = {name: (f"{name}_share", ".0%") for name in SHARES} | {"iqm": ("iqm", ".2f")}
-    below = f"{row['share_below_reported']:.0%}" if "share_below_reported" in row else None
+    formats = {name: (f"{name}_share", _percent) for name in SHARES} | {"iqm": ("iqm", lambda value: f"{value:.2f}")}
+    below = _percent(row["share_below_reported"]) if "share_below_reported" in row else None
     return {"setting": _setting(row), "median": row.get("selected_median"), "below it": below} | {
-        name: f"{row[key]:{spec}} [{row[f'{name}_low']:{spec}}, {row[f'{name}_high']:{spec}}]"
-        for name, (key, spec) in formats.items()
+        name: f"{text(row[key])} [{text(row[f'{name}_low'])}, {text(row[f'{name}_high'])}]"
+        for name, (key, text) in formats.items()
         if key in row
     }
+
+
+def _percent(value: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return "<1%" if 0 < value < 0.01 else ">99%" if 0.99 < value < 1 else f"{value:.0%}"

@@ -1,17 +1,13 @@
 """Pendulum: the policies side by side, and their returns over the grid of starts."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from chebyshev_exp.methods import ZOO, select
 from chebyshev_exp.report.style import MOST_POINTS, grid_column, name_of, selected
 from chebyshev_exp.results.findings import PENDULUM, Key
-from replab.analysis.coverage import Panel
-from replab.analysis.report.parts import DIVERGING, Figure, Json, Section, thinned
-from replab.analysis.tables import Table
-from replab.analysis.verdicts import Claim
+from replab.results import DIVERGING, Figure, Json, Panel, Section, Table, thinned
 
 X, Y = "start angle (rad, 0 is upright)", "start angular velocity (rad/s)"
 
@@ -22,17 +18,11 @@ def pendulum_section(shown: dict[Key, Panel]) -> Section:
     rows = [(name, metrics["grid_mean_return"], int(metrics["acting_parameters"])) for name, metrics in best.items()]
     columns = ("policy", "mean return", "acting parameters")
     table = Table(columns, [dict(zip(columns, row, strict=True)) for row in sorted(rows, key=lambda row: -row[1])])
-    text = f"{_stronger(shown)} The maps show the return from each start, for the best seed of each method."
+    text = f"{stronger(shown)} The maps show the return from each start, for the best seed of each method."
     return Section("Pendulum", text.strip(), _heat_maps(panels), table)
 
 
-def note_stronger(claims: Sequence[Claim], shown: dict[Key, Panel]) -> None:
-    for claim in claims:
-        if claim.claim == "pendulum_ch_ars_return" and (text := _stronger(shown)):
-            claim.notes.append(text)
-
-
-def _stronger(shown: dict[Key, Panel]) -> str:
+def stronger(shown: dict[Key, Panel]) -> str:
     """Names the checkpoints that beat the protocol's polynomial on its own grid."""
     ours = shown.get((PENDULUM, "ch_ars"))
     if not (ours and (polynomial := selected(ours))):
@@ -62,7 +52,7 @@ def _heat_maps(panels: dict[str, Panel]) -> list[Figure]:
         if "ch_ars" in maps and baseline in maps and maps["ch_ars"].shape == maps[baseline].shape:
             gain = maps["ch_ars"] - maps[baseline]
             trace = _trace(gain, "difference") | {"colorscale": DIVERGING, "zmid": 0}
-            caption = f"Mean {gain.mean():+.2f}. ch_ars leads (purple) on {(gain > 0).mean():.0%} of the starts."
+            caption = f"Mean {gain.mean():+.2f}. ch_ars leads (purple) on {(gain > 0).sum():,} of {gain.size:,} starts."
             figures.append(
                 Figure(f"{name_of(panels['ch_ars'])} minus {name_of(panels[baseline])}", caption, [trace], X, Y)
             )

@@ -6,9 +6,7 @@ from chebyshev_exp.methods import TRAINED, ZOO, select
 from chebyshev_exp.report.style import COLOURS, GOOD_RETURNS, MOST_POINTS, MOST_SEEDS, grid_column, name_of, selected
 from chebyshev_exp.results.findings import MOUNTAINCAR, Findings, Key, key_of
 from chebyshev_exp.results.parameters import STATED
-from replab.analysis.coverage import Panel
-from replab.analysis.report.parts import BLACK, GREY, Figure, Json, label, line, thinned
-from replab.analysis.tables import Table
+from replab.results import BLACK, GREY, Figure, Json, Panel, Table, label, line, thinned
 
 MOST_MARKERS = 1000
 #: An unclipped REINFORCE policy can score thousands below zero, which would flatten every other seed.
@@ -86,7 +84,7 @@ def learning_curves(shown: dict[Key, Panel]) -> list[Figure]:
             faint = line(steps, y, name, COLOURS[method], width=1) | {"opacity": 0.3, "showlegend": False}
             traces.append(line(steps, y, f"{name} (selected)", COLOURS[method], width=3) if attempt is best else faint)
         x = "training episode" if episodes else "environment steps"
-        caption = f"One line for each seed, up to {MOST_SEEDS}. These returns include the exploration noise."
+        caption = f"Up to {MOST_SEEDS} seeds, each thinned to {MOST_POINTS} points. Returns include exploration noise."
         layout: Json = {"showlegend": True}
         if any(value < LOWEST_DRAWN.get(env, -math.inf) for trace in traces for value in trace["y"]):
             layout["yaxis"] = {"range": [LOWEST_DRAWN[env], 100]}

@@ -11,8 +11,7 @@ from chebyshev_exp.report.pendulum import pendulum_section
 from chebyshev_exp.report.theorem import audit_figures
 from chebyshev_exp.report.tuning import tuning_section
 from chebyshev_exp.results.findings import MOUNTAINCAR, Findings
-from replab.analysis.report.parts import Section
-from replab.analysis.tables import Table
+from replab.results import Section, Table
 
 INTRODUCTION = Markup("""
 <p>In Mountain Car, a weak car has to swing itself out of a valley. It earns 100 at the goal and pays for every push,

@@ -3,22 +3,22 @@
 from chebyshev_exp import episode_files
 from chebyshev_exp.methods import select
 from chebyshev_exp.results.findings import key_of
-from replab.analysis.coverage import Panel
-from replab.analysis.report import parts
+from replab import results
 from replab.launchers.evidence.batch import Attempt
+from replab.results import Panel
 
 COLOURS = {
-    "analytic": parts.BLACK,
-    "least_effort": parts.GREY,
-    "zoo_ars": parts.ORANGE,
-    "zoo_ars_corrected": parts.ORANGE,
-    "zoo_ppo": parts.PURPLE,
-    "zoo_sac": parts.SKY,
-    "zoo_tqc": parts.SKY,
+    "analytic": results.BLACK,
+    "least_effort": results.GREY,
+    "zoo_ars": results.ORANGE,
+    "zoo_ars_corrected": results.ORANGE,
+    "zoo_ppo": results.PURPLE,
+    "zoo_sac": results.SKY,
+    "zoo_tqc": results.SKY,
     "mlp_ars": "#8C510A",
-    "ch_ars": parts.BLUE,
-    "ch_ppo": parts.VERMILION,
-    "ch_reinforce": parts.GREEN,
+    "ch_ars": results.BLUE,
+    "ch_ppo": results.VERMILION,
+    "ch_reinforce": results.GREEN,
 }
 POSITION, VELOCITY = "position x (track units)", "velocity ẋ (track units per step)"
 MOST_SEEDS, MOST_POINTS = 30, 100

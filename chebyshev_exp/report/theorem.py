@@ -6,8 +6,7 @@ from chebyshev_exp import outputs
 from chebyshev_exp.report.style import COLOURS, MOST_POINTS, VELOCITY, grid_column
 from chebyshev_exp.results.actions import array_of
 from chebyshev_exp.results.theorem import audit_rows
-from replab.analysis.coverage import Panel
-from replab.analysis.report.parts import BLACK, GREY, Figure, Json, line, thinned
+from replab.results import BLACK, GREY, Figure, Json, Panel, line, thinned
 
 
 def audit_figures(panel: Panel | None) -> list[Figure]:

@@ -3,8 +3,7 @@
 from markupsafe import Markup
 
 from chebyshev_exp.results.tuning import KEYS, PLACES, SEEDS
-from replab.analysis.report.parts import BLUE, GREY, Figure, Section, line
-from replab.analysis.tables import Row, Table
+from replab.results import BLUE, GREY, Figure, Row, Section, Table, line
 
 TEXT = Markup(
     "The authors tried 30 settings of ch_ars on Pendulum, and chose one by its best seed. This section repeats them, "

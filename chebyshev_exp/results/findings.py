@@ -1,13 +1,10 @@
 """Which panel speaks for each method."""
 
 from chebyshev_exp.methods import METHODS, select
-from replab.analysis.coverage import Panel, panels
-from replab.analysis.judging import Judge
-from replab.analysis.verdicts import Grade
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.protocol import rules_of
 from replab.launchers.units import Config
+from replab.results import Grade, Judge, Panel, panels
 
 MOUNTAINCAR, PENDULUM = "mountaincar", "pendulum"
 
@@ -36,7 +33,7 @@ class Findings:
             if panel.declared:
                 declared.setdefault(key_of(panel), []).append(panel)
         self.counted = {key: max(rivals, key=lambda p: self.judge.rank([p])) for key, rivals in declared.items()}
-        rules = (rule for claim in self.judge.protocol["claims"] for rule in rules_of(claim))
+        rules = (rule for claim in self.judge.protocol["claims"] for rule in [claim, *claim.get("also", [])])
         self._rules = {rule["measure"]: rule for rule in rules if rule["test"] == "within"}
 
     def rule_on_return(self, key: Key) -> Config:

@@ -7,10 +7,8 @@ import numpy as np
 
 from chebyshev_exp.methods import COHORT, FIRST_FRESH_SEED, TRAINED, select
 from chebyshev_exp.results.findings import MOUNTAINCAR, Findings, Key, key_of
-from replab.analysis.coverage import Panel
-from replab.analysis.statistics import interquartile_mean, share_interval
-from replab.analysis.tables import Row, Table
 from replab.launchers.units import fingerprint, flatten
+from replab.results import Panel, Row, Table, statistics
 
 PERTURBATION = "algo.initial_scale"
 PERTURBED_VARIANT = f"{PERTURBATION} varied"
@@ -100,8 +98,8 @@ def _odds(findings: Findings, group: Repeats) -> Row:
     }
     for name, happened in events.items():
         if happened is not None:
-            low, high = share_interval(int(happened.sum()), len(happened))
+            low, high = statistics.share_interval(int(happened.sum()), len(happened))
             row |= {f"{name}_share": float(happened.mean()), f"{name}_low": low, f"{name}_high": high}
     row |= {f"selected_{name}": float(getattr(np, name)(selected)) for name in ("min", "median", "max")}
-    row |= dict(zip(("iqm", "iqm_low", "iqm_high"), interquartile_mean(means), strict=True))
+    row |= dict(zip(("iqm", "iqm_low", "iqm_high"), statistics.interquartile_mean(means), strict=True))
     return row | {"share_below_reported": float((selected < reported).mean())}

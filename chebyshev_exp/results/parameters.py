@@ -4,7 +4,7 @@ import itertools
 
 from chebyshev_exp.methods import ZOO
 from chebyshev_exp.results.findings import MOUNTAINCAR, Findings
-from replab.analysis.tables import Row, Table
+from replab.results import Row, Table
 
 #: That the paper means this network is our assumption.
 STATED_LAYERS = (2, 64, 64, 1)

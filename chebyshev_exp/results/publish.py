@@ -4,22 +4,19 @@ from chebyshev_exp import outputs
 from chebyshev_exp.episode_files import episode_lines
 from chebyshev_exp.methods import select
 from chebyshev_exp.report.odds import note_spread
-from chebyshev_exp.report.pendulum import note_stronger
 from chebyshev_exp.report.sections import sections
 from chebyshev_exp.report.tuning import tuning_sentences
 from chebyshev_exp.results.actions import action_values
-from chebyshev_exp.results.claims import all_claims
+from chebyshev_exp.results.claims import all_claims, sentences
 from chebyshev_exp.results.findings import Findings, key_of
 from chebyshev_exp.results.odds import odds_tables
 from chebyshev_exp.results.parameters import parameter_audit
 from chebyshev_exp.results.summary import summary
 from chebyshev_exp.results.theorem import theorem_audit
 from chebyshev_exp.results.tuning import tuning
-from replab.analysis.report.page import write_report
-from replab.analysis.tables import RawRows, Table, successes, training_runs, write_tables
-from replab.analysis.verdicts import Verdict, claims_table, print_claims, print_notes
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.terminal import print_table, say
+from replab.results import RawRows, Section, Table, Verdict, successes, training_runs, write_results
 
 LABELS = ("method", "env", "engine", "hardware")
 MOST_PANELS_SHOWN = 30
@@ -38,10 +35,8 @@ ODDS_SHOWN = {
 
 def publish(evidence: Evidence, report: bool) -> None:
     findings, succeeded = Findings(evidence), successes(evidence)
-    groups = all_claims(findings)
-    claims = [claim for group in groups.values() for claim in group]
+    claims = all_claims(findings)
     tables = {
-        "claims.csv": claims_table(claims),
         "summary.csv": summary(findings),
         "training_runs.csv": training_runs(evidence, LABELS, ["grid_mean_return", "regret"]),
         "parameter_audit.csv": parameter_audit(findings),
@@ -50,19 +45,25 @@ def publish(evidence: Evidence, report: bool) -> None:
         **odds_tables(findings),
         "tuning.csv": tuning(findings),
     }
-    write_tables(
-        evidence, tables | {"episodes.csv": RawRows(LABELS, outputs.EPISODE_COLUMNS, episode_lines, succeeded)}
-    )
     _print_results(findings, tables["odds.csv"])
     for sentence in tuning_sentences(tables["tuning.csv"]):
         say(sentence)
-    if report:
-        note_stronger(claims, findings.shown())
-        print_claims(claims)
+
+    def own_sections() -> list[Section]:
         note_spread(claims, tables["odds.csv"])  # After claims.csv is written, which exploratory runs never change.
-        write_report(evidence, "Chebyshev policies: a replication", groups, sections(findings, tables), tables)
-    else:
-        print_notes(claims)
+        return sections(findings, tables)
+
+    write_results(
+        evidence,
+        report,
+        tables=tables | {"episodes.csv": RawRows(LABELS, outputs.EPISODE_COLUMNS, episode_lines, succeeded)},
+        sections=own_sections,
+        title="Chebyshev policies: a replication",
+        claims=claims,
+        sentences=sentences(findings, claims),
+        print_verdicts=report,
+    )
+    if not report:
         unsettled = sum(claim.verdict is Verdict.INCOMPLETE for claim in claims)
         say(f"claims.csv: {unsettled} of {len(claims)} verdicts are incomplete. experiment=paper runs them all.")
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from chebyshev_exp.methods import TRAINED, select, selection_metric
 from chebyshev_exp.results.findings import Findings, key_of
-from replab.analysis.coverage import Panel
-from replab.analysis.tables import Row, Table
+from replab.results import Panel, Row, Table
 
 ALL_SEEDS = "training_all_seeds_v1"
 BEST_BY = {"grid_mean_return": "best_by_fixed_grid_mean_v1", "selection_mean_return": "best_by_selection_mean_v1"}

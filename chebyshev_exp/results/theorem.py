@@ -1,13 +1,14 @@
 """The rows of the theorem's audit."""
 
 from chebyshev_exp import outputs
-from replab.analysis.tables import UNIT_COLUMNS, Row, Table, joined_rows
 from replab.launchers.evidence.batch import Attempt
+from replab.results import UNIT_COLUMNS, Row, Table, joined_rows
 
 
 def theorem_audit(attempts: list[Attempt]) -> Table:
-    rows = joined_rows([attempt for attempt in attempts if outputs.AUDIT in attempt.files], outputs.AUDIT)
-    return Table.of(rows.reindex(columns=[*outputs.AUDIT_COLUMNS, *UNIT_COLUMNS]))
+    audited, columns = [a for a in attempts if outputs.AUDIT in a.files], [*outputs.AUDIT_COLUMNS, *UNIT_COLUMNS]
+    # Most sweeps have none, and are spared the import of pandas.
+    return Table.of(joined_rows(audited, outputs.AUDIT).reindex(columns=columns)) if audited else Table(columns, [])
 
 
 def audit_rows(attempt: Attempt) -> list[Row]:

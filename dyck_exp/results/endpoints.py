@@ -6,8 +6,7 @@ from dataclasses import asdict, fields
 
 from dyck_exp.results.pairs import DISCOVERY, POOLED, REPLICATION, Comparison, Scores, counted
 from dyck_exp.schema import BUCKETS, CHECKPOINTS
-from replab.analysis.statistics import PairedTest, paired_power, paired_test
-from replab.analysis.tables import Row, Table
+from replab.results import Row, Table, statistics
 
 METRICS = ("exact_match", "balanced_exact_match")
 #: Checkpoint, bucket and metric.
@@ -27,10 +26,10 @@ def role_of(cohort: str, endpoint: Endpoint) -> str:
     return "confirmatory" if endpoint == PRIMARY else "secondary"
 
 
-def compare(pairs: Iterable[tuple[Scores, Scores]], endpoint: Endpoint) -> PairedTest:
+def compare(pairs: Iterable[tuple[Scores, Scores]], endpoint: Endpoint) -> statistics.PairedTest:
     checkpoint, bucket, metric = endpoint
     control, treated = ([float(run[checkpoint, bucket][metric]) for run in arm] for arm in zip(*pairs, strict=True))
-    return paired_test(control, treated)
+    return statistics.paired_test(control, treated)
 
 
 def paired_tests(found: list[Comparison]) -> Table:
@@ -51,7 +50,7 @@ def paired_tests(found: list[Comparison]) -> Table:
                 _labels(comparison, endpoint, "exploratory") | asdict(compare(comparison.pairs.values(), endpoint))
                 for endpoint in ENDPOINTS
             ]
-    return Table([*KEYS, *(field.name for field in fields(PairedTest)), "treated", "grade"], rows)
+    return Table([*KEYS, *(field.name for field in fields(statistics.PairedTest)), "treated", "grade"], rows)
 
 
 def power(tests: Table) -> Table:
@@ -61,7 +60,7 @@ def power(tests: Table) -> Table:
         if (test["checkpoint"], test["bucket"], test["metric"]) == PRIMARY and test.get("t") is not None:
             effects = [("observed", test["mean_difference"]), *(("supposed", effect) for effect in POWER_EFFECTS)]
             for kind, effect in effects:
-                chance = paired_power(effect, test["sd_difference"], test["n"])
+                chance = statistics.paired_power(effect, test["sd_difference"], test["n"])
                 rows.append(test | {"role": "exploratory", "effect_kind": kind, "effect": effect, "power": chance})
     return Table(["cohort", "treated", "role", "n", "sd_difference", "effect_kind", "effect", "power"], rows)
 

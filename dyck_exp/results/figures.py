@@ -11,10 +11,23 @@ from dyck_exp.data import SIMPLE_RULES
 from dyck_exp.results.endpoints import PRIMARY, SECONDARY, role_of
 from dyck_exp.results.pairs import DISCOVERY, REPLICATION, Comparison, counted
 from dyck_exp.schema import CHECKPOINTS
-from replab.analysis.coverage import Panel
-from replab.analysis.report import parts
-from replab.analysis.report.parts import BLACK, GREY, Figure, Json, Section, dots, in_rows, line, rule_line, thinned
-from replab.analysis.tables import Row, Table
+from replab.results import (
+    BLACK,
+    BLUE,
+    GREY,
+    ORANGE,
+    Figure,
+    Json,
+    Panel,
+    Row,
+    Section,
+    Table,
+    dots,
+    in_rows,
+    line,
+    rule_line,
+    thinned,
+)
 
 ACCURACY = "exact match (share of examples)"
 SYMBOLS = {"confirmatory": "square", "secondary": "circle", "descriptive": "diamond-open", "exploratory": "x-thin-open"}
@@ -38,15 +51,21 @@ RULES = (
     "Training saves three checkpoints: selected is the earliest best on validation, as the protocol has it; "
     "tie_by_loss gives ties to the lower loss; last is the end of training."
 )
+ROUNDING = (
+    "How much of the spread between seeds is only rounding? These runs repeat a few seeds with the initial weights "
+    "moved by about 1e-7 of their size, and all else the same. They decide nothing; paired_tests.csv has their tests."
+)
 POWER = "The chance of passing the protocol's rule, if the spread were the observed one and the true effect as stated."
 
 
 def sections(found: list[Comparison], tables: Mapping[str, Table]) -> list[Section]:
     protocol = [comparison for cohort in (REPLICATION, DISCOVERY) if (comparison := counted(found, cohort))]
     every = [comparison for comparison in dict.fromkeys([*protocol, *found]) if comparison.attempts]
+    perturbed, every = [c for c in every if c.perturbed], [c for c in every if not c.perturbed]
     shown, hidden = every[:MOST_COMPARISONS], [_title(comparison) for comparison in every[MOST_COMPARISONS:]]
     left_out = f"These comparisons are in the tables, and not drawn: {'; '.join(hidden)}." if hidden else ""
-    tests = [row for row in tables["paired_tests.csv"].rows if "mean_difference" in row]
+    names, power = {comparison.name for comparison in every}, tables["power.csv"]
+    tests = [row for row in tables["paired_tests.csv"].rows if "mean_difference" in row and row["treated"] in names]
     listed = [row for row in tests if _endpoint(row) in (PRIMARY, *SECONDARY)]
     columns = ("treated", "cohort", "bucket", "metric", "role", "n", "mean_control", "mean_treated", "mean_difference")
     drawn = [row for row in tests if row["treated"] in {comparison.name for comparison in shown}]
@@ -66,7 +85,8 @@ def sections(found: list[Comparison], tables: Mapping[str, Table]) -> list[Secti
         Section("Accuracy by length", figures=_on_one_scale([_by_length(comparison) for comparison in shown])),
         Section("Training", figures=_on_one_scale(curves)),
         Section("Checkpoint selection", RULES, [*map(_by_checkpoint, shown), selection]),
-        Section("Power", POWER, table=tables["power.csv"]),
+        Section("Power", POWER, table=Table(power.columns, [row for row in power.rows if row["treated"] in names])),
+        *([Section("Rounding", ROUNDING, [_rounding(perturbed, protocol[:1])])] if perturbed else []),
     ]
 
 
@@ -83,7 +103,7 @@ def _endpoint(row: Row) -> tuple[str, str, str]:
 
 def _arm(panel: Panel) -> tuple[str, str]:
     p = panel.cell.config["model"]["p"]
-    return f"p={p:g}", parts.BLUE if p else parts.ORANGE
+    return f"p={p:g}", BLUE if p else ORANGE
 
 
 def _title(comparison: Comparison) -> str:
@@ -153,7 +173,8 @@ def _curves(comparison: Comparison, panel: Panel) -> Figure:
     text = [", ".join(f"seed {seed}" for seed in spots if spots[seed] == spot) for spot in spots.values()]
     traces.append({"x": x, "y": y, "text": text, "mode": "markers", "marker": marker, "name": "selected checkpoint"})
     title, axes = f"{name} in {_title(comparison)}", ("training step", "validation accuracy (share of examples)")
-    return Figure(title, "One line for each seed.", traces, *axes, {"showlegend": True}, "exploratory")
+    caption = f"One line for each seed, thinned to at most {MOST_POINTS} points."
+    return Figure(title, caption, traces, *axes, {"showlegend": True}, "exploratory")
 
 
 def _by_checkpoint(comparison: Comparison) -> Figure:
@@ -164,3 +185,16 @@ def _by_checkpoint(comparison: Comparison) -> Figure:
         traces.append(dots(len(traces), values, colour))
     layout = in_rows([f"{name}, {p}" for name, _, p, _ in rows]) | {"xaxis": {"range": [0, 1.02]}}
     return Figure(_title(comparison), "Each seed on far strings.", traces, ACCURACY, "", layout, "exploratory")
+
+
+def _rounding(perturbed: list[Comparison], planned: list[Comparison]) -> Figure:
+    rows: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    for comparison in [*planned, *perturbed]:
+        for attempt, (arm, colour) in ((a, _arm(panel)) for panel in comparison.panels for a in panel.attempts):
+            row = f"seed {attempt.unit.seed}" if comparison.perturbed else f"all {comparison.cohort} seeds"
+            rows[f"{arm}, {row}", colour][attempt.unit.name] = attempt.metrics["far_exact_match"]
+    order = sorted(rows)
+    traces = [dots(place, rows[key], key[1]) for place, key in enumerate(order)]
+    caption = "A seed's row has a dot for each repeat of that one run. A row of all seeds has a dot for each seed."
+    layout = in_rows([name for name, _ in order])
+    return Figure("Far strings, when only the rounding differs", caption, traces, ACCURACY, "", layout, "exploratory")

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dyck_exp import outputs
-from replab.analysis.coverage import Panel, panels
-from replab.analysis.judging import Judge
-from replab.analysis.verdicts import Grade
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.units import fingerprint, flatten
+from replab.results import Grade, Judge, Panel, panels, statistics
 
 DISCOVERY, REPLICATION, POOLED = "discovery", "replication", "pooled"
 
@@ -46,6 +44,11 @@ class Comparison:
         return self.panels[0].declared
 
     @property
+    def perturbed(self) -> bool:
+        """Whether it only repeats runs with their initial weights moved by a rounding error."""
+        return bool(self.panels[0].cell.config.get("perturbation"))
+
+    @property
     def attempts(self) -> list[Attempt]:
         return [attempt for panel in self.panels for attempt in panel.attempts]
 
@@ -56,7 +59,9 @@ class Comparison:
             {attempt.unit.seed: attempt for attempt in (panel.attempts if panel else [])}
             for panel in (self.control, self.treated)
         )
-        return {seed: (scores_of(control[seed]), scores_of(treated[seed])) for seed in control if seed in treated}
+        return {
+            seed: (scores_of(a), scores_of(b)) for seed, (a, b) in statistics.pair_by_seed(control, treated).items()
+        }
 
     @property
     def complete(self) -> bool:

@@ -2,8 +2,8 @@
 
 from dyck_exp import outputs
 from dyck_exp.schema import CHECKPOINTS
-from replab.analysis.tables import UNIT_COLUMNS, Table, joined_rows, successes
 from replab.launchers.evidence.store import Evidence
+from replab.results import UNIT_COLUMNS, Table, joined_rows, successes
 
 LABELS = ("arm", "hardware", *UNIT_COLUMNS)
 

@@ -44,7 +44,7 @@ def test_the_first_screen_answers_and_leads_back_to_the_code(visit, reports):
     assert len(groups) == 5
     expect(groups[0]).to_be_in_viewport(ratio=1), expect(groups[-1]).to_be_in_viewport(ratio=1)
     expect(groups[2].locator("> summary")).to_contain_text(
-        re.compile(r"not reproduced in 1 of 6 checks.*98.9503", re.S)
+        re.compile(r"not reproduced in 1 of 6 checks.*276.0625", re.S)
     )
     groups[2].locator("> summary .statement").click()
     expect(page.locator("#claim-parameter_reduction")).to_contain_text("worse than claimed (counted with biases)")
@@ -91,7 +91,7 @@ def test_the_microscope_replays_what_was_recorded_and_saves_it(visit):
             right.get_by_role("button", name=f"Save {kind}").click()
         assert download.value.suggested_filename == f"chebyshev-policy-microscope-ch_ars.{kind.lower()}"
         assert (saved := download.value.path().read_bytes()).startswith(signature)
-        assert kind == "PNG" or b"ch_ars, seed 492" in saved
+        assert kind == "PNG" or (b"ch_ars, seed 492" in saved and b"the goal (dotted)" in saved)
     check_star(page, page.mouse.move)
 
 
@@ -154,6 +154,7 @@ def check_print(page):
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 700, "height": 1000})
     expect(page.locator("#claim-aero2")).to_be_visible()
+    expect(page.locator("#claim-ch_ars_return").get_by_text("This was inferred")).to_be_visible()
     expect(page.locator("nav")).to_be_hidden()
     assert page.evaluate("document.documentElement.scrollWidth") == 700
     assert page.locator(".plot .main-svg[viewBox]").count() == page.locator(".plot .main-svg").count()

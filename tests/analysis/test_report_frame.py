@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,12 +14,13 @@ from scipy import stats
 from browsing import browser, figures_of, opener  # noqa: F401
 from replab.analysis import rules
 from replab.analysis.figures.pdf import write_pdfs
-from replab.analysis.report.answers import answers
+from replab.analysis.report.answers import answers, print_claims
 from replab.analysis.report.page import collecting_figures, write_report
 from replab.analysis.report.parts import Figure, Section
 from replab.analysis.tables import Table
 from replab.analysis.verdicts import Claim, Grade, Verdict
 
+MISSES = (276, 200, 4.06, 300)
 SCRIPT = """
 from dataclasses import dataclass
 import replab
@@ -72,9 +74,21 @@ def claim(verdict, grade=Grade.FULL, **more):
 )
 def test_a_group_is_no_better_than_its_current_rows(rows, verdict, grade):
     [answer] = answers({"A heading": rows})
-    assert (next(iter(answer.tally)), answer.grade) == (verdict, grade)
+    assert (answer.verdict, answer.grade) == (verdict, grade)
     assert verdict in [row.verdict for row in answer.leading]
     assert all(row in answer.leading for row in rows if row.amendment)
+
+
+def test_a_closed_group_shows_its_largest_misses_first(capsys):
+    rows = [replace(claim("not_reproduced", group="G"), reported=277, measured=m, reason=f"{m}.") for m in MISSES]
+    [answer] = answers({"G": [claim("reproduced"), *rows]})
+    assert [row.measured for row in answer.leading] == [4.06, 200, 300]
+    print_claims(rows)
+    assert "Not reproduced in 4 of 4 checks, grade full.\n   not_reproduced is not reproduced. 4.06.\n" in (
+        capsys.readouterr().out
+    )
+    print_claims([*rows, claim("incomplete", group="G")], {"G": "A sentence that would hide the gap."})
+    assert "would hide" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -108,7 +122,9 @@ def test_amendments_and_lost_batches_stand_beside_the_verdict(lab, opener):  # n
     (lab.path / "walk.protocol.yaml").write_text(PROTOCOL)
     walk(lab, "seed=0")
     lab.run("replab", "lock", "walk.py")
-    assert "the 1 exploratory units, left out here" in walk(lab, "experiment=protocol").read_text()
+    assert "after amendment" not in walk(lab, "experiment=protocol").read_text()
+    assert "the 1 exploratory units, left out here" in (lab.outputs / "walk/report.html").read_text()
+    walk(lab, "size=2", "seed=99")
     (lab.path / "walk.protocol.yaml").write_text(PROTOCOL.replace("0.05", "1e-9"))
     lab.run("replab", "lock", "walk.py", "--amend", "stricter")
     shutil.rmtree((lost := lab.evidence("walk").batches[0]).folder)
@@ -117,8 +133,21 @@ def test_amendments_and_lost_batches_stand_beside_the_verdict(lab, opener):  # n
     expect(page.locator("h1")).to_have_text("Is bigger better?")
     expect(first.locator(".badge")).to_have_text(["supported"])
     expect(second.locator(".badge")).to_have_text(["after amendment 1", "not supported"])
+    expect(page.locator("#grades")).to_contain_text("unless it is marked after amendment")
     first.get_by_role("link", name="see below").click()
     expect(page.locator(":target")).to_contain_text(f"batch {lost.id} was removed")
+
+    first.locator(".statement").click()
+    page.locator("#claim-bigger").get_by_role("link", name=re.compile("4 of .*size=2")).click()
+    expect(page.locator(":target td:nth-child(1)")).to_have_text(["10", "11", "12", "13"])
+    expect(page.locator(":target td:nth-child(2)")).to_have_text(["22", "24", "26", "28"])
+
+
+def test_a_report_html_of_the_users_own_is_left_alone(lab):
+    (mine := lab.outputs / "walk/report.html").parent.mkdir(parents=True)
+    mine.write_text("<p>Mine</p>")
+    assert walk(lab, "seed=0").read_text() == "<p>Mine</p>"
+    assert "replab did not make" in lab.run("replab", "report") and mine.read_text() == "<p>Mine</p>"
 
 
 def test_a_report_written_against_the_first_release(lab, opener, capsys):  # noqa: F811

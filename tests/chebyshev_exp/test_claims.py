@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 from chebyshev_exp.outputs import AUDIT_COLUMNS
-from chebyshev_exp.report.odds import note_spread
-from chebyshev_exp.report.pendulum import note_stronger
+from chebyshev_exp.report.odds import note_spread, odds_section
+from chebyshev_exp.report.pendulum import stronger
 from chebyshev_exp.report.tuning import tuning_sentences
-from chebyshev_exp.results.claims import all_claims
+from chebyshev_exp.results.claims import all_claims, sentences
 from chebyshev_exp.results.findings import Findings
 from chebyshev_exp.results.odds import odds_tables
 from chebyshev_exp.results.parameters import parameter_audit
@@ -49,7 +49,7 @@ class Constructed:
         return Findings(Evidence(StudyFolder(self.folder, "chebyshev")))
 
     def claim(self, name="ch_ars_return"):
-        return next(claim for group in all_claims(self.findings()).values() for claim in group if claim.claim == name)
+        return next(claim for claim in all_claims(self.findings()) if claim.claim == name)
 
 
 @pytest.fixture
@@ -157,6 +157,23 @@ def test_odds_count_whole_cohorts_and_change_no_verdict(made):
     assert made.claim().verdict == "incomplete"
 
 
+def test_a_share_is_never_rounded_to_all_or_none(made):
+    made.baselines().add("seed=fresh cohorts=13", 0, other=lambda seed: {"terminated_share": seed != 1_000_001})
+    [row] = odds_section(*odds_tables(made.findings()).values()).table.rows
+    assert row["learnt"].startswith(">99% [") and row["learnt"].endswith(", >99%]")
+    assert row["within_tolerance"].startswith("0% [0%, ")
+
+
+@pytest.mark.parametrize(("ours", "network", "verb"), [(-150, -218, "beats"), (-300, -218, "does not beat")])
+def test_the_sentence_that_answers_a_claim_follows_the_results(made, ours, network, verb):
+    made.add("env=pendulum", ours)
+    assert not sentences(made.findings(), all_claims(made.findings()))
+    made.add("env=pendulum algo=zoo_ars", network).baselines().add("algo=zoo_sac", 99.5).add("algo=zoo_ppo", 93)
+    second, fifth = sentences(made.findings(), all_claims(made.findings())).values()
+    assert second.startswith("It beats 2 of 3: it scores 99.39, and they score 96.67 (ARS), 99.50 (SAC)")
+    assert fifth.startswith(f"The polynomial {verb} the network, with {ours}.00 (claimed -150.8) against {network}.00")
+
+
 def test_the_spread_under_rounding_is_shown_beside_its_verdict(made):
     made.add("env=pendulum algo.initial_scale=0.999999", -151).add("env=pendulum algo.initial_scale=1.000001", -150)
     pendulum, car = made.claim("pendulum_ch_ars_return"), made.claim()
@@ -175,9 +192,7 @@ def test_the_guess_at_ppos_settings_is_marked_beside_its_verdict(made):
 def test_only_checkpoints_that_beat_the_polynomial_on_its_grid_are_named(made):
     made.add("env=pendulum", -150).add("env=pendulum algo=zoo_sac", -147).add("env=pendulum algo=zoo_ppo", -176)
     made.add("env=pendulum algo=zoo_tqc env.starts=2", -100)
-    claim = made.claim("pendulum_ch_ars_return")
-    note_stronger([claim], made.findings().shown())
-    assert claim.notes[-1].endswith("is beaten by zoo_sac (-147.00, with 16).")
+    assert stronger(made.findings().shown()).endswith("is beaten by zoo_sac (-147.00, with 16).")
     assert "zoo_sac" in {row["method"] for row in parameter_audit(made.findings()).rows}
 
 
