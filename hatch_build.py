@@ -1,4 +1,4 @@
-"""Completes a build: the links that an sdist drops, the released names, and the commit that evidence will name."""
+"""Completes the builds of replab and replab-core with what hatchling cannot know or would leave out."""
 
 import subprocess
 import tempfile
@@ -7,25 +7,38 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+#: The build of replab-core, in packaging/core, reaches this file through a link.
+REPOSITORY = Path(__file__).resolve().parent
+#: A wheel holds this module under each top-level name of the first release.
+OLD_NAMES_MODULE = "replab_simd.py"
+OLD_NAMES = ("analysis.py", "launchers.py", OLD_NAMES_MODULE)
+
 
 class Completion(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        root, self.scratch = Path(self.root), tempfile.TemporaryDirectory()
-        added = {}
         if self.target_name == "wheel":
-            for name in ("analysis", "conf", "launchers"):
-                if not (root / "replab" / name).exists():
-                    (root / "replab" / name).symlink_to(f"../{name}")
+            self._restore_links()
         if version == "editable":
             return
-        if self.target_name == "wheel":
-            added = dict.fromkeys(
-                ("analysis.py", "launchers.py", "replab_simd.py"), (root / "replab_simd.py").read_bytes()
-            )
-        if (root / ".git").exists():
-            describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-            added["replab/COMMIT"] = subprocess.check_output(describe, cwd=root)
-        for name, content in added.items():
+        # An sdist would store a link to a file as a link, which leads nowhere once it is unpacked.
+        included = {str(Path(source).resolve()): name for source, name in build_data["force_include"].items()}
+        self.scratch = tempfile.TemporaryDirectory()
+        for name, content in self._added_files().items():
             source = Path(self.scratch.name, Path(name).name)
             source.write_bytes(content)
-            build_data["force_include"][str(source)] = name
+            included[str(source)] = name
+        build_data["force_include"] = included
+
+    def _restore_links(self) -> None:
+        """replab's sdist has these folders at its top, but not the links that put them inside the package."""
+        for name in ("analysis", "conf", "launchers"):
+            if not (link := Path(self.root, "replab", name)).exists():
+                link.symlink_to(f"../{name}")
+
+    def _added_files(self) -> dict[str, bytes]:
+        names = OLD_NAMES if self.target_name == "wheel" else [OLD_NAMES_MODULE]
+        added = dict.fromkeys(names, (REPOSITORY / OLD_NAMES_MODULE).read_bytes())
+        if (REPOSITORY / ".git").exists():  # Evidence names the commit of the replab that stored it.
+            describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            added["replab/COMMIT"] = subprocess.check_output(describe, cwd=REPOSITORY)
+        return added
