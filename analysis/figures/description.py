@@ -86,7 +86,7 @@ def in_rows(names: Sequence[str]) -> Json:
 def dots(row: float, named: Mapping[str, float], colour: str = GREY) -> Json:
     """Results that share a row, spread so that each can be seen and pointed at."""
     kept = dict(thinned(list(named.items()), MOST_DOTS))
-    y = [round(row + 0.6 * ((place + 0.5) / len(kept) - 0.5), 3) for place in range(len(kept))]
+    y = [round(row + 0.4 * ((place + 0.5) / len(kept) - 0.5), 3) for place in range(len(kept))]
     text = [label(f"{name}: {value:.6g}") for name, value in kept.items()]
     return line(list(kept.values()), y, "", colour) | {"mode": "markers", "text": text, "hoverinfo": "text"}
 

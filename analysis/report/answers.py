@@ -51,7 +51,7 @@ def answers(groups: Mapping[str, Sequence[Claim]], sentences: Mapping[str, str] 
 
 
 def print_claims(claims: Sequence[Claim], sentences: Mapping[str, str] | None = None) -> None:
-    say("\nVerdicts", style="bold")
+    say("")
     for answer in answers(grouped(claims), sentences):
         _print_answer(answer)
     # A study of the first release gives its gaps as the reason.
@@ -78,7 +78,7 @@ def _print_answer(answer: Answer) -> None:
         verdict += f" in {answer.tally[answer.verdict]} of {len(answer.counted)} checks"
     named = first.claim if first.claim.startswith(first.statement) else f"{first.claim}: {first.statement}"
     say(answer.heading or named, style="bold")
-    lines = [f"{verdict.capitalize()}, grade {answer.grade}." if answer.grade else f"{verdict.capitalize()}."]
+    lines = [f"Verdict: {verdict}" + (f", grade {answer.grade}." if answer.grade else ".")]
     for claim in (claim for claim in answer.leading if claim.verdict is not Verdict.INCOMPLETE):
         check = f"{claim.claim} is {claim.verdict.replace('_', ' ')}. " if answer.heading else ""
         lines.append(check if answer.sentence else check + claim.reason)

@@ -26,7 +26,8 @@ ANSWERS = {
     "REINFORCE scores {ch_reinforce_return.measured:.2f}, where {ch_reinforce_return.reported:.2f} is claimed.",
     "pendulum_ch_ars_return": "The polynomial {beats} the network, with {pendulum_ch_ars_return.measured:.2f} (claimed "
     "{pendulum_ch_ars_return.reported}) against {pendulum_zoo_ars_return.measured:.2f} (claimed "
-    "{pendulum_zoo_ars_return.reported}). The rig was not tested. {stronger}",
+    "{pendulum_zoo_ars_return.reported}). Each has to be within {pendulum_ch_ars_return.rule[tolerance]} of its claim. "
+    "The rig was not tested. {stronger}",
 }
 
 
