@@ -5,9 +5,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from replab.finding import planner_for
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.locking import changes, entry_of, lock
-from replab.launchers.study import load_study
+from replab.launchers.planning.arms import entry_of
+from replab.launchers.planning.study import load_study
+from replab.launchers.registration.locking import changes, lock
 
 #: How many entries of each lock are released. All of these locks have had results.
 RELEASED = {"chebyshev": 3, "dyck": 2, "fair": 1}
@@ -17,12 +19,18 @@ for name, released in RELEASED.items():
     before = path.read_bytes()
     entries = json.loads(before)["entries"]
     reason = sys.argv[1] or (entries[-1]["reason"] if len(entries) > released else "")
-    if not changes(entries[-1], entry_of(load_study(name))):
+    if not changes(entries[-1], entry_of(planner_for(name))):
         continue
     path.write_text(json.dumps({"entries": entries[:released]}))
     try:
         with tempfile.TemporaryDirectory() as nothing:
-            lock(load_study(name), Evidence(StudyFolder(Path(nothing), name)), reason, results_exist=True)
+            lock(
+                load_study(name),
+                entry_of(planner_for(name)),
+                Evidence(StudyFolder(Path(nothing), name)),
+                reason,
+                results_exist=True,
+            )
     except BaseException:
         path.write_bytes(before)
         raise

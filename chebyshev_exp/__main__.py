@@ -1,5 +1,5 @@
 from chebyshev_exp.study import ChebyshevStudy
-from replab.launchers.app import main
+from replab.packaged import main
 
 if __name__ == "__main__":
     main(ChebyshevStudy())

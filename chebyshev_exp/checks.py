@@ -11,9 +11,7 @@ from chebyshev_exp.protocol import CONFIG_DIR
 from chebyshev_exp.schema import ALGOS, Zoo
 from chebyshev_exp.tasks import MOUNTAIN_CAR, PENDULUM, Task
 from chebyshev_exp.zoo.network import ACTING_LAYERS
-from replab.launchers.errors import require
-from replab.launchers.planning.checks import require_between, require_choice
-from replab.launchers.units import Config
+from replab.packaged import Config, require, require_between, require_choice
 
 MOST_STARTS = 100_000
 #: ARS holds all its perturbations at once, and the plain-torch methods all their features.

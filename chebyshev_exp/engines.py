@@ -13,7 +13,7 @@ from chebyshev_exp.polynomial import Coefficients, Polynomial
 from chebyshev_exp.scaling import Scaling
 from chebyshev_exp.schema import ALGOS
 from chebyshev_exp.tasks import Task
-from replab.launchers.units import Config
+from replab.packaged import Config
 
 ENGINES = ("fast", "sb3")
 TRAINERS = {method: (method.partition("_")[2], ALGOS[method]) for method in TRAINED}

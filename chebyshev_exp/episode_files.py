@@ -15,8 +15,7 @@ import numpy as np
 from chebyshev_exp.episodes import Episodes
 from chebyshev_exp.outputs import EPISODE_COLUMNS, EPISODES, GRID_OUTCOMES, OUTCOME_COLUMNS
 from chebyshev_exp.tasks import PENDULUM, Task
-from replab.launchers.evidence.batch import Attempt
-from replab.launchers.study import Run
+from replab.packaged import Attempt, Run
 
 DECIMALS = 6
 #: For each episode set, its starts and what came of them.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from replab.launchers.evidence.batch import Attempt
+from replab.packaged import Attempt
 
 POLYNOMIALS = ("ch_ars", "ch_ppo", "ch_reinforce")
 TRAINED = (*POLYNOMIALS, "mlp_ars")

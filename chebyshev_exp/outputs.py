@@ -2,7 +2,7 @@
 
 from chebyshev_exp.methods import TRAINED
 from chebyshev_exp.tasks import MOUNTAIN_CAR, PENDULUM, Task
-from replab.launchers.units import Config
+from replab.packaged import Config
 
 EPISODES = "episodes.csv"
 OUTCOME_COLUMNS = ("episode_return", "episode_length", "terminal_velocity", "terminated")

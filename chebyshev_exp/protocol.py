@@ -2,9 +2,7 @@
 
 from functools import cache
 
-from replab.launchers.lock import Lock
-from replab.launchers.protocol import FrozenProtocol
-from replab.launchers.study import CONF
+from replab.packaged import CONF, FrozenProtocol, Lock
 
 CONFIG_DIR = CONF / "chebyshev"
 

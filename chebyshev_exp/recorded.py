@@ -8,9 +8,7 @@ from chebyshev_exp.methods import select
 from chebyshev_exp.outputs import POLICY
 from chebyshev_exp.perceptron import Perceptron
 from chebyshev_exp.polynomial import Polynomial
-from replab.launchers.errors import require
-from replab.launchers.evidence.batch import Status
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.packaged import Evidence, Status, StudyFolder, require
 
 
 def load_policy(

@@ -6,7 +6,7 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING
 
-from replab.launchers.planning.schema import LaunchConfig
+from replab.packaged import LaunchConfig
 
 AUTHORS_REPOSITORY = "JRC-ISIA/paper-2026-chebyshev-policies-low-dimensional-control-tasks"
 AUTHORS_COMMIT = "91e4214e1bb556170ac14fa23d050a2af4c9920d"

@@ -10,9 +10,7 @@ from chebyshev_exp.methods import COHORT, FIRST_FRESH_SEED, POLYNOMIALS, TRAINED
 from chebyshev_exp.protocol import CONFIG_DIR, cell_name, frozen
 from chebyshev_exp.tasks import task_of
 from chebyshev_exp.zoo.network import load_network
-from replab.launchers.evidence.store import Evidence
-from replab.launchers.study import Run, Study
-from replab.launchers.units import Cell, Config, without
+from replab.packaged import Cell, Config, Evidence, Run, Study, without
 
 PACKAGE = Path(__file__).parent
 ENV_SETTINGS = ("name", "gym_id", "kwargs", "observation_low", "observation_high", "starts")
@@ -34,7 +32,6 @@ class ChebyshevStudy(Study):
     config_dir = CONFIG_DIR
     # The first two are in the config where they have an effect. The others only feed it, or the seeds.
     outside_identity = ("degree", "algo.normalise", "cohorts", "baselines", "env.degree", "env.seeds", "env.cohorts")
-    analyse_only_writes = True
     metric = "grid_mean_return"
     lower_is_better = ("regret",)
     loaded_by_name = tuple(
@@ -64,6 +61,7 @@ class ChebyshevStudy(Study):
             steps=steps or config["env"]["starts"],
             seconds=0.05 + steps * SECONDS_PER_STEP[engine] if steps else FIXED_SECONDS.get(method, 0.5),
             on_cpu=True,
+            shown=["degree"],
             own_modules=[module.partition(".")[0]] if colon else [],
         )
 

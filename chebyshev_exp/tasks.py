@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from replab.launchers.errors import InputError, require
-from replab.launchers.units import Config
+from replab.packaged import Config, InputError, require
 
 if TYPE_CHECKING:
     import gymnasium

@@ -15,7 +15,7 @@ from chebyshev_exp.protocol import analytic_constants
 from chebyshev_exp.schema import Baselines, Zoo
 from chebyshev_exp.tasks import MOUNTAIN_CAR, Task, seed_globals, task_of
 from chebyshev_exp.zoo.network import load_network
-from replab.launchers.study import Run
+from replab.packaged import Run
 
 
 def run_unit(run: Run) -> dict[str, float]:

@@ -1,5 +1,5 @@
 from dyck_exp.study import DyckStudy
-from replab.launchers.app import main
+from replab.packaged import main
 
 if __name__ == "__main__":
     main(DyckStudy())

@@ -1,8 +1,6 @@
 """Settings that the schema's types allow and the study cannot run."""
 
-from replab.launchers.errors import require
-from replab.launchers.planning.checks import require_between, require_choice
-from replab.launchers.units import Config
+from replab.packaged import Config, require, require_between, require_choice
 
 LONGEST_STRING = 512
 RANGES = {

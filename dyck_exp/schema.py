@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from omegaconf import MISSING
 
-from replab.launchers.planning.schema import LaunchConfig
+from replab.packaged import LaunchConfig
 
 #: Of every RMSNorm.
 EPSILON = 1e-5

@@ -8,9 +8,7 @@ from hydra.core.config_store import ConfigStore
 from dyck_exp import outputs
 from dyck_exp.checks import check
 from dyck_exp.schema import DyckConfig
-from replab.launchers.evidence.store import Evidence
-from replab.launchers.study import CONF, Run, Study
-from replab.launchers.units import Cell, Config, without
+from replab.packaged import CONF, Cell, Config, Evidence, Run, Study, without
 
 SETTINGS = ("model", "train", "validation", "evaluation")
 ARMS = {0.0: "p0", 0.5: "p05"}
@@ -25,7 +23,6 @@ class DyckStudy(Study):
     name = "dyck"
     config_dir = CONF / "dyck"
     outside_identity = tuple(LATER_KEYS)
-    analyse_only_writes = True
     metric = "far_exact_match"
     loaded_by_name = ("dyck_exp/warm_up.py",)
 

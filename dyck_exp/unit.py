@@ -15,7 +15,7 @@ from dyck_exp.evaluation import FixedSet, accuracy_by_length, scores
 from dyck_exp.model import LoopedTransformer
 from dyck_exp.schema import BUCKETS, Model, Training
 from dyck_exp.training import Trainer
-from replab.launchers.study import Run
+from replab.packaged import Run
 
 SECONDS_BETWEEN_SAVES = 15.0
 

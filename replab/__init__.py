@@ -3,28 +3,32 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from replab import released_names
+
 if TYPE_CHECKING:
     from replab.analysis.frames import load_curves, load_runs
     from replab.function import study
-    from replab.launchers.errors import InputError
+    from replab.launchers.evidence.run import Run, current_run
+    from replab.launchers.model.errors import InputError
+    from replab.launchers.model.units import Cell
     from replab.launchers.planning.schema import LaunchConfig
-    from replab.launchers.run import Run, current_run
-    from replab.launchers.study import Study
-    from replab.launchers.units import Cell
+    from replab.packaged import Study
 
 __all__ = ["Cell", "InputError", "LaunchConfig", "Run", "Study", "current_run", "load_curves", "load_runs", "study"]
 
 _HOMES = {
-    "Cell": "launchers.units",
-    "InputError": "launchers.errors",
+    "Cell": "launchers.model.units",
+    "InputError": "launchers.model.errors",
     "LaunchConfig": "launchers.planning.schema",
-    "Run": "launchers.run",
-    "Study": "launchers.study",
-    "current_run": "launchers.run",
+    "Run": "launchers.evidence.run",
+    "Study": "packaged",
+    "current_run": "launchers.evidence.run",
     "load_curves": "analysis.frames",
     "load_runs": "analysis.frames",
     "study": "function",
 }
+
+released_names.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -12,11 +12,16 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
 from replab import scripts
-from replab.launchers.errors import InputError, exit_on_error, require
-from replab.launchers.planning.schema import LAUNCH_KEYS, PLANNING_KEYS, LaunchConfig, make_writable
-from replab.launchers.run import Run
-from replab.launchers.study import CONF, Study
-from replab.launchers.units import Cell, Config, flatten, without
+from replab.launchers.evidence.run import Run
+from replab.launchers.model.config import Config, flatten, without
+from replab.launchers.model.errors import InputError, require
+from replab.launchers.model.source import Source
+from replab.launchers.model.units import Cell
+from replab.launchers.planning.hydra_internals import make_writable
+from replab.launchers.planning.schema import LAUNCH_KEYS, PLANNING_KEYS, LaunchConfig
+from replab.launchers.planning.study import CONF
+from replab.launchers.terminal.exits import exit_on_error
+from replab.packaged import Study, main
 
 Function = Callable[[Any, Run], Any]
 
@@ -59,7 +64,6 @@ class FunctionStudy(Study):
     planned_seeds: list[int]
     devices: list[str]
     seconds: float
-    analyse_only_writes = True
     config_dir = CONF / "function"
 
     def __post_init__(self) -> None:
@@ -73,8 +77,6 @@ class FunctionStudy(Study):
             return self.function(*arguments)
         if scripts.Launched.expected:
             raise scripts.Launched(self)
-        from replab.launchers.app import main
-
         with exit_on_error():
             self.source()
         return main(self)
@@ -82,11 +84,11 @@ class FunctionStudy(Study):
     @property
     def protocol_file(self) -> Path:
         """Beside the script, and named after the function or else after the script."""
-        script = Path(self.source()["script"])
+        script = Path(self.source().script)
         named = script.with_name(f"{self.name}.protocol.yaml")
         return named if named.exists() or len(studies_in(self.module)) > 1 else script.with_suffix(".protocol.yaml")
 
-    def source(self) -> Config:
+    def source(self) -> Source:
         return scripts.source_of(self.module, f"{__name__}:load", self.name)
 
     def register_schemas(self) -> None:

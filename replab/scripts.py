@@ -8,9 +8,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from replab.launchers.code.tree import Tree, own_search_path
-from replab.launchers.errors import InputError
-from replab.launchers.units import Config
+from replab.launchers.model.errors import InputError
+from replab.launchers.model.source import Source
+from replab.launchers.provenance.tree import Tree, own_search_path
 
 
 class Launched(BaseException):
@@ -22,21 +22,22 @@ class Launched(BaseException):
         self.entry = entry
 
 
-def source_of(module: ModuleType, loader: str, *arguments: Any) -> Config:
+def source_of(module: ModuleType, loader: str, *arguments: Any) -> Source:
     """`loader` is called with the script's name among the study's files, its package, and the `arguments`."""
     if not getattr(module, "__file__", None):
         raise InputError("a study has to be in a file, which its workers can load: a notebook or a prompt has none")
     path, package = os.path.abspath(str(module.__file__)), module.__package__ or ""  # noqa: PTH100
     home = str(Path(path).parents[len(package.split(".")) if package else 0])
     name = os.path.relpath(path, home)
-    return {
-        "loader": loader,
-        "arguments": [name, package, *arguments],
-        "path": list(dict.fromkeys([home, *own_search_path()])),
-        "packages": [name.partition(os.sep)[0].removesuffix(".py")],
-        "file": name,
-        "script": os.path.relpath(path),
-    }
+    search_path, package_name = list(dict.fromkeys([home, *own_search_path()])), name.partition(os.sep)[0]
+    return Source(
+        loader,
+        [name, package, *arguments],
+        search_path,
+        [package_name.removesuffix(".py")],
+        name,
+        os.path.relpath(path),
+    )
 
 
 def load(name: str, package: str, as_main: bool = False) -> tuple[ModuleType, Any]:

@@ -14,19 +14,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from replab.analysis.attempts import run_again
 from replab.analysis.bundle.pack import INDEX, LIMITS, MOST_BYTES, MOST_FILES
 from replab.analysis.bundle.redaction import MARK
 from replab.analysis.publish import publish
-from replab.launchers import machine
-from replab.launchers.code.repeat import outcome
-from replab.launchers.code.versions import other_metrics
-from replab.launchers.errors import EvidenceError, InputError, require
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import read_manifest, sha256_of
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.verify import compare_files, problems
-from replab.launchers.study import installed_for
+from replab.launchers.execution.repeat import outcome, run_again
+from replab.launchers.model.errors import EvidenceError, InputError, require
+from replab.launchers.planning.study import installed_for
+from replab.launchers.provenance import machine
+from replab.launchers.provenance.versions import other_metrics
 from replab.launchers.terminal import say
 
 #: Another release may word these differently.

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from replab.analysis.bundle.redaction import Redaction
-from replab.launchers.code.recorder import CODE_FOLDER
-from replab.launchers.code.tree import digests
-from replab.launchers.errors import warn
 from replab.launchers.evidence import ledger
 from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Batch
 from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, files_under, sha256_of, write_json
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.units import Unit
+from replab.launchers.model.units import Unit
+from replab.launchers.provenance.recorder import CODE_FOLDER
+from replab.launchers.provenance.tree import digests
+from replab.launchers.terminal import warn
 
 SHORTEST_NAME = 4
 

@@ -14,15 +14,15 @@ from replab.analysis import judging
 from replab.analysis.bundle.copy import Copy, readable_name
 from replab.analysis.frames import open_evidence
 from replab.analysis.publish import publish
-from replab.launchers.code.recorder import stored_in
-from replab.launchers.errors import EvidenceError, InputError, require
 from replab.launchers.evidence.files import files_under, move_into_place, sha256_of, write_json
 from replab.launchers.evidence.plan import FORMAT
 from replab.launchers.evidence.store import LOCK_COPY, Evidence, StudyFolder
 from replab.launchers.evidence.verify import batch_problems
-from replab.launchers.study import installed_for
+from replab.launchers.model.config import fingerprint
+from replab.launchers.model.errors import EvidenceError, InputError, require
+from replab.launchers.planning.study import installed_for
+from replab.launchers.provenance.recorder import stored_in
 from replab.launchers.terminal import say
-from replab.launchers.units import fingerprint
 
 INDEX = "BUNDLE.json"
 MOST_BYTES, MOST_FILES = 4 * 10**9, 500_000

@@ -10,7 +10,7 @@ from chebyshev_exp.episodes import Episodes, play
 from chebyshev_exp.protocol import analytic_constants
 from chebyshev_exp.schema import LeastEffort
 from chebyshev_exp.tasks import MOUNTAIN_CAR
-from replab.launchers.study import Run
+from replab.packaged import Run
 
 #: Less than one swing from the wall to the goal and back.
 LAST_PHASE_STEPS = 120

@@ -1,7 +1,7 @@
 """Is it the polynomial, or the selection? The same units and config groups, under a protocol of their own."""
 
 from chebyshev_exp.study import ChebyshevStudy
-from replab.launchers.study import Study
+from replab.packaged import Study
 
 
 class FairStudy(ChebyshevStudy):

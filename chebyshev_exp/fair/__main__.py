@@ -1,5 +1,5 @@
 from chebyshev_exp.fair import FairStudy
-from replab.launchers.app import main
+from replab.packaged import main
 
 if __name__ == "__main__":
     main(FairStudy())

@@ -6,7 +6,7 @@ from pathlib import Path
 import platformdirs
 
 from chebyshev_exp.schema import Baselines, Zoo
-from replab.launchers.errors import UnavailableError
+from replab.packaged import UnavailableError
 
 TIMEOUT_SECONDS = 15
 

@@ -11,7 +11,7 @@ from chebyshev_exp.tasks import Task
 from chebyshev_exp.zoo.files import read_checkpoint
 from chebyshev_exp.zoo.statistics import mean_and_variance
 from chebyshev_exp.zoo.weights import tensors
-from replab.launchers.errors import InputError, require
+from replab.packaged import InputError, require
 
 #: The layers between an observation and its action.
 ACTING_LAYERS = {

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 
 from chebyshev_exp.zoo.inert import unpickle
-from replab.launchers.errors import require
+from replab.packaged import require
 
 
 def tensors(checkpoint: bytes) -> dict[str, np.ndarray]:

@@ -5,17 +5,18 @@ import fcntl
 import hashlib
 import io
 import json
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from replab.launchers.code.tree import Code
-from replab.launchers.errors import EvidenceError
 from replab.launchers.evidence.files import CURVE_FILE, flock
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.units import Config, Unit
+from replab.launchers.model.attempt import AttemptRecord
+from replab.launchers.model.attempt import Status as Status
+from replab.launchers.model.config import Config
+from replab.launchers.model.errors import EvidenceError
+from replab.launchers.model.source import Code
 
 PLAN = "plan.json"
 ENVIRONMENT = "environment.json"
@@ -23,38 +24,11 @@ RECORDS = "records.jsonl"
 MANIFEST = "manifest.json"
 
 
-class Status(StrEnum):
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    INTERRUPTED = "interrupted"
-    RUNNING = "running"
-    #: Of a unit only: it has no attempt yet.
-    MISSING = "missing"
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Attempt(AttemptRecord):
+    """An attempt's record, with the batch that holds its files."""
 
-
-@dataclass(eq=False)
-class Attempt:
     batch: "Batch"
-    id: str
-    unit: Unit
-    started: float
-    status: Status = Status.RUNNING
-    ended: float | None = None
-    cause: str = ""
-    exit_code: int | None = None
-    wall_seconds: float | None = None
-    peak_memory_mb: float | None = None
-    metrics: dict[str, float] = field(default_factory=dict)
-    facts: dict[str, str] = field(default_factory=dict)
-    #: The SHA-256 of each file in the attempt's folder, as it was when the attempt ended.
-    files: dict[str, str] = field(default_factory=dict)
-    #: These name the batch's records of the code that was loaded and of the kind of machine. Format 1 has neither.
-    code_id: str = ""
-    machine_id: str = ""
-    #: The attempt whose checkpoint this one went on from.
-    resumed_from: str = ""
-    #: Some points of the curve, by their number, with the time at which each was logged.
-    time_marks: list[list[float]] = field(default_factory=list)
 
     @property
     def code(self) -> Code:
@@ -152,25 +126,22 @@ class Batch:
         fields: dict[str, Any] = dict(record)
         event, time = fields.pop("event"), fields.pop("time")
         if event == "started":
-            self.attempts[record["attempt_id"]] = Attempt(
-                self,
-                record["attempt_id"],
-                self._units[record["unit_id"]],
-                time,
-                resumed_from=fields.get("resumed_from", ""),
-            )
+            name, unit, earlier = record["attempt_id"], self._units[record["unit_id"]], fields.get("resumed_from", "")
+            self.attempts[name] = Attempt(batch=self, id=name, unit=unit, started=time, resumed_from=earlier)
         elif event == "ended":
-            attempt = self.attempts[fields.pop("attempt_id")]
-            vars(attempt).update(fields, ended=time, status=Status(record["status"]))
+            name, status = fields.pop("attempt_id"), Status(fields.pop("status"))
+            self.attempts[name] = replace(self.attempts[name], **fields, ended=time, status=status)
         elif event in ("code", "machine"):
             self.described[record["id"]] = record[event]
         else:
             self.job_events.append(record)
 
     def interrupt_open_attempts(self) -> None:
-        for attempt in self.attempts.values():
+        for name, attempt in self.attempts.items():
             if attempt.status is Status.RUNNING:
-                attempt.status, attempt.cause = Status.INTERRUPTED, "its launch died before it ended"
+                self.attempts[name] = replace(
+                    attempt, status=Status.INTERRUPTED, cause="its launch died before it ended"
+                )
 
     def _read(self, name: str) -> bytes:
         return _read_checked(self.folder / name, self.manifest["files"][name] if self.manifest else None)

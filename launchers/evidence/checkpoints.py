@@ -3,19 +3,17 @@
 import json
 from pathlib import Path
 
-from replab.launchers import machine
-from replab.launchers.code.recorder import Recorder
 from replab.launchers.evidence.files import CURVE_FILE, flush_to_disk, move_into_place
-from replab.launchers.units import Config
+from replab.launchers.model.config import Config
 
 FILE = "checkpoint.replab"
 
 
-def save(folder: Path, content: bytes) -> None:
+def save(folder: Path, content: bytes, origin: Config) -> None:
+    """`origin` has the code and the kind of machine that saved it."""
     curve, draft = folder / CURVE_FILE, folder / f"{FILE}.draft"
     if curve.exists():
         flush_to_disk(curve)
-    origin = {"code": Recorder.current.store() if Recorder.current else {}, "machine": machine.observe()}
     with draft.open("wb") as file:
         file.write(json.dumps(origin | {"curve_bytes": curve.stat().st_size if curve.exists() else 0}).encode() + b"\n")
         file.write(content)

@@ -8,8 +8,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from replab.launchers.errors import InputError
-from replab.launchers.units import Config, fingerprint
+from replab.launchers.model.config import Config, fingerprint
+from replab.launchers.model.errors import InputError
 
 CURVE_FILE = "curve.jsonl"
 RESULT_FILE = "result.json"

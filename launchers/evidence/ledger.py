@@ -7,7 +7,7 @@ from pathlib import Path
 
 from replab.launchers.evidence.batch import RECORDS, Batch
 from replab.launchers.evidence.files import flush_to_disk, read_manifest, sha256_of
-from replab.launchers.units import Config
+from replab.launchers.model.config import Config
 
 LEDGER = "batches.jsonl"
 TABLES_MANIFEST = "MANIFEST.json"

@@ -6,14 +6,12 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from replab.launchers.errors import EvidenceError
-from replab.launchers.units import Cell, Config, Standing, Unit
-
-FORMAT = 2
-
-
-class NewerFormatError(EvidenceError):
-    pass
+from replab.launchers.evidence.formats import FORMAT as FORMAT
+from replab.launchers.evidence.formats import upgraded_plan
+from replab.launchers.model.config import Config, Json
+from replab.launchers.model.options import About
+from replab.launchers.model.source import Source
+from replab.launchers.model.units import Cell, Standing, Unit
 
 
 def new_batch_id() -> str:
@@ -35,12 +33,12 @@ class Plan:
     time_limit: float | None = None
     format: int = FORMAT
     units_per_gpu: int | None = None
-    #: How a worker gets the study: see `Study.source`.
-    source: Config = field(default_factory=dict)
-    #: The study's `metric`, and the metrics for which `lower_is_better`.
-    about: Config = field(default_factory=dict)
-    #: Environment variables for the units, and the level of their log.
-    variables: dict[str, str] = field(default_factory=dict)
+    threads: int = 1
+    share_imports: bool = True
+    #: How a worker gets the study. It is None where that was not stored.
+    source: Source | None = None
+    about: About = field(default_factory=About)
+    #: The level of the units' log, as `hydra.verbose` gives it.
     verbose: bool | str | list[str] = False
     #: The entries of the lock that the batch ran under.
     lock: list[Config] = field(default_factory=list)
@@ -67,23 +65,28 @@ class Plan:
     def cells(self) -> list[Cell]:
         return list(dict.fromkeys(unit.cell for unit in self.units))
 
-    def to_json(self) -> Config:
+    def to_json(self) -> Json:
+        units = [
+            {"unit_id": u.id, "cell": u.cell.id, "seed": u.seed, "overrides": list(u.overrides), "number": u.number}
+            for u in self.units
+        ]
         return {
             "format": self.format,
             **vars(self),
+            "source": self.source and asdict(self.source),
+            "about": asdict(self.about),
             "cells": {cell.id: asdict(cell) | {"name": cell.name} for cell in self.cells},
-            "units": [{"unit_id": unit.id, "cell": unit.cell.id, "seed": unit.seed} for unit in self.units],
+            "units": units,
         }
 
     @classmethod
-    def from_json(cls, stored: Config, source: object) -> "Plan":
-        fields = dict(stored)
-        if (version := fields["format"]) > FORMAT:
-            raise NewerFormatError(
-                f"{source} has evidence format {version}, and this replab reads up to {FORMAT}: upgrade replab"
-            )
+    def from_json(cls, stored: Json, place: object) -> "Plan":
+        fields = upgraded_plan(stored, place)
         cells = {key: _cell(**cell) for key, cell in fields.pop("cells").items()}
-        return cls(**{**fields, "units": [Unit(cells[unit["cell"]], unit["seed"]) for unit in fields["units"]]})
+        units = [Unit(cells[u["cell"]], u["seed"], u["overrides"], u["number"]) for u in fields.pop("units")]
+        source = fields.pop("source")
+        about: Json = {key: tuple(v) if isinstance(v, list) else v for key, v in fields.pop("about").items()}
+        return cls(**fields, units=units, source=Source(**source) if source else None, about=About(**about))
 
 
 def _cell(standing: Config, name: str = "", **fields: Any) -> Cell:

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from replab.launchers.errors import EvidenceError, InputError, require
 from replab.launchers.evidence.batch import Attempt, Batch, Status
 from replab.launchers.evidence.files import LITTER, RESULT_FILE
+from replab.launchers.evidence.formats import NewerFormatError
 from replab.launchers.evidence.ledger import TABLES_MANIFEST as TABLES_MANIFEST
 from replab.launchers.evidence.ledger import Ledger
-from replab.launchers.evidence.plan import NewerFormatError
+from replab.launchers.evidence.lock import Lock
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.lock import Lock
-from replab.launchers.units import Cell, Unit, name_cells
+from replab.launchers.model.errors import EvidenceError, InputError, require
+from replab.launchers.model.units import Cell, Unit, name_cells
 
 #: In the study's folder of a bundle. Only format 1 needs it.
 LOCK_COPY = "lock.json"

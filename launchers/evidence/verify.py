@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from replab.launchers.errors import EvidenceError
 from replab.launchers.evidence.batch import MANIFEST, Batch
 from replab.launchers.evidence.files import LITTER, files_under, read_manifest, sha256_of
+from replab.launchers.evidence.formats import NewerFormatError
 from replab.launchers.evidence.ledger import LEDGER
-from replab.launchers.evidence.plan import NewerFormatError
 from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence, StudyFolder
+from replab.launchers.model.errors import EvidenceError
 
 
 def problems(folder: StudyFolder, evidence: Evidence | None = None) -> list[str]:

@@ -8,13 +8,14 @@ import uuid
 from pathlib import Path
 from typing import Any, Self
 
-from replab.launchers import environment
-from replab.launchers.errors import EvidenceError, warn
 from replab.launchers.evidence import ledger
 from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Attempt, Batch, Status
 from replab.launchers.evidence.files import files_under, flock, flush_to_disk, move_into_place, sha256_of, write_json
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.units import Config, Unit, fingerprint
+from replab.launchers.model.config import Config, fingerprint
+from replab.launchers.model.errors import EvidenceError
+from replab.launchers.model.units import Unit
+from replab.launchers.terminal import warn
 
 
 def staging_for(raw: Path) -> Path:
@@ -32,11 +33,11 @@ class BatchWriter:
         self.batch = Batch(folder)
 
     @classmethod
-    def create(cls, raw: Path, plan: Plan) -> Self:
+    def create(cls, raw: Path, plan: Plan, environment: Config) -> Self:
         draft = staging_for(raw) / plan.batch_id
         draft.mkdir()
         write_json(draft / PLAN, plan.to_json())
-        write_json(draft / ENVIRONMENT, environment.detect())
+        write_json(draft / ENVIRONMENT, environment)
         descriptor = _lock(draft / RECORDS)
         flush_to_disk(draft)
         raw.mkdir(exist_ok=True)
@@ -90,9 +91,10 @@ class BatchWriter:
         attempt.folder.mkdir()
         return attempt
 
-    def end(self, attempt: Attempt, status: Status, **fields: Any) -> None:
+    def end(self, attempt: Attempt, status: Status, **fields: Any) -> Attempt:
         files = {name: sha256_of(attempt.folder / name) for name in files_under(attempt.folder)}
         self.record("ended", attempt_id=attempt.id, status=status, **fields, files=files)
+        return self.batch.attempts[attempt.id]
 
     def seal(self) -> None:
         batch = self.batch

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from replab.launchers.errors import require
-from replab.launchers.units import Config, flatten
+from replab.launchers.model.config import Config, flatten
+from replab.launchers.model.errors import require
 
 
 def require_between(config: Config, ranges: Mapping[str, tuple[float, float]]) -> None:

@@ -3,44 +3,32 @@
 import contextlib
 import copy
 import re
-import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import yaml
 from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
-from hydra._internal.config_repository import CachingConfigRepository
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra._internal.defaults_list import create_defaults_list
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
-from hydra.plugins.config_source import ConfigLoadError, ConfigResult, ConfigSource
+from hydra.plugins.config_source import ConfigLoadError, ConfigResult
 from hydra.types import RunMode
-from omegaconf import DictConfig, IntegerNode, ListConfig, OmegaConf, open_dict
-from omegaconf._impl import select_node
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from replab.launchers.errors import InputError, require
-from replab.launchers.planning import schema
+from replab.launchers.model.errors import InputError, require
+from replab.launchers.model.options import LONG_FORM, OPTION_KEYS
+from replab.launchers.planning import hydra_internals, schema
 from replab.launchers.planning.overrides import read
-from replab.launchers.study import CONF, Study
-
-#: Groups whose key also takes a plain value, as in `seed=7` or `degree=4`.
-NUMBERED_GROUPS = ("seed", "degree")
+from replab.launchers.planning.study import CONF, BaseStudy
 
 
-class UserConfigSource(FileConfigSource):
+class UserConfigSource(hydra_internals.FileSource):
     """A user's folder. Hydra's own source silently misses a `# @package` line behind a BOM or a comment."""
 
     @staticmethod
@@ -48,41 +36,25 @@ class UserConfigSource(FileConfigSource):
         return "user"
 
     def load_config(self, config_path: str) -> ConfigResult:
-        path = Path(self.path, self._normalize_file_name(config_path))
+        path = self.file_of(config_path)
         try:
             text = path.read_text(encoding="utf-8-sig")
             config = OmegaConf.create(text)
         except (UnicodeDecodeError, yaml.YAMLError) as error:
             raise InputError(f"{path} is not valid UTF-8 YAML: {error}") from error
-        header = self._get_header_dict("\n".join(re.findall(r"^#\s*@package\b.*", text, re.MULTILINE)))
-        require(
-            header["package"] or path.parent.name != "experiment",
-            f"{path} needs the line '# @package _global_'",
-        )
+        header = self.header_of("\n".join(re.findall(r"^#\s*@package\b.*", text, re.MULTILINE)))
+        require(header["package"] or path.parent.name != "experiment", f"{path} needs the line '# @package _global_'")
         return ConfigResult(self.provider, f"user://{self.path}", config, header)
 
 
-@dataclass
-class _Copies:
-    """Merging takes a config apart, so it gets a copy of each file that was read."""
-
-    files: CachingConfigRepository
-
-    def load_config(self, config_path: str) -> ConfigResult | None:
-        return copy.deepcopy(self.files.load_config(config_path))
-
-    def get_schema_source(self) -> ConfigSource:
-        return self.files.get_schema_source()
-
-
 class Composer:
-    def __init__(self, study: Study, config_name: str = "config", user_dir: str | None = None) -> None:
+    def __init__(self, study: BaseStudy, config_name: str = "config", user_dir: str | None = None) -> None:
         self.study = study
         self.config_name = config_name
         version.setbase("1.3")
         schema.register()
         study.register_schemas()
-        search_path = create_config_search_path(f"file://{study.config_dir}")
+        search_path = hydra_internals.create_config_search_path(f"file://{study.config_dir}")
         before_schemas = SearchPathQuery(provider="schema")
         search_path.prepend("replab", f"file://{CONF / 'common'}", before_schemas)
         if user_dir is not None:
@@ -90,137 +62,111 @@ class Composer:
             Plugins.instance().register(UserConfigSource)
             search_path.prepend("command-line", f"user://{Path(user_dir).resolve()}", before_schemas)
         GlobalHydra.instance().clear()
-        self.hydra = Hydra.create_main_hydra2(study.name, search_path)
-        self._bases: dict[tuple[str, ...], DictConfig] = {}
-        self._loader: Any = self.hydra.config_loader
-        self._files = CachingConfigRepository(cast(Any, self._loader).repository)
-        self._options: dict[str, list[str]] = {}
+        self.hydra = hydra_internals.Hydra.create_main_hydra2(study.name, search_path)
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self._choices: dict[str, list[str]] = {}
+        self._search_path_typed = False
         self._latest: Sequence[str] = ()
-        self._hydra_node: tuple[object, Any] = None, None
         setup_globals()
-        now = datetime.now()
-        OmegaConf.register_new_resolver("now", now.strftime, replace=True)
+        OmegaConf.register_new_resolver("now", datetime.now().strftime, replace=True)
         OmegaConf.register_new_resolver("hydra", self._hydra_value, replace=True)
 
-    def options(self, group: str) -> list[str]:
-        if group not in self._options:
-            self._options[group] = self.hydra.config_loader.get_group_options(group)
-        return self._options[group]
+    def choices(self, group: str) -> list[str]:
+        if group not in self._choices:
+            self._choices[group] = self.hydra.config_loader.get_group_options(group)
+        return self._choices[group]
 
-    def compose(self, overrides: Sequence[str]) -> DictConfig:
-        """The whole config, with the `hydra` node."""
-        with config_errors():
-            try:
-                whole = self._loader.load_configuration(self.config_name, list(self._choices(overrides)), RunMode.RUN)
-            except KeyError as error:
-                require(type(error) is not KeyError, f"hydra.job.env_copy names {error}, which is not set")
-                raise
-        schema.make_writable(whole)
-        whole.hydra.overrides.task = [override for override in overrides if not read(override).is_hydra_override()]
-        return self._apply(overrides, whole)
+    def whole(self, overrides: Sequence[str]) -> DictConfig:
+        """The config with its `hydra` node."""
+        config = copy.deepcopy(self.base(overrides))
+        config.hydra.overrides.task = [override for override in overrides if not read(override).is_hydra_override()]
+        return self._with_values(overrides, config)
 
     def task(self, overrides: Sequence[str]) -> DictConfig:
-        """Without the `hydra` node. Composing takes a tenth of a second, so cells that differ by value share one."""
-        return self._apply(overrides, copy.deepcopy(self._base(overrides)))
+        """The config without its `hydra` node."""
+        base = self.base(overrides)
+        config = copy.deepcopy(base, {id(base.hydra): OmegaConf.create()})  # That node is most of the copying.
+        hydra_internals.keep_keys(config, [key for key in config if key != "hydra"])
+        return self._with_values(overrides, config)
 
-    def sweep_lines(self, overrides: Sequence[str]) -> list[str]:
-        named = any(read(override).key_or_group == "sweep" for override in overrides)
-        return list(self.task(overrides).sweep) if named or self._base(overrides).get("sweep") else []
+    def base(self, overrides: Sequence[str]) -> DictConfig:
+        """Hydra's composition of the groups that the overrides choose, before they set any value. Do not change it.
 
-    def _choices(self, overrides: Sequence[str]) -> tuple[str, ...]:
-        return tuple(self._as_choice(override) for override in overrides if not self._is_value(override))
-
-    def _base(self, overrides: Sequence[str]) -> DictConfig:
-        if (choices := self._choices(overrides)) not in self._bases:
+        Hydra too sets the values last. So cells that differ only in values can share this, which takes 0.1 s.
+        """
+        self._search_path_typed |= any(read(text).key_or_group == "hydra.searchpath" for text in overrides)
+        choices = tuple(self._as_choice(text) for text in overrides if not self._is_value(text))
+        if choices not in self._composed:
             with config_errors():
-                base = self.compose(choices) if self._extends_search_path else self._compose_quickly(choices)
-            with open_dict(base):
-                base.pop("hydra", None)
-            self._bases[choices] = base
-        return self._bases[choices]
+                try:
+                    config = self.hydra.config_loader.load_configuration(self.config_name, list(choices), RunMode.RUN)
+                except KeyError as error:
+                    require(type(error) is not KeyError, f"hydra.job.env_copy names {error}, which is not set")
+                    raise
+            hydra_internals.make_writable(config)
+            self._composed[choices] = config
+        return self._composed[choices]
 
-    def _compose_quickly(self, choices: Sequence[str]) -> DictConfig:
-        """Hydra's own steps, less the `hydra` node, which is most of their work, and reading each file once."""
-        found = create_defaults_list(self._files, self.config_name, [copy.copy(read(c)) for c in choices], True, False)
-        defaults = [entry for entry in found.defaults if (entry.package or "").partition(".")[0] != "hydra"]
-        base = self._loader._compose_config_from_defaults_list(defaults, _Copies(self._files))
-        OmegaConf.set_struct(base, True)
-        schema.make_writable(base)
-        ConfigLoaderImpl._apply_overrides_to_config(
-            [o for o in found.config_overrides if not o.is_hydra_override()], base
+    def option_in(self, override: str, config: DictConfig) -> str | None:
+        """The launcher's key that an override sets, unless the config has that key and so takes the override."""
+        key = read(override).get_key_element()
+        name = key.lstrip("+").removeprefix(LONG_FORM)
+        return (
+            name if name in OPTION_KEYS and (LONG_FORM in key or (key == name and name not in list(config))) else None
         )
-        return base
 
-    def _apply(self, overrides: Sequence[str], config: DictConfig) -> DictConfig:
+    def _with_values(self, overrides: Sequence[str], config: DictConfig) -> DictConfig:
         self._latest = overrides
         with config_errors():
-            for override in map(read, filter(self._is_value, overrides)):
-                ConfigLoaderImpl._apply_overrides_to_config([_as_the_key_takes_it(override, config)], config)
+            for text in filter(self._is_value, overrides):
+                if not self.option_in(text, config):
+                    hydra_internals.apply_override(read(text), config)
         return config
 
     def _is_value(self, text: str) -> bool:
+        """Whether an override sets a value. Any other is left to Hydra's composition."""
         override = read(text)
         name, value = override.key_or_group, text.partition("=")[2]
-        if name in NUMBERED_GROUPS and self.options(name) and not override.is_delete():
-            # A study need not list the seed group in its defaults for `seed=range` to work.
-            if value in self.options(name) and (name, value) != ("seed", "range"):
-                return False
-            plans = ", ".join(self.options(name))
-            plain = value == "range" or "${" in value or isinstance(override.value(), int | float)
-            require(plain, f"{text}: expected an integer, range(start,stop,step) or one of: {plans}")
-            return True
         if override.is_hydra_override() or override.package or "/" in name:
+            return name.removeprefix(LONG_FORM) in OPTION_KEYS
+        if "." in name or (name in OPTION_KEYS and not self.choices(name)):
+            return True
+        if not self.choices(name):
+            return not self._extends_search_path
+        if override.is_delete() or (value in self.choices(name) and (name, value) != ("seed", "range")):
             return False
-        return "." in name or not (self._extends_search_path or self._files.group_exists(name))
+        # A group may share its name with a key that takes a plain number too, as in `seed=7`.
+        is_number = value == "range" or "${" in value or type(override.value()) in (int, float)
+        listed = ", ".join(self.choices(name))
+        require(is_number or name != "seed", f"{text}: expected an integer, range(start,stop,step) or one of: {listed}")
+        return name == "seed" or (is_number and name not in hydra_internals.nested(self.base(())))
 
     def _as_choice(self, text: str) -> str:
         """Many projects write `+experiment=x`. Where the defaults name that group already, Hydra refuses the plus."""
-        name = read(text).key_or_group
-        return text.lstrip("+") if text.startswith("+") and name in self._default_groups else text
+        in_defaults = {getattr(entry, "group", "") for entry in (self._primary and self._primary.defaults_list) or []}
+        return text.lstrip("+") if text.startswith("+") and read(text).key_or_group in in_defaults else text
 
     @cached_property
     def _primary(self) -> ConfigResult | None:
+        loader: Any = self.hydra.config_loader
         with config_errors():
-            return self._files.load_config(self.config_name)
+            return loader.repository.load_config(self.config_name)
 
-    @cached_property
-    def _default_groups(self) -> set[str]:
-        return {getattr(entry, "group", "") for entry in (self._primary and self._primary.defaults_list) or []}
-
-    @cached_property
+    @property
     def _extends_search_path(self) -> bool:
         """Then only Hydra knows which names are groups."""
-        in_yaml = self._primary and OmegaConf.select(self._primary.config, "hydra.searchpath")
-        return bool(in_yaml) or any(argument.startswith("hydra.searchpath") for argument in sys.argv)
+        return self._search_path_typed or bool(
+            self._primary and OmegaConf.select(self._primary.config, "hydra.searchpath")
+        )
 
     def _hydra_value(self, path: str) -> Any:
         """Stock Hydra's `${hydra:...}`, but for what a job has only once it runs."""
-        overrides = self._latest
-        if self._hydra_node[0] is not overrides:
-            self._hydra_node = overrides, self.compose(overrides).hydra
-        node = self._hydra_node[1]
-        if path == "job.override_dirname":
-            layout = node.job.config.override_dirname
-            typed = [read(override) for override in node.overrides.task]
-            return get_overrides_dirname(typed, layout.exclude_keys, layout.item_sep, layout.kv_sep)
         unknown = path in ("runtime.output_dir", "job.num", "job.id") or path.startswith(("run.", "sweep."))
         require(not unknown, f"${{hydra:{path}}} would make each launch a new unit: a unit has run.folder instead")
+        node = self.whole(self._latest).hydra
+        if path == "job.override_dirname":
+            return hydra_internals.override_dirname([read(override) for override in node.overrides.task], node)
         return OmegaConf.select(node, path)
-
-
-def _as_the_key_takes_it(override: Override, config: DictConfig) -> Override:
-    """`steps=1e4` is a whole number, which OmegaConf would refuse as a float."""
-    value = override.value()
-    node = select_node(config, override.key_or_group, throw_on_resolution_failure=False)
-
-    def whole(number: Any) -> Any:
-        return int(number) if isinstance(number, float) and number.is_integer() else number
-
-    if isinstance(node, IntegerNode) and isinstance(value, float):
-        return replace(override, _value=whole(value))
-    if isinstance(node, ListConfig) and node._metadata.element_type is int and isinstance(value, list):
-        return replace(override, _value=list(map(whole, value)))
-    return override
 
 
 @contextlib.contextmanager

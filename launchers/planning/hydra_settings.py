@@ -1,13 +1,15 @@
 """Hydra's own settings, for a study: each is honoured, or refused by name."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from replab.launchers.errors import InputError, require
-from replab.launchers.planning.schema import LAUNCH_KEYS
-from replab.launchers.units import Config
+from replab.launchers.model.config import Config, Json
+from replab.launchers.model.errors import InputError, require
+from replab.launchers.model.options import OPTION_KEYS, Options
+from replab.launchers.planning.composer import config_errors
 
 BACKENDS = {
     "basic": "local",
@@ -16,6 +18,18 @@ BACKENDS = {
     "replab_slurm": "slurm",
     "hf_jobs": "hf_jobs",
 }
+#: The keys of `hydra.launcher` by which an application says what a study says in its code.
+APPLICATION_KEYS = (
+    "device",
+    "seed_key",
+    "ignore",
+    "carry",
+    "metric",
+    "lower_is_better",
+    "varying",
+    "inputs",
+    "not_inputs",
+)
 HONOURED = (
     *("hydra.launcher", "hydra.job.env_set", "hydra.job.env_copy", "hydra.job.config", "hydra.verbose", "hydra.mode"),
     *("hydra.searchpath", "hydra.help", "hydra.hydra_help"),
@@ -58,29 +72,44 @@ def refuse_unsupported(keys: Iterable[str]) -> None:
         require(name == key or key.startswith(HONOURED) or name in FIXED, f"{key} is not supported: {reason}")
 
 
-def honour(config: DictConfig) -> Config:
-    """Those of a sweep's options that come from the `hydra` node."""
-    stored = cast(Config, OmegaConf.to_container(config.hydra))
+@dataclass(frozen=True)
+class HydraSettings:
+    #: Those of the launcher's keys that `hydra.launcher` sets.
+    options: Config
+    backend: Json
+    variables: dict[str, str]
+    verbose: bool | str | list[str]
+
+
+def honour(hydra: DictConfig) -> HydraSettings:
+    """What a study takes from its `hydra` node."""
+    stored = cast(Config, OmegaConf.to_container(hydra))
     for path, (allowed, reason) in FIXED.items():
         value: Any = stored
         for key in path.split("."):
             value = value.get(key) if isinstance(value, dict) else None
         name = path.removeprefix("runtime.choices.") if "/" in path else f"hydra.{path}"
         require(value in allowed, f"{name}={value} is not supported: {reason}")
-    choice = config.hydra.runtime.choices["hydra/launcher"]
+    choice = hydra.runtime.choices["hydra/launcher"]
     require(choice in BACKENDS, f"hydra/launcher={choice} is not supported; choose from: {', '.join(BACKENDS)}")
-    options, backend = split_launcher(config.hydra.launcher, BACKENDS[choice])
-    if foreign := [key for key in options if key not in LAUNCH_KEYS]:
+    options, backend = split_launcher(hydra.launcher, BACKENDS[choice])
+    if foreign := [key for key in options if key in APPLICATION_KEYS]:
         raise InputError(f"hydra.launcher.{foreign[0]} is for a Hydra application, and this is a study")
-    variables = {name: str(value) for name, value in config.hydra.job.env_set.items()}
-    return options | {"backend": backend, "variables": variables, "verbose": stored["verbose"]}
+    variables = {str(name): str(value) for name, value in hydra.job.env_set.items()}
+    return HydraSettings(options, backend, variables, stored["verbose"])
 
 
-def split_launcher(launcher: DictConfig, name: str) -> tuple[Config, Config]:
+def split_launcher(launcher: DictConfig, name: str) -> tuple[Config, Json]:
     """The launcher's own keys that were set, and the back end's settings."""
     keys = [str(key) for key in launcher if key not in ("_target_", "submitit_folder", "name")]
-    settings = cast(Config, OmegaConf.to_container(OmegaConf.masked_copy(launcher, keys), resolve=True))
-    options = {key: settings.pop(key) for key in (*LAUNCH_KEYS, "device", "seed_key", "ignore") if key in settings}
+    values = {key: launcher[key] for key in keys}
+    settings = {k: OmegaConf.to_container(v, resolve=True) if OmegaConf.is_config(v) else v for k, v in values.items()}
+    options = {key: settings.pop(key) for key in (*OPTION_KEYS, *APPLICATION_KEYS) if key in settings}
     if name == "local" and settings:
         raise InputError(f"hydra.launcher.{next(iter(settings))} means nothing on this machine")
     return {key: value for key, value in options.items() if value is not None}, {"name": name, **settings}
+
+
+def checked_options(values: Config) -> Options:
+    with config_errors():
+        return cast(Options, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Options), values)))

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from hydra._internal.grammar import grammar_functions
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser, create_functions
 from hydra.core.override_parser.types import ChoiceSweep, Override, RangeSweep
 from hydra.errors import HydraException
 
-from replab.launchers.errors import InputError, require
+from replab.launchers.model.errors import InputError, require
+from replab.launchers.planning import hydra_internals
 
 MAX_UNITS = 100_000
 MAX_CELLS = 1_000
@@ -66,7 +66,7 @@ def _parser() -> OverridesParser:
 def _sort(*values: Any, **named: Any) -> Any:
     """Hydra 1.3 reverses a range into other numbers, unless its step divides its span. It sorts a list rightly."""
     listed = {name: _listed(value) for name, value in named.items()}
-    return grammar_functions.sort(*map(_listed, values), **listed)
+    return hydra_internals.sort(*map(_listed, values), **listed)
 
 
 def _listed(value: Any) -> Any:
@@ -92,7 +92,7 @@ def parse(arguments: Sequence[str]) -> dict[str, Axis]:
 
 def _parse_one(argument: str) -> Axis:
     key, _, text = argument.partition("=")
-    if key == "output_dir" or key.endswith(".dir"):
+    if key in ("output_dir", "hydra.launcher.output_dir") or key.endswith(".dir"):
         # A path is taken as the shell passed it, since Hydra's grammar refuses accents, commas and brackets.
         require(text, f"{key} is empty")
         if text != "null" and text[0] not in "'\"":

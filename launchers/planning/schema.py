@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
-from omegaconf import MISSING, DictConfig, OmegaConf
+from omegaconf import MISSING
+
+from replab.launchers.model.options import Options
 
 
 @dataclass
@@ -23,25 +25,21 @@ class LaunchConfig:
     hardware: Hardware = field(default_factory=Hardware)
     #: Lines of overrides, each swept in turn. The command line wins over them.
     sweep: list[str] = field(default_factory=list)
-    output_dir: str = "outputs"
-    #: Attempts at once, on this machine or in each cluster job. The default is one for each core.
-    workers: int | None = None
-    #: Attempts at once on each visible GPU. The default is one, or as many as `workers` needs.
-    units_per_gpu: int | None = None
-    #: Seconds after which an attempt is killed and fails.
-    time_limit: float | None = None
-    retry: bool = False
-    #: Where stored results came from other code: `check` repeats one and compares, or else `rerun` or `keep`.
-    code: str = "check"
-    dry_run: bool = False
-    #: Write report.html at the end. One that exists is always kept up to date.
-    report: bool = False
-    mlflow: bool = True
+    # These are described in `Options`.
+    output_dir: str = Options.output_dir
+    workers: int | None = Options.workers
+    units_per_gpu: int | None = Options.units_per_gpu
+    time_limit: float | None = Options.time_limit
+    retry: bool = Options.retry
+    code: str = Options.code
+    dry_run: bool = Options.dry_run
+    report: bool = Options.report
+    mlflow: bool = Options.mlflow
 
 
 @dataclass
 class HfJobsConfig:
-    _target_: str = "replab.launchers.remote.hf_jobs.HfJobs"
+    _target_: str = "hf_jobs"
     #: The default is t4-medium where the hardware is a GPU, and else cpu-basic.
     flavor: str | None = None
     timeout_hours: float = 6.0
@@ -61,14 +59,7 @@ def register() -> None:
     store.store(group="hydra/launcher", name="hf_jobs", node=HfJobsConfig)
 
 
+#: The launcher's keys that are in a study's config. The others are read from the overrides, and take no name there.
 LAUNCH_KEYS = ("output_dir", "workers", "units_per_gpu", "time_limit", "retry", "code", "dry_run", "report", "mlflow")
 #: These say which units there are, or how they are grouped into jobs.
 PLANNING_KEYS = ("seed", "planned_seeds", "sweep", "seeds_per_job")
-
-
-def make_writable(node: Any) -> None:
-    """A frozen dataclass would refuse every override."""
-    if isinstance(node, DictConfig) and isinstance(node._content, dict):
-        OmegaConf.set_readonly(node, None)
-        for child in node._content.values():
-            make_writable(child)

@@ -13,9 +13,9 @@ from pathlib import Path
 import platformdirs
 
 from replab.launchers.evidence.files import flush_to_disk, move_into_place
+from replab.launchers.model.config import Config, fingerprint
 from replab.launchers.tracking import location
 from replab.launchers.tracking.runs import EXPERIMENT_KIND, Content, StoredRun
-from replab.launchers.units import Config, fingerprint
 
 #: The columns that are written. A test holds these rows against those of MLflow's client.
 COLUMNS = {

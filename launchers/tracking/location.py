@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from replab.launchers.errors import require
-from replab.launchers.units import fingerprint
+from replab.launchers.model.config import fingerprint
+from replab.launchers.model.errors import require
 
 DEFAULT_PORT = 5000
 OWN_RUNS = "each sweep and each attempt gets a run of its own, made from the evidence"

@@ -6,24 +6,25 @@ import json
 import shlex
 import time
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from replab.launchers.environment import describe_hardware
-from replab.launchers.errors import EvidenceError, ReplabError
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, flock
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.study import analysis
+from replab.launchers.model.config import flatten
+from replab.launchers.model.errors import EvidenceError, ReplabError
+from replab.launchers.model.units import Unit, name_cells
+from replab.launchers.provenance.environment import describe_hardware
 from replab.launchers.terminal import say
 from replab.launchers.tracking import location
 from replab.launchers.tracking.embedded import EmbeddedStore
 from replab.launchers.tracking.runs import LONGEST_KEY, Content, keys_for, points_of, series_of, text, texts
 from replab.launchers.tracking.sweeps import Sweep, sweeps_of
 from replab.launchers.tracking.ui import saved_view, study_view
-from replab.launchers.units import flatten, name_cells
 
 if TYPE_CHECKING:
     from replab.launchers.tracking.mlflow_store import MlflowStore
@@ -34,9 +35,11 @@ LARGEST_ARTIFACT = 64_000
 CONFIG = "resolved_config.json"
 VIEW = "mlflow.sharedViewState."
 PROGRESS_SECONDS = 2.0
+#: Says what some units found. If its last argument is true, it says only what they are ranked by.
+SumUp = Callable[[Evidence, Sequence[Unit], bool], Any]
 
 
-def update(evidence: Evidence, final: bool = True) -> str:
+def update(evidence: Evidence, sum_up: SumUp, final: bool = True) -> str:
     """Returns the experiment's id. Only a final pass sums up the sweeps that have ended."""
     folder = evidence.folder
     kind: type[EmbeddedStore | MlflowStore] = EmbeddedStore
@@ -45,12 +48,13 @@ def update(evidence: Evidence, final: bool = True) -> str:
     with (folder.output_dir / ".mlflow.lock").open("a") as lock:  # FileLock would make a renamed folder anew.
         flock(lock.fileno(), fcntl.LOCK_EX, folder.output_dir)
         with contextlib.closing(kind(folder.output_dir, folder.study)) as store:
-            Pass(store, evidence, final).run()
+            Pass(store, evidence, sum_up, final).run()
     return store.experiment_id
 
 
 class Pass:
-    def __init__(self, store: "EmbeddedStore | MlflowStore", evidence: Evidence, final: bool) -> None:
+    def __init__(self, store: "EmbeddedStore | MlflowStore", evidence: Evidence, sum_up: SumUp, final: bool) -> None:
+        self.sum_up = sum_up
         self.store, self.evidence, self.final, self.shown = store, evidence, final, time.monotonic()
         #: By their attempt's or sweep's id. Foreign runs have neither.
         self.runs = {run.tags.get("attempt_id") or run.tags.get("sweep"): run for run in store.runs()}
@@ -125,7 +129,7 @@ class Pass:
         units, study = [unit for unit in then.units() if unit.id in ids], then.folder.study
         is_live = any(unit.id in ids for batch in then.live for unit in batch.plan.units)
         _name_cells(then)
-        summary, member = analysis().sum_up(then, units, brief=is_live), f"in_sweep.{sweep.id}"
+        summary, member = self.sum_up(then, units, is_live), f"in_sweep.{sweep.id}"
         view = f"tags.sweep_id = '{sweep.id}'" if is_live else f"tags.`{member}` = 'true'"
         self.store.tag_experiment(VIEW + sweep.id, saved_view(content.name, sweep.created, view, summary, units))
         counted = f"tags.study = '{study}' and tags.counted = 'true'"

@@ -5,10 +5,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from replab.launchers.errors import ReplabError
+from replab.launchers.model.config import Config
+from replab.launchers.model.errors import ReplabError
 from replab.launchers.tracking import location
 from replab.launchers.tracking.runs import EXPERIMENT_KIND, Content, StoredRun
-from replab.launchers.units import Config
 
 os.environ.update(location.quiet_environment())  # MLflow reads these as it is imported.
 

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from replab.launchers.errors import harmless
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.files import CURVE_FILE
-from replab.launchers.units import fingerprint, flatten
+from replab.launchers.model.config import fingerprint, flatten
+from replab.launchers.model.errors import harmless
 
 LONGEST_KEY, LONGEST_VALUE = 250, 5000
 MOST_CURVE_POINTS = 64

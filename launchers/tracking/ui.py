@@ -14,12 +14,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from replab.launchers.errors import InputError, ReplabError, require
-from replab.launchers.local.orphans import die_with_parent
+from replab.launchers.execution.local.orphans import die_with_parent
+from replab.launchers.model.config import fingerprint, flatten
+from replab.launchers.model.errors import InputError, ReplabError, require
+from replab.launchers.model.units import Unit
 from replab.launchers.terminal import say
 from replab.launchers.tracking import location
 from replab.launchers.tracking.runs import keys_for
-from replab.launchers.units import Unit, fingerprint, flatten
 
 HOST = "127.0.0.1"
 MOST_KEYS_SHOWN = 6

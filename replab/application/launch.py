@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,23 @@ from omegaconf import DictConfig, OmegaConf
 
 from replab.application.settings import describe
 from replab.application.study import Application
-from replab.launchers.app import typed_command
-from replab.launchers.errors import ReplabError, exit_on_error, require, warn
+from replab.commands.outcome import conclude
+from replab.commands.sweep import typed_command
 from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.hardware import visible_gpus
+from replab.launchers.execution.hardware import visible_gpus
+from replab.launchers.model.config import Config, fingerprint
+from replab.launchers.model.errors import ReplabError, require
+from replab.launchers.model.options import OPTION_KEYS
+from replab.launchers.model.sweep import Sweep
+from replab.launchers.model.units import Cell, Unit
+from replab.launchers.model.values import plain
 from replab.launchers.planning.composer import config_errors
-from replab.launchers.planning.hydra_settings import refuse_unsupported, split_launcher
+from replab.launchers.planning.hydra_settings import checked_options, refuse_unsupported, split_launcher
 from replab.launchers.planning.overrides import MAX_UNITS, TOO_MANY_UNITS
-from replab.launchers.planning.planner import DEVICES, Sweep, as_stored
-from replab.launchers.planning.schema import LAUNCH_KEYS, LaunchConfig
-from replab.launchers.sweep import Launch
-from replab.launchers.units import Cell, Config, Unit, fingerprint
+from replab.launchers.planning.planner import DEVICES
+from replab.launchers.terminal import warn
+from replab.launchers.terminal.exits import exit_on_error
+from replab.pipeline import run_sweep
 
 PREFIX = "hydra.launcher."
 
@@ -48,16 +53,15 @@ def launch(context: HydraContext, config: DictConfig, jobs: Sequence[Sequence[st
             given, backend = split_launcher(config.hydra.launcher, "slurm" if on_slurm else "local")
             composed = [context.config_loader.load_sweep_config(config, list(overrides)) for overrides in jobs]
             units = _units(name, composed, given, _device(given, on_slurm))
-        options = {
-            key.name: given.get(key.name, key.default) for key in fields(LaunchConfig) if key.name in LAUNCH_KEYS
-        }
-        options["output_dir"] = Path(options["output_dir"]).expanduser()
-        sweep = Sweep(list({unit.id: unit for unit in units}.values()), backend, **options, prefix=PREFIX)
-        running = Launch(Application(name), sweep, typed_command())
-        code = running.run()
-    if sweep.dry_run or (code and not reads_results):
+        options = checked_options({key: value for key, value in given.items() if key in OPTION_KEYS})
+        sweep = Sweep(
+            list({unit.id: unit for unit in units}.values()), options, typed_command(), backend, long_keys=OPTION_KEYS
+        )
+        result = run_sweep(Application(name), sweep)
+        code = conclude(result)
+    if options.dry_run or (code and not reads_results):
         sys.exit(code)  # The plain sweeper would raise the first failure again, as a traceback.
-    return [_as_returned(running.evidence.counted(unit), job) for unit, job in zip(units, composed, strict=True)]
+    return [_as_returned(result.evidence.counted(unit), job) for unit, job in zip(units, composed, strict=True)]
 
 
 def _device(given: Config, on_slurm: bool) -> str:
@@ -77,7 +81,7 @@ def _units(name: str, composed: list[DictConfig], given: Config, device: str) ->
         for ignored in ignore:
             absent = OmegaConf.select(job, ignored, default=job, throw_on_resolution_failure=False) is job
             require(not absent, f"{PREFIX}ignore: the config has no key {ignored}")
-        settings, resources = as_stored(describe(job, key if seeded else "", ignore))
+        settings, resources = plain(describe(job, key if seeded else "", ignore))
         resources |= {"seed_key": key if seeded else "", "numbers": {}}
         made = Cell({"method": name}, settings, outputs=None, resources=resources, application_device=device)
         cell = cells.setdefault(fingerprint(settings), made)

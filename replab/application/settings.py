@@ -11,7 +11,7 @@ from hydra.core.utils import setup_globals
 from omegaconf import Container, DictConfig, ListConfig, OmegaConf, flag_override
 
 from replab import scripts
-from replab.launchers.units import Config, flatten, without
+from replab.launchers.model.config import Config, flatten, without
 
 
 def describe(composed: DictConfig, seed_key: str, ignore: list[str]) -> tuple[Config, Config]:

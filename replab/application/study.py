@@ -15,10 +15,12 @@ from omegaconf import OmegaConf, flag_override
 
 from replab import scripts
 from replab.application.settings import rebuild
-from replab.launchers.errors import InputError
-from replab.launchers.run import Run
-from replab.launchers.study import Study
-from replab.launchers.units import Cell, Config
+from replab.launchers.evidence.run import Run
+from replab.launchers.model.config import Config
+from replab.launchers.model.errors import InputError
+from replab.launchers.model.source import Source
+from replab.launchers.model.units import Cell
+from replab.packaged import Study
 
 
 @dataclass(eq=False)
@@ -27,9 +29,8 @@ class Application(Study):
     #: In a worker: what `@hydra.main` decorates.
     function: Any = None
     registration = None
-    analyse_only_writes = True
 
-    def source(self) -> Config:
+    def source(self) -> Source:
         return scripts.source_of(sys.modules["__main__"], f"{__name__}:load", self.name, sys.argv)
 
     def plan(self, config: Config) -> Cell:

@@ -1,7 +1,7 @@
 import pytest
 
 from constructed import plan
-from replab.launchers.errors import InputError
+from replab.launchers.model.errors import InputError
 
 
 @pytest.mark.parametrize(

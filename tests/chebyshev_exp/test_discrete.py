@@ -12,7 +12,7 @@ from chebyshev_exp.outputs import POLICY
 from chebyshev_exp.policies import ChebyshevARSPolicy, ChebyshevPPOPolicy
 from chebyshev_exp.unit import run_unit
 from constructed import plan
-from replab.launchers.study import Run
+from replab.launchers.evidence.run import Run
 
 
 @pytest.mark.parametrize(("algorithm", "policy"), [(ARS, ChebyshevARSPolicy), (PPO, ChebyshevPPOPolicy)])

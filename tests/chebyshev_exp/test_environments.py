@@ -12,7 +12,7 @@ from chebyshev_exp.outputs import POLICY
 from chebyshev_exp.polynomial import Polynomial
 from chebyshev_exp.unit import run_unit
 from constructed import plan
-from replab.launchers.study import Run
+from replab.launchers.evidence.run import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*WARN")
 BUDGETS = {

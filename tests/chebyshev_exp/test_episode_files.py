@@ -9,9 +9,9 @@ from chebyshev_exp.episode_files import episode_lines, grid_column, write_episod
 from chebyshev_exp.episodes import Episodes
 from chebyshev_exp.tasks import PENDULUM
 from lab import REPOSITORY
+from replab.launchers.evidence.run import Run
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.local import judge
-from replab.launchers.study import Run
+from replab.launchers.execution.local import outcome as judge
 
 
 def episodes_of(rows):

@@ -3,7 +3,7 @@ import pytest
 
 from chebyshev_exp import load_policy
 from chebyshev_exp.tasks import MOUNTAIN_CAR
-from replab.launchers.errors import InputError
+from replab.launchers.model.errors import InputError
 
 AUTHORS_BEST = {"1107": 98.9503, "2214": 98.8624, "1230": 98.7457, "492": 98.6733, "1476": 98.6386}
 

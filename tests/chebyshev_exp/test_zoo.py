@@ -16,7 +16,7 @@ from chebyshev_exp.zoo.files import read_checkpoint
 from chebyshev_exp.zoo.network import Network, load_network
 from chebyshev_exp.zoo.statistics import mean_and_variance
 from chebyshev_exp.zoo.weights import tensors
-from replab.launchers.errors import InputError, UnavailableError
+from replab.launchers.model.errors import InputError, UnavailableError
 
 MODELS = {
     "ars": functools.partial(ARS, zero_policy=False, policy_kwargs={"net_arch": [16]}),

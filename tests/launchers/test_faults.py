@@ -8,8 +8,8 @@ import pytest
 
 import replab
 from lab import alive, wait_until
-from replab.launchers.local import judge
-from replab.launchers.run import Run
+from replab.launchers.evidence.run import Run
+from replab.launchers.execution.local import outcome as judge
 
 CAUSES = {
     "raise": "ValueError: <b>broken</b>",

@@ -6,10 +6,10 @@ from hydra import compose
 from omegaconf import OmegaConf
 
 from constructed import plan
-from replab.launchers.errors import InputError
+from replab.launchers.model.errors import InputError
 from replab.launchers.planning.composer import Composer
-from replab.launchers.planning.planner import plan_sweep
-from replab.launchers.study import load_study
+from replab.launchers.planning.study import load_study
+from replab.launchers.planning.study_planner import StudyPlanner
 
 REFUSED = {
     "seed=rnage": "rnage",
@@ -51,6 +51,11 @@ REFUSED = {
     "env.name=${hydra:runtime.output_dir}": "run.folder",
     "experiment=protocol degree=4": "degree would differ",
 }
+
+
+def plan_sweep(composer, overrides):
+    planner = StudyPlanner(composer)
+    return planner.sweep(planner.read(overrides))
 
 
 @pytest.mark.parametrize(("overrides", "cause"), REFUSED.items())

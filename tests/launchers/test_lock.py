@@ -4,10 +4,12 @@ import shutil
 import pytest
 
 from lab import REPOSITORY, Lab
-from replab.launchers import locking
-from replab.launchers.errors import InputError
-from replab.launchers.protocol import read_protocol
-from replab.launchers.study import load_study
+from replab.finding import planner_for
+from replab.launchers.model.errors import InputError
+from replab.launchers.planning.arms import entry_of
+from replab.launchers.planning.study import load_study
+from replab.launchers.registration import locking
+from replab.launchers.registration.protocol import read_protocol
 
 PROTOCOL = """
 seeds: range(10,14)
@@ -170,7 +172,7 @@ def test_our_studies_match_their_locks_which_begin_with_the_released_ones(name):
     """After an edit to a study's code, run `make relock`."""
     study = load_study(name)
     lock, plans = study.registration, [*REPOSITORY.glob(f"tests/samples/format-1/{name}/runs/raw/*/plan.json")]
-    assert not locking.changes(lock.last, locking.entry_of(study))
+    assert not locking.changes(lock.last, entry_of(planner_for(name)))
     assert all(lock.hashes[0] in plan.read_text() for plan in plans[:1])
     assert not [file for file in lock.last["code"] if "/results/" in file or "/report/" in file]
 

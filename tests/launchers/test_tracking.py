@@ -11,7 +11,7 @@ import pytest
 
 from lab import alive, wait_until
 from mirrored import Store
-from replab.launchers.errors import InputError
+from replab.launchers.model.errors import InputError
 from replab.launchers.tracking import location
 
 ODD_VALUES = """

@@ -1,6 +1,6 @@
 import pytest
 
-from replab.launchers.environment import usable_cores
+from replab.launchers.provenance.environment import usable_cores
 
 STUDY = """
 import dataclasses, os

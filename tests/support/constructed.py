@@ -2,32 +2,35 @@
 
 import csv
 from functools import cache
-from unittest import mock
 
-from replab.launchers import environment
+from replab.finding import planner_for
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.planning.composer import Composer
-from replab.launchers.planning.planner import plan_sweep
-from replab.launchers.study import load_study
+from replab.launchers.planning.arms import protocol_sweep
+from replab.launchers.planning.study import load_study
+from replab.launchers.provenance import environment
 
 HERE = environment.detect() | {"gpus": [], "hf_job": ""}
 
 
+def sweep(study, *overrides):
+    planner = planner_for(study)
+    given = planner.read([override for override in overrides if override != "experiment=protocol"])
+    return protocol_sweep(planner, given) if "experiment=protocol" in overrides else planner.sweep(given)
+
+
 @cache
 def plan(study, *overrides):
-    return plan_sweep(Composer(load_study(study)), overrides).units
+    return sweep(study, *overrides).units
 
 
 def record(output_dir, study, units, outcome, **detected):
     """`outcome(attempt)` writes the attempt's files, and returns the fields of its record."""
     lock = load_study(study).registration.entries
-    with mock.patch.object(environment, "detect", return_value=HERE | detected):
-        writer = BatchWriter.create(
-            StudyFolder(output_dir, study).raw, Plan(study, "constructed", list(units), lock=lock)
-        )
+    planned = Plan(study, "constructed", list(units), lock=lock)
+    writer = BatchWriter.create(StudyFolder(output_dir, study).raw, planned, HERE | detected)
     with writer:
         for unit in units:
             attempt = writer.start(unit)

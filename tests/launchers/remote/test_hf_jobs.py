@@ -13,12 +13,12 @@ import walker
 from constructed import plan
 from hub import TOKEN, Hub
 from lab import REPOSITORY, wait_until
-from replab.launchers import environment
-from replab.launchers.errors import InputError, ReplabError
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.remote import hf_jobs, submission
-from replab.launchers.remote.wheel import WHEEL_METADATA, build_wheel
-from replab.launchers.study import load_study
+from replab.launchers.execution.remote import hf_jobs, submission
+from replab.launchers.execution.remote.wheel import WHEEL_METADATA, build_wheel
+from replab.launchers.model.errors import InputError, ReplabError
+from replab.launchers.planning.study import load_study
+from replab.launchers.provenance import environment
 
 ON_JOBS = ("chebyshev_exp", "-m", "hydra/launcher=hf_jobs")
 
@@ -38,9 +38,7 @@ def backend(**options):
 
 
 def job(*overrides):
-    return Plan(
-        "chebyshev", "", plan("chebyshev", *overrides), source=load_study("chebyshev").source() | {"by_name": []}
-    )
+    return Plan("chebyshev", "", plan("chebyshev", *overrides), source=load_study("chebyshev").source())
 
 
 def publish(folder, version):

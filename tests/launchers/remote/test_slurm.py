@@ -9,13 +9,13 @@ import pytest
 import yaml
 from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
 
-from constructed import plan
+from constructed import HERE, plan
 from lab import SUPPORT
-from replab.launchers.errors import InputError, ReplabError
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.remote.submission import backend_for, collect, split
+from replab.launchers.execution.remote.submission import backend_for, collect, split
+from replab.launchers.model.errors import InputError, ReplabError
 
 SLURM = {key: value for key, value in asdict(SlurmQueueConf()).items() if key not in ("_target_", "submitit_folder")}
 SLURM["name"] = "slurm"
@@ -56,7 +56,7 @@ def test_what_slurm_is_asked_for():
 
 def test_a_submission_that_cannot_be_reached_can_be_given_up(tmp_path, monkeypatch):
     folder, units = StudyFolder(tmp_path, "dyck"), plan("dyck", "seed=15")
-    with BatchWriter.create(folder.raw, Plan("dyck", "", units, backend=SLURM)) as writer:
+    with BatchWriter.create(folder.raw, Plan("dyck", "", units, backend=SLURM), HERE) as writer:
         monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ReplabError, match="--abandon"):
         collect(folder, writer.batch)

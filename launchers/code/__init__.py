@@ -1,1 +1,0 @@
-"""Ties results to the code that made them."""

@@ -1,0 +1,53 @@
+"""One interface for running a batch, wherever it runs."""
+
+from abc import ABC, abstractmethod
+
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.execution.hardware import require_devices
+from replab.launchers.execution.local.pool import Pool
+from replab.launchers.execution.progress import OnEnded, Progress
+from replab.launchers.execution.remote import submission
+from replab.launchers.model.config import Json
+
+
+class Executor(ABC):
+    @abstractmethod
+    def describe(self, plan: Plan) -> str:
+        """What running the plan would ask of a cluster. It contacts nothing, and raises InputError if that is wrong."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raise InputError if nothing can be started from here."""
+
+    @abstractmethod
+    def run(self, folder: StudyFolder, writer: BatchWriter, on_ended: OnEnded | None = None) -> None:
+        """Run the batch's units, and seal it."""
+
+
+class ThisMachine(Executor):
+    def describe(self, plan: Plan) -> str:
+        require_devices(plan.cells)
+        return ""
+
+    def run(self, folder: StudyFolder, writer: BatchWriter, on_ended: OnEnded | None = None) -> None:
+        with Progress(writer.batch.plan.units, on_ended) as progress:
+            Pool(writer, progress).run()
+
+
+class Cluster(Executor):
+    def __init__(self, settings: Json) -> None:
+        self.backend = submission.backend_for(settings)
+
+    def describe(self, plan: Plan) -> str:
+        return self.backend.describe(submission.split(plan)) if plan.units else ""
+
+    def check(self) -> None:
+        self.backend.check()
+
+    def run(self, folder: StudyFolder, writer: BatchWriter, on_ended: OnEnded | None = None) -> None:
+        submission.submit(folder, writer, on_ended)
+
+
+def executor_for(backend: Json) -> Executor:
+    return ThisMachine() if backend["name"] == "local" else Cluster(backend)

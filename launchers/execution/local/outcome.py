@@ -1,0 +1,68 @@
+"""The parent's decision on whether an attempt succeeded."""
+
+import bz2
+import csv
+import json
+import math
+import signal
+import sys
+from pathlib import Path
+
+from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, STDERR_FILE, STDOUT_FILE, files_under, tail_of
+from replab.launchers.model.config import Config
+
+LAUNCHER_FILES = {RESULT_FILE, STDERR_FILE, STDOUT_FILE, CURVE_FILE}
+LONGEST_CAUSE = 500
+
+
+def judge(attempt: Attempt, exit_code: int, timed_out: bool, reported: bool = True) -> Config:
+    """The `metrics` and `facts` of a success, or the `cause` of a failure. `reported` is false after a sudden exit."""
+    if exit_code < 0:
+        limit = attempt.batch.plan.time_limit
+        killed = f"killed by signal {-exit_code} ({signal.strsignal(-exit_code)})"
+        return {"cause": f"passed its time limit of {limit:g} s" if timed_out else killed}
+    if exit_code or not (result := _result(attempt) if reported else None):
+        log = attempt.folder / STDERR_FILE
+        last_lines = tail_of(log).decode(errors="replace").strip().splitlines()[-1:] if log.exists() else []
+        how = f"exit code {exit_code}" if exit_code else "exit code 0 without a result"
+        return {"cause": ": ".join([how, *last_lines])[:LONGEST_CAUSE]}
+    cause = _metric_fault(attempt, result["metrics"]) or _output_fault(attempt)
+    return {"cause": cause[:LONGEST_CAUSE], "facts": result["facts"]} if cause else result
+
+
+def _result(attempt: Attempt) -> Config | None:
+    """None if the file is missing, or is one that the unit wrote for itself."""
+    try:
+        result = json.loads((attempt.folder / RESULT_FILE).read_bytes())
+        return result if list(result) == ["metrics", "facts"] else None
+    except (FileNotFoundError, ValueError, TypeError):
+        return None
+
+
+def _metric_fault(attempt: Attempt, metrics: dict[str, float]) -> str:
+    if not metrics and not attempt.unit.cell.application_device:
+        return "returned no metrics"
+    bad = [f"{name}={value}" for name, value in metrics.items() if not math.isfinite(value)]
+    return f"metrics are not finite: {', '.join(bad)}" if bad else ""
+
+
+def _output_fault(attempt: Attempt) -> str:
+    expected = attempt.unit.cell.outputs
+    if expected is None:
+        return ""
+    written = set(files_under(attempt.folder)) - LAUNCHER_FILES
+    if written != set(expected):
+        return f"wrote {sorted(written)} where {sorted(expected)} was planned"
+    for name, rows in expected.items():
+        if rows is not None and (found := _data_rows(attempt.folder / name)) != rows:
+            return f"{name} has {found} rows where {rows} were planned"
+    return ""
+
+
+def _data_rows(path: Path) -> int:
+    csv.field_size_limit(sys.maxsize)
+    with (bz2.open if path.suffix == ".bz2" else open)(
+        path, "rt", encoding="utf-8", errors="replace", newline=""
+    ) as file:
+        return sum(1 for _ in csv.reader(file)) - 1

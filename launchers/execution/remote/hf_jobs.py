@@ -1,0 +1,205 @@
+"""Hugging Face Jobs. Code goes in and evidence comes out through a mounted bucket, so a job needs no token."""
+
+import contextlib
+import json
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+
+from huggingface_hub import HfApi, JobInfo, JobStage, Volume, get_token, set_client_factory
+from huggingface_hub.constants import HF_HUB_DOWNLOAD_TIMEOUT
+from huggingface_hub.utils import disable_progress_bars, httpx
+from huggingface_hub.utils._http import default_client_factory
+
+from replab.launchers.evidence import checkpoints
+from replab.launchers.evidence.batch import RECORDS
+from replab.launchers.evidence.files import CURVE_FILE, files_under, flush_to_disk, move_into_place, write_json
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.evidence.verify import batch_problems
+from replab.launchers.execution.remote.backend import Backend
+from replab.launchers.execution.remote.shipment import CHECKPOINTS, Shipment
+from replab.launchers.execution.remote.wheel import build_wheel, wheel_name
+from replab.launchers.model.config import Config
+from replab.launchers.model.errors import ReplabError, require
+from replab.launchers.model.units import Cell
+from replab.launchers.planning.study import ENTRY_POINT_GROUP
+from replab.launchers.provenance.environment import package_versions
+from replab.launchers.terminal import warn
+
+MOUNT = "/replab"
+LONGEST_HOURS = 24
+LARGEST_DATA_FILE = 2**20
+FAULTS = (httpx.HTTPError, OSError, RuntimeError, ValueError)  # The last two: from Xet, or broken JSON.
+CARRIED = {checkpoints.FILE, CURVE_FILE}
+ENDED = (JobStage.COMPLETED, JobStage.CANCELED, JobStage.ERROR, JobStage.DELETED)
+#: An absolute path, at the start of a word or a value, and outside the bucket.
+LOCAL_PATH = re.compile(rf"""(^|[=,"'\[])(?!{MOUNT}/)~?/""")
+
+
+@dataclass
+class HfJobs(Backend):
+    flavor: str | None
+    timeout_hours: float
+    image: str | None
+    namespace: str | None
+    bucket: str
+    packages: list[str] = field(default_factory=list)
+    poll_seconds = 5.0
+
+    def __post_init__(self) -> None:
+        hours = self.timeout_hours
+        require(1 / 60 <= hours <= LONGEST_HOURS, f"hydra.launcher.timeout_hours={hours:g}: from a minute to 24 hours")
+        set_client_factory(_impatient_client)
+        self.api = HfApi()
+        disable_progress_bars()
+
+    @cached_property
+    def owner(self) -> str:
+        with _service("identify the token's user"):
+            return self.namespace or self.api.whoami()["name"]
+
+    def check(self) -> None:
+        require(get_token(), "hydra/launcher=hf_jobs needs a token: run `hf auth login`, or set HF_TOKEN")
+        bucket = f"{self.owner}/{self.bucket}"
+        with _service("open the bucket"):
+            self.api.create_bucket(bucket, private=True, exist_ok=True)
+            private = self.api.bucket_info(bucket).private
+        require(private, f"the bucket {bucket} is public: make it private, or name another with hydra.launcher.bucket")
+
+    def describe(self, jobs: Sequence[Plan]) -> str:
+        shipment = Shipment(jobs, LARGEST_DATA_FILE)
+        requests = [self._request(job, self.namespace or "<the token's user>", shipment.libraries) for job in jobs]
+        for key in {key for job in jobs for cell in job.cells for key in cell.resources.keys() - _portable(cell)}:
+            warn(f"the setting `{key}` is a path on this machine and is not sent: the jobs use its default")
+        return f"{json.dumps(requests, indent=1, default=Volume.to_dict)}\nFiles: {', '.join(sorted(shipment.files))}"
+
+    def submit(self, jobs: Sequence[Plan], folder: StudyFolder, scratch: Path) -> list[str]:
+        inputs, shipment = scratch / "in", Shipment(jobs, LARGEST_DATA_FILE)
+        inputs.mkdir()
+        build_wheel(inputs)
+        shipment.pack(inputs)
+        (inputs / "constraints.txt").write_text("\n".join(map(_pin, [*package_versions(), *shipment.libraries])))
+        for job in jobs:
+            write_json(inputs / f"{job.batch_id}.json", _without_local_paths(job).to_json())
+        for name in jobs[0].checkpoints.values():
+            shutil.copytree(folder.raw / name, inputs / CHECKPOINTS / name, ignore=lambda _, has: {*has} - CARRIED)
+        with _service("submit the jobs", "; `replab collect` picks up any that was started"):
+            self.api.sync_bucket(str(inputs), f"{self._remote(jobs[0].sweep_id)}/in", quiet=True)
+            return [self.api.run_job(**self._request(job, self.owner, shipment.libraries)).id for job in jobs]
+
+    def active(self, sweep_id: str) -> int | None:
+        return sum(job.status.stage not in ENDED for job in jobs) if (jobs := self._jobs(sweep_id)) else None
+
+    def cancel(self, sweep_id: str) -> None:
+        for job in self._jobs(sweep_id):
+            if job.status.stage not in ENDED:
+                with _service("cancel a job"):
+                    self.api.cancel_job(job_id=job.id, namespace=self.owner)
+
+    def fetch(self, sweep_id: str, folder: StudyFolder, scratch: Path) -> None:
+        arrived = scratch / "out"
+        shutil.rmtree(arrived, ignore_errors=True)
+        for job in self._jobs(sweep_id):
+            lines = ["its log could not be fetched"]
+            with contextlib.suppress(*FAULTS):
+                lines = [*self.api.fetch_job_logs(job_id=job.id, namespace=self.owner)]
+            log = "\n".join([*lines, f"job {job.id} ended as {job.status.stage}: {job.status.message or ''}\n"])
+            (scratch / f"{job.id}.out").write_text(log.replace(get_token() or "\0", "***"), encoding="utf-8")
+        with _service("fetch the results", "; `replab collect` tries again"):
+            self.api.sync_bucket(f"{self._remote(sweep_id)}/out", str(arrived), quiet=True)
+        for batch in sorted(arrived.glob(f"{sweep_id}-j*")):
+            # The records are copied after the plan: without them, no unit had started.
+            if (batch / RECORDS).exists() and not (folder.raw / batch.name).exists():
+                if problems := batch_problems(batch):
+                    warn(f"job {batch.name} arrived damaged ({problems[0]}): it is kept with the logs, and not counted")
+                    shutil.make_archive(str(scratch / f"{batch.name}.damaged"), "tar", batch)
+                    continue
+                for name in files_under(batch):
+                    flush_to_disk(batch / name)
+                move_into_place(batch, folder.raw / batch.name)
+
+    def _request(self, job: Plan, owner: str, libraries: list[str]) -> Config:
+        gpus = {cell.config["hardware"]["name"] for cell in job.cells if cell.device != "cpu"}
+        flavor = self.flavor or ("t4-medium" if gpus else "cpu-basic")
+        for name in gpus:
+            fits = not flavor.startswith("cpu") if name == "cuda" else flavor.startswith(name)
+            require(fits, f"hardware={name} is not what hydra.launcher.flavor={flavor} has: use hardware=cpu or cuda")
+        # torch's default wheel needs a driver for CUDA 13, and Blackwell is the one GPU that CUDA 12.6 cannot drive.
+        torch, cuda = metadata.version("torch").partition("+")[0], "13.0" if flavor.startswith("rtx-pro") else "12.6"
+        python = f"python:{sys.version_info.major}.{sys.version_info.minor}"
+        inputs, outputs = f"{MOUNT}/{job.sweep_id}/in", f"{MOUNT}/{job.sweep_id}/out"
+        wanted = ["-c", f"{inputs}/constraints.txt", f"{inputs}/{wheel_name()}", *libraries, *self.packages]
+        run = [
+            "python",
+            "-P",
+            "-m",
+            "replab.launchers.execution.remote.job",
+            f"{inputs}/{job.batch_id}.json",
+            "outputs",
+            outputs,
+        ]
+        return {
+            "image": self.image or (f"pytorch/pytorch:{torch}-cuda{cuda}-cudnn9-runtime" if gpus else python),
+            "command": ["sh", "-c", f"python -m pip install -q {shlex.join(wanted)} && exec {shlex.join(run)}"],
+            "env": {"PIP_BREAK_SYSTEM_PACKAGES": "1"},
+            "flavor": flavor,
+            "timeout": round(self.timeout_hours * 3600),
+            "attempts": 1,
+            "name": f"replab-{job.batch_id}",
+            "labels": {"replab-sweep": job.sweep_id},
+            "volumes": [Volume(type="bucket", source=f"{owner}/{self.bucket}", mount_path=MOUNT)],
+            "namespace": owner,
+        }
+
+    def _jobs(self, sweep_id: str) -> list[JobInfo]:
+        with _service("list the jobs"):
+            return list(self.api.list_jobs(labels={"replab-sweep": sweep_id}, namespace=self.owner))
+
+    def _remote(self, sweep_id: str) -> str:
+        return f"hf://buckets/{self.owner}/{self.bucket}/{sweep_id}"
+
+
+def _impatient_client() -> httpx.Client:
+    """The library's own waits for ever, and its listings ask for that whatever the client's default."""
+    client, limits = default_client_factory(), httpx.Timeout(HF_HUB_DOWNLOAD_TIMEOUT).as_dict()
+    client.event_hooks["request"].append(lambda request: request.extensions.update(timeout=limits))
+    return client
+
+
+def _pin(name: str) -> str:
+    """The version that is installed here, for each Python that it supports."""
+    limits = re.findall(r"([<>=!~]+)\s*([\w.*]+)", metadata.metadata(name)["Requires-Python"] or ">=3")
+    marker = " and ".join(f'python_full_version {operator} "{version}"' for operator, version in limits)
+    return f"{name}=={metadata.version(name).partition('+')[0]}; {marker}"
+
+
+def _portable(cell: Cell) -> Config:
+    return {key: value for key, value in cell.resources.items() if not LOCAL_PATH.search(json.dumps(value))}
+
+
+def _without_local_paths(job: Plan) -> Plan:
+    cells = {cell: replace(cell, resources=_portable(cell)) for cell in job.cells}
+    assert job.source
+    source = replace(job.source, path=[], script=job.source.script and job.source.file)
+    if source.loader.endswith(":load_study"):  # The study's package is not installed there.
+        source = replace(source, loader=metadata.entry_points(group=ENTRY_POINT_GROUP)[job.study].value, arguments=[])
+    command = shlex.join(word for word in shlex.split(job.command) if not LOCAL_PATH.search(word))
+    return replace(
+        job, units=[replace(unit, cell=cells[unit.cell]) for unit in job.units], source=source, command=command
+    )
+
+
+@contextlib.contextmanager
+def _service(action: str, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except FAULTS as error:
+        cause = str(error).replace(get_token() or "\0", "***")
+        raise ReplabError(f"Hugging Face: could not {action} ({cause}){advice}") from None

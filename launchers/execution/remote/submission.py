@@ -1,0 +1,146 @@
+"""A launch on a cluster: its batch holds the plan and the jobs' logs, and each job writes a batch of its own."""
+
+import shutil
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from replab.launchers.evidence import ledger
+from replab.launchers.evidence.batch import Batch, Status
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.execution.progress import OnEnded, Progress
+from replab.launchers.execution.remote.backend import Backend
+from replab.launchers.model.config import Config
+from replab.launchers.model.errors import InputError, ReplabError
+from replab.launchers.model.units import Unit
+from replab.launchers.terminal import say, warn
+
+#: Short units share a job until it is worth a place in a queue.
+JOB_SECONDS = 600.0
+MOST_JOBS = 500
+#: How many listings without a job it takes to be believed, and how many failed ones before a launch gives up.
+EMPTY_ANSWERS, FAILED_ANSWERS = 5, 150
+
+
+def backend_for(settings: Config) -> Backend:
+    options = {key: value for key, value in settings.items() if key != "name"}
+    if settings["name"] == "slurm":
+        from replab.launchers.execution.remote.slurm import Slurm
+
+        return Slurm(options)
+    from replab.launchers.execution.remote.hf_jobs import HfJobs
+
+    return HfJobs(**options)
+
+
+def split(plan: Plan) -> list[Plan]:
+    """One plan for each job: the protocol's own jobs where it names them, and otherwise by expected duration."""
+    limit = max(JOB_SECONDS, sum(unit.cell.seconds for unit in plan.units) / MOST_JOBS)
+    groups: dict[object, list[Unit]] = {}
+    elapsed = 0.0
+    # The units of a seed are compared as a pair, so they share a job, and with it a kind of machine.
+    job_of_seed: dict[int, float] = {}
+    for unit in sorted(plan.units, key=lambda unit: 0 if unit.job else unit.seed):
+        job = (unit.cell, unit.job) if unit.job else job_of_seed.setdefault(unit.seed, elapsed // limit)
+        groups.setdefault(job, []).append(unit)
+        elapsed += 0 if unit.job else unit.cell.seconds
+    each = replace(plan, submitted_by=plan.batch_id, backend={"name": "local"})
+    return [replace(each, units=units, batch_id=f"{plan.batch_id}-j{n:03}") for n, units in enumerate(groups.values())]
+
+
+def submit(folder: StudyFolder, writer: BatchWriter, on_ended: OnEnded | None = None) -> None:
+    plan = writer.batch.plan
+    backend = backend_for(plan.backend)
+    try:
+        ids = backend.submit(split(plan), folder, _scratch(folder, plan))
+        writer.record("submitted", jobs=ids)
+        say(f"submitted {', '.join(ids)}. Ctrl-C cancels; if this terminal dies, `replab collect` picks them up")
+        _wait_and_fetch(backend, folder, plan, FAILED_ANSWERS, on_ended)
+    except (KeyboardInterrupt, InputError):
+        say("cancelling the jobs")
+        backend.cancel(plan.batch_id)
+        _wait_and_fetch(backend, folder, plan)
+        _close(folder, writer)
+        raise
+    _close(folder, writer)
+
+
+def collect(folder: StudyFolder, batch: Batch, abandon: bool = False) -> None:
+    """Finish a submission whose launch has died. Stopping this leaves its jobs running."""
+    with BatchWriter.adopt(batch.folder) as writer:
+        if not writer.batch.sealed:
+            backend = backend_for(batch.plan.backend)
+            try:
+                if abandon:
+                    backend.cancel(batch.id)
+                _wait_and_fetch(backend, folder, batch.plan)
+            except (ReplabError, OSError) as error:
+                if not abandon:
+                    raise ReplabError(f"{error}; `replab collect --abandon` gives up batch {batch.id}") from error
+                warn(f"batch {batch.id} is given up, though its jobs may still run: {error}")
+            _close(folder, writer)
+
+
+def _scratch(folder: StudyFolder, plan: Plan) -> Path:
+    path = folder.runs / ".jobs" / plan.batch_id
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _job_folders(folder: StudyFolder, plan: Plan) -> list[Path]:
+    return sorted(folder.raw.glob(f"{plan.batch_id}-j*"))
+
+
+def _wait_and_fetch(
+    backend: Backend, folder: StudyFolder, plan: Plan, patience: int = EMPTY_ANSWERS, on_ended: OnEnded | None = None
+) -> None:
+    batches: dict[Path, Batch] = {}
+    shown: set[str] = set()
+    with Progress(plan.units, on_ended) as progress:
+        while True:
+            active = _active(backend, plan, patience)
+            for path in _job_folders(folder, plan):
+                batches[path] = batches.get(path) or Batch(path)
+                batches[path].refresh()
+            attempts = [attempt for batch in batches.values() for attempt in batch.attempts.values()]
+            for attempt in attempts:
+                if attempt.ended and attempt.id not in shown:
+                    shown.add(attempt.id)
+                    progress.show_ended(attempt)
+            progress.show_running([attempt for attempt in attempts if attempt.status is Status.RUNNING])
+            if not active and not any(batch.is_held() for batch in batches.values()):
+                return backend.fetch(plan.batch_id, folder, _scratch(folder, plan))
+            time.sleep(backend.poll_seconds)
+
+
+def _active(backend: Backend, plan: Plan, patience: int) -> bool:
+    """An empty or a failed answer does not say that the jobs have ended, so the question is put again."""
+    empty = failed = 0
+    while True:
+        try:
+            if (active := backend.active(plan.batch_id)) is not None or (empty := empty + 1) == EMPTY_ANSWERS:
+                return bool(active)
+        except ReplabError as error:
+            if (failed := failed + 1) == patience:
+                raise ReplabError(f"{error}. The jobs may still run: `replab collect` picks them up") from error
+        time.sleep(backend.poll_seconds)
+
+
+def _close(folder: StudyFolder, writer: BatchWriter) -> None:
+    plan, logs = writer.batch.plan, writer.batch.folder / "logs"
+    scratch, left = _scratch(folder, plan), len(plan.units)
+    logs.mkdir(exist_ok=True)
+    for path in [*scratch.glob("*.out"), *scratch.glob("*.err"), *scratch.glob("*.damaged.tar")]:
+        shutil.copyfile(path, logs / path.name)
+    for path in _job_folders(folder, plan):
+        with BatchWriter.adopt(path) as job:
+            job.seal()
+        ledger.note(job.batch)
+        left -= sum(attempt.status is not Status.INTERRUPTED for attempt in job.batch.attempts.values())
+    if left:
+        writer.record("job_ended_early", units_left=left)
+        warn(f"the jobs ended with {left} of their units not done; their logs are in {logs}")
+    writer.seal()
+    shutil.rmtree(scratch)

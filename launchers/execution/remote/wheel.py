@@ -1,0 +1,29 @@
+"""Packs the code that is running, edits included, whether it was installed from a checkout or from a wheel."""
+
+from importlib import metadata
+from pathlib import Path
+
+from wheel.wheelfile import WheelFile
+
+from replab.launchers.provenance.environment import COMMIT_STAMP, ROOT, git_commit, source_files
+
+WHEEL_METADATA = "Wheel-Version: 1.0\nGenerator: replab\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+
+
+def wheel_name() -> str:
+    return f"replab-{metadata.version('replab')}-py3-none-any.whl"
+
+
+def build_wheel(folder: Path) -> Path:
+    installed = metadata.distribution("replab")
+    path = folder / wheel_name()
+    with WheelFile(path, "w") as wheel:
+        for source in source_files():
+            wheel.writestr(source.relative_to(ROOT).as_posix(), source.read_bytes())
+        for name in ("analysis.py", "launchers.py", "replab_simd.py"):  # The first release's names.
+            wheel.writestr(name, (ROOT / "replab_simd.py").read_bytes())
+        wheel.writestr(COMMIT_STAMP, git_commit())
+        wheel.writestr(f"{wheel.dist_info_path}/WHEEL", WHEEL_METADATA)
+        for name in ("METADATA", "entry_points.txt"):
+            wheel.writestr(f"{wheel.dist_info_path}/{name}", installed.read_text(name) or "")
+    return path

@@ -1,0 +1,29 @@
+"""Errors that a user can act on."""
+
+import re
+
+
+class ReplabError(Exception):
+    """Shown as one line, without a traceback."""
+
+
+class InputError(ReplabError):
+    """The command or config is wrong. Raised before any work starts."""
+
+
+class EvidenceError(ReplabError):
+    """Stored evidence cannot be trusted or read."""
+
+
+class UnavailableError(ReplabError):
+    """One cell lacks something that it needs. The rest of the sweep still runs."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+def harmless(text: str) -> str:
+    """A unit's escape codes would be commands to the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)

@@ -1,0 +1,31 @@
+"""Where a study's code is, and which version of it a result came from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+#: Of some files: for each name, the `sha256` of its bytes and the `fingerprint` of its meaning.
+Code = dict[str, dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Source:
+    """How another process gets a study: it puts `path` on its search path, and calls `loader` with `arguments`."""
+
+    loader: str
+    arguments: list[Any]
+    path: list[str]
+    #: These are the study's own code, even where they are installed like libraries.
+    packages: list[str]
+    #: The file that defines the study, by its name below `path`.
+    file: str
+    #: That file as the user would type it. It is empty for a packaged study.
+    script: str = ""
+    #: Files that units load by name, where no import statement shows them.
+    by_name: list[str] = field(default_factory=list)
+    #: The `file:line` of the study's `analyse` methods. No unit runs them, so what they import is not a unit's code.
+    analysis_at: list[str] = field(default_factory=list)
+
+
+def conflicts(one: Code, other: Code) -> list[str]:
+    """The files that both have, with another meaning."""
+    return [name for name in one if name in other and one[name]["fingerprint"] != other[name]["fingerprint"]]

@@ -1,0 +1,49 @@
+"""What a launch is asked to do."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from replab.launchers.model.config import Json
+from replab.launchers.model.errors import require
+from replab.launchers.model.options import CODE_CHOICES, LONG_FORM, Options
+from replab.launchers.model.units import Cell, Unit
+
+
+@dataclass(frozen=True)
+class Sweep:
+    units: list[Unit]
+    options: Options
+    #: As the user typed it, less any secret.
+    command: str = ""
+    #: The back end's `name` and its settings.
+    backend: Json = field(default_factory=lambda: {"name": "local"})
+    #: The level of the units' log, as `hydra.verbose` gives it.
+    verbose: bool | str | list[str] = False
+    #: The launcher's keys that this study takes in their long form only.
+    long_keys: Collection[str] = ()
+    #: By a cell's id, that cell as earlier releases identified it, where that is another way.
+    former: Mapping[str, Cell] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        options = self.options
+        for key in ("workers", "threads", "units_per_gpu", "time_limit"):
+            value = getattr(options, key)
+            require(value is None or value > 0, f"{self.key(key)}={value}: must be positive")
+        require(
+            options.code in CODE_CHOICES, f"{self.key('code')}={options.code}: choose from {', '.join(CODE_CHOICES)}"
+        )
+        on_cpu = self.units and all(cell.computes_on == "cpu" for cell in self.cells)
+        require(not (on_cpu and options.units_per_gpu), f"{self.key('units_per_gpu')}: no unit here computes on a GPU")
+
+    @property
+    def cells(self) -> list[Cell]:
+        return list(dict.fromkeys(unit.cell for unit in self.units))
+
+    @property
+    def output_dir(self) -> Path:
+        return Path(self.options.output_dir).expanduser()
+
+    def key(self, name: str) -> str:
+        """One of the launcher's keys, as this study's user types it."""
+        return LONG_FORM + name if name in self.long_keys else name

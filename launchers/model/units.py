@@ -1,0 +1,168 @@
+"""Cells and units: what is planned, and what identifies it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from replab.launchers.model.config import Config, differing, fingerprint, flatten
+
+EXPLORATORY = "exploratory"
+#: In a cell's settings, the start of each key that stands for an environment variable.
+ENV_SET = "hydra.job.env_set."
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How a cell relates to its study's frozen protocol."""
+
+    protocol_hash: str = ""
+    cohorts: dict[str, list[int]] = field(default_factory=dict)
+    differs: list[str] = field(default_factory=list)
+    toy: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One resolved config, shared by all its seeds."""
+
+    #: Short names that tell cells apart in tables and MLflow. One of them is `method`.
+    labels: dict[str, str]
+    #: A unit's settings, the seed aside. The planner turns them into their plain form, and keeps them in `exact`.
+    config: Config
+    standing: Standing = field(default_factory=Standing)
+    #: The exact files that a unit writes, with the number of data rows for those that are CSV. None allows any.
+    outputs: dict[str, int | None] | None = field(default_factory=dict)
+    #: Paths and the like, which a unit needs and which cannot change its result.
+    resources: Config = field(default_factory=dict)
+    #: Modules to import, and `module:function` names to call, once before the workers are forked.
+    preload: list[str] = field(default_factory=list)
+    #: The last step that a unit logs, for the progress bar.
+    steps: int = 0
+    #: A rough duration of one unit, to group short ones into cluster jobs.
+    seconds: float = 60.0
+    #: Set when the protocol fixes how many seeds make one isolated job.
+    seeds_per_job: int | None = None
+    #: Set where a unit computes on the CPU, whatever hardware has to be present.
+    on_cpu: bool = False
+    #: Installed modules that count as the study's own code, such as an environment's.
+    own_modules: list[str] = field(default_factory=list)
+    #: Set by the planner: the keys that the study left out of `config` without opting them out of the identity.
+    implied: Config = field(default_factory=dict)
+    #: Set for a Hydra application, whose config has no keys of ours and which need not return anything.
+    application_device: str = ""
+    #: The environment variables that `hydra.job.env_set` gives a study's units.
+    variables: dict[str, str] = field(default_factory=dict)
+    #: The environment variables whose values are secret. The cell holds placeholders, which a unit fills in.
+    secrets: list[str] = field(default_factory=list)
+    #: The config as a unit gets it, in the form of `values.encode`. None means that it gets `config`.
+    exact: Any = None
+    #: Keys that the terminal always shows in the cell's name.
+    shown: list[str] = field(default_factory=list)
+
+    @property
+    def settings(self) -> Config:
+        """Everything that can change a result, except the seed. It is the cell's identity."""
+        return self.config | self.implied
+
+    @cached_property
+    def id(self) -> str:
+        return fingerprint(self.settings)[:16]
+
+    @property
+    def device(self) -> str:
+        """The device that has to be present."""
+        return self.application_device or self.config.get("hardware", {}).get("device", "cpu")
+
+    @property
+    def computes_on(self) -> str:
+        return "cpu" if self.on_cpu else self.device
+
+    @cached_property
+    def name(self) -> str:
+        """`name_cells` adds what sets it apart from other cells."""
+        return self.name_with(())
+
+    def name_with(self, keys: Iterable[str]) -> str:
+        """The labels, what sets the cell apart from the protocol, and the given keys."""
+        flat, toy = flatten(self.settings), self.standing.toy
+        shown = sorted({*keys, *(() if toy else self.standing.differs)} & set(flat))
+        return " ".join([*self.labels.values(), *(["toy"] if toy else []), *(f"{key}={flat[key]}" for key in shown)])
+
+
+def name_cells(cells: Iterable[Cell]) -> None:
+    """Give cells with the same labels the keys that differ among them. No other cell renames a protocol's."""
+    alike: dict[object, list[Cell]] = defaultdict(list)
+    for cell in set(cells):
+        alike[tuple(cell.labels.values()), cell.standing.toy].append(cell)
+    for group in alike.values():
+        declared = [cell for cell in group if cell.standing.cohorts and not cell.standing.differs]
+        for peers in (group, declared):
+            flats = [flatten(cell.settings) for cell in {cell.id: cell for cell in peers}.values()]
+            keys = {key for flat in flats[1:] for key in differing(flats[0], flat)}
+            names = {cell.id: cell.name_with(keys) for cell in peers}
+            for cell in group:
+                if cell.id in names:
+                    vars(cell)["name"] = names[cell.id]
+
+
+def short_names(cells: Iterable[Cell]) -> dict[str, str]:
+    """For the terminal, by each cell's id: its name without the labels that all these cells share."""
+    cells = list(cells)
+    shared = (
+        {key for key, label in cells[0].labels.items() if all(c.labels.get(key) == label for c in cells)}
+        if cells
+        else ()
+    )
+    names = {}
+    for cell in cells:
+        labels = [label for key, label in cell.labels.items() if key == "method" or key not in shared]
+        keys, flat = cell.name.removeprefix(" ".join(cell.labels.values())), flatten(cell.settings)
+        shown = [f"{key}={flat[key]}" for key in cell.shown if key in flat and f" {key}=" not in keys]
+        names[cell.id] = " ".join([*labels, *shown]) + keys
+    return names
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    cell: Cell
+    seed: int
+    #: The overrides of a single run of this unit, and its number in its sweep. Neither is part of its identity.
+    overrides: Sequence[str] = ()
+    number: int = 0
+
+    @cached_property
+    def id(self) -> str:
+        return fingerprint(self.config)[:16]
+
+    @property
+    def config(self) -> Config:
+        return {**self.cell.settings, "seed": self.seed}
+
+    @property
+    def name(self) -> str:
+        return f"{self.cell.name} seed={self.seed}"
+
+    @property
+    def differs(self) -> list[str]:
+        """The keys that set this unit apart from the frozen protocol."""
+        standing = self.cell.standing
+        unplanned = standing.cohorts and not any(self.seed in seeds for seeds in standing.cohorts.values())
+        return [*standing.differs, *(["seed"] if unplanned else [])]
+
+    @property
+    def cohort(self) -> str:
+        """The protocol's cohort that this unit counts for, or `exploratory`."""
+        cohorts = {} if self.cell.standing.differs else self.cell.standing.cohorts
+        return next((name for name, seeds in cohorts.items() if self.seed in seeds), EXPLORATORY)
+
+    @property
+    def exploratory(self) -> bool:
+        return self.cohort == EXPLORATORY
+
+    @property
+    def job(self) -> str:
+        """The protocol's isolated job that this unit belongs to, named by its first seed."""
+        size = self.cell.seeds_per_job
+        return f"{self.cell.labels['method']}-{self.seed - self.seed % size}" if size else ""

@@ -1,0 +1,77 @@
+"""The one module that touches the private parts of Hydra and OmegaConf."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.grammar import grammar_functions
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_automatic_config_search_path, create_config_search_path
+from hydra._internal.utils import detect_calling_file_or_module_from_task_function as place_of
+from hydra.core.override_parser.types import Override
+from omegaconf import Container, DictConfig, IntegerNode, ListConfig, OmegaConf
+from omegaconf._impl import select_node
+
+__all__ = ["Callbacks", "Hydra", "create_automatic_config_search_path", "create_config_search_path", "place_of"]
+
+sort = grammar_functions.sort
+
+
+class FileSource(FileConfigSource):
+    def file_of(self, config_path: str) -> Path:
+        return Path(self.path, self._normalize_file_name(config_path))
+
+    def header_of(self, comments: str) -> dict[str, str | None]:
+        return self._get_header_dict(comments)
+
+
+def apply_override(override: Override, config: DictConfig) -> None:
+    """As Hydra applies it, but `steps=1e4` is a whole number, which OmegaConf would refuse as a float."""
+    value = override.value()
+    node = select_node(config, override.key_or_group, throw_on_resolution_failure=False)
+
+    def whole(number: Any) -> Any:
+        return int(number) if isinstance(number, float) and number.is_integer() else number
+
+    if isinstance(node, IntegerNode) and isinstance(value, float):
+        override = replace(override, _value=whole(value))
+    if isinstance(node, ListConfig) and node._metadata.element_type is int and isinstance(value, list):
+        override = replace(override, _value=list(map(whole, value)))
+    ConfigLoaderImpl._apply_overrides_to_config([override], config)
+
+
+def override_dirname(overrides: Sequence[Override], hydra: DictConfig) -> str:
+    layout = hydra.job.config.override_dirname
+    return get_overrides_dirname(list(overrides), layout.exclude_keys, layout.item_sep, layout.kv_sep)
+
+
+def nested(node: Container) -> dict[Any, Container]:
+    """The dicts and lists that a node holds itself. No interpolation is followed."""
+    content = node.__dict__["_content"]
+    children = content.items() if isinstance(content, dict) else enumerate(content if type(content) is list else [])
+    return {k: v for k, v in children if isinstance(v, Container) and isinstance(v.__dict__["_content"], dict | list)}
+
+
+def make_writable(node: Container) -> None:
+    """A frozen dataclass would refuse every override."""
+    OmegaConf.set_readonly(node, None)
+    for child in nested(node).values():
+        make_writable(child)
+
+
+def keep_keys(node: DictConfig, keys: Sequence[Any]) -> None:
+    """Leave a node with just these keys, in this order."""
+    content = node.__dict__["_content"]
+    node.__dict__["_content"] = {key: content[key] for key in keys}
+
+
+def intercept_main(instead: Callable[..., None]) -> Callable[..., None]:
+    """Have `@hydra.main` call `instead` with its function and its arguments. Returns what it has called so far."""
+    module: Any = importlib.import_module("hydra.main")
+    before, module._run_hydra = module._run_hydra, instead
+    return before

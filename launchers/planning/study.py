@@ -1,0 +1,166 @@
+"""The contract between the launcher and a study."""
+
+import inspect
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from enum import Enum
+from functools import cache, cached_property
+from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
+from typing import Any
+
+from replab.launchers.evidence.lock import Lock
+from replab.launchers.evidence.run import Run
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.config import Config, flatten
+from replab.launchers.model.errors import InputError, require
+from replab.launchers.model.options import About
+from replab.launchers.model.source import Source
+from replab.launchers.model.units import Cell
+from replab.launchers.model.values import encode, plain
+from replab.launchers.provenance.tree import own_search_path
+
+ENTRY_POINT_GROUP = "replab.studies"
+CONF = Path(__file__).parents[2] / "conf"
+
+
+class BaseStudy(ABC):
+    """What the launcher needs of any study. A user's own derives from `replab.Study`."""
+
+    #: The study's folder under the output folder, its entry point and its MLflow experiment.
+    name: str
+    #: Holds `config.yaml` and the study's config groups, and any `<name>.protocol.yaml`.
+    config_dir: Path
+    #: Dotted keys that cannot change a result. Every other key is part of a unit's identity.
+    outside_identity: Sequence[str] = ()
+    #: What groups are compared by, unless told. The default is the first metric of a claim, or of a unit.
+    metric: str = ""
+    lower_is_better: Sequence[str] = ()
+    #: Metrics that differ between two runs of one unit, such as timings.
+    varying: Sequence[str] = ()
+    #: Paths or globs of data that replab cannot see being read, and of files that are read but are no data.
+    inputs: Sequence[str] = ()
+    not_inputs: Sequence[str] = ()
+    #: Files that units load by name, where no import statement shows them. The lock covers them too.
+    loaded_by_name: Sequence[str] = ()
+    #: Keys of the study's own that have the name of a key of `LaunchConfig`.
+    own_keys: Sequence[str] = ()
+
+    def register_schemas(self) -> None:  # noqa: B027
+        """Put the dataclasses that the study's YAML refers to into Hydra's ConfigStore."""
+
+    @abstractmethod
+    def plan(self, config: Config) -> Cell:
+        """Check a resolved config and describe its cell. Raise InputError if it is wrong."""
+
+    def plan_composed(self, config: Config) -> Cell:
+        """The cell of a config that still has all the types it was composed with."""
+        for key, value in flatten(config).items():
+            for number in value if isinstance(value, list) else [value]:
+                finite = not isinstance(number, float) or math.isfinite(number)
+                require(finite, f"{key}={value}: must be a finite number")
+        cell = self.plan(_with_text_values(config))
+        exact, settings = encode(cell.config), plain(cell.config)
+        return replace(cell, config=settings, exact=None if repr(exact) == repr(settings) else exact)
+
+    def config_change(self, stored: Cell, cell: Cell) -> str:
+        """Of two cells with one identity: in words, how the config that a unit gets differs, if it does."""
+        before, now = (found.config if found.exact is None else found.exact for found in (stored, cell))
+        same = stored.exact is cell.exact or repr(before) == repr(now)
+        return "" if same else "the order or the types of the config's keys"
+
+    def arm_of(self, cell: Cell) -> str | None:
+        """The protocol's arm that a cell is held against. The default is the nearest."""
+        return None
+
+    def as_in_format_1(self, cell: Cell) -> Cell:
+        """The cell that the same command gave in the first release. Where that one is stored, it goes on."""
+        return replace(cell, implied={})
+
+    def seeds(self, config: Config) -> Sequence[int]:
+        """The seeds that `seed=range` stands for."""
+        return config["planned_seeds"]
+
+    def prepare(self, cell: Cell) -> None:  # noqa: B027
+        """Fetch what a cell needs before its first unit starts. Raise UnavailableError if that fails."""
+
+    @abstractmethod
+    def run(self, run: Run) -> Mapping[str, float] | Any:
+        """Do one unit and return its final metrics."""
+
+    @abstractmethod
+    def analyse(self, evidence: Evidence, report: bool) -> None:
+        """Write the tables, and the report if asked, and print the result."""
+
+    @property
+    def about(self) -> About:
+        lists = (self.lower_is_better, self.varying, self.inputs, self.not_inputs)
+        return About(self.metric, *(tuple(map(str, names)) for names in lists))
+
+    @property
+    def protocol_file(self) -> Path:
+        return self.config_dir / f"{self.name}.protocol.yaml"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.protocol_file.with_name(self.protocol_file.name.removesuffix("protocol.yaml") + "lock.json")
+
+    @cached_property
+    def registration(self) -> Lock | None:
+        """The lock in the working tree."""
+        return Lock.load(self.lock_file) if self.lock_file.exists() else None
+
+    @property
+    def first_lock(self) -> Lock | None:
+        """For format 1, which stored no lock but only the hash of the one that is now the first entry."""
+        return self.registration if self.registration and "protocol" not in self.registration.entries[0] else None
+
+    def source(self) -> Source:
+        kind = type(self)
+        path = f"{kind.__module__}:{kind.__qualname__}"
+        by_entry = self.name in _entries().names and _entries()[self.name].value != path
+        analyses = [inspect.unwrap(vars(base)["analyse"]) for base in kind.__mro__ if "analyse" in vars(base)]
+        return Source(
+            loader=f"{__name__}:load_study" if by_entry else path,
+            arguments=[self.name] if by_entry else [],
+            path=own_search_path(),
+            packages=[kind.__module__.partition(".")[0]],
+            file=_file_of(kind.__module__),
+            by_name=list(self.loaded_by_name),
+            analysis_at=[f"{_file_of(method.__module__)}:{method.__code__.co_firstlineno}" for method in analyses],
+        )
+
+
+def _with_text_values(value: Any) -> Any:
+    """`plan` gets paths and enums as text."""
+    if isinstance(value, dict):
+        return {plain(key) if isinstance(key, Enum) else key: _with_text_values(item) for key, item in value.items()}
+    return list(map(_with_text_values, value)) if isinstance(value, list) else plain(value)
+
+
+def _file_of(module: str) -> str:
+    return module.replace(".", "/") + ("/__init__.py" if hasattr(sys.modules[module], "__path__") else ".py")
+
+
+@cache
+def _entries() -> EntryPoints:
+    return entry_points(group=ENTRY_POINT_GROUP)
+
+
+def installed_studies() -> list[str]:
+    return sorted(_entries().names)
+
+
+def load_study(name: str) -> BaseStudy:
+    for entry in _entries().select(name=name):
+        return entry.load()()
+    raise InputError(f"no study named {name!r} is installed under the entry point group {ENTRY_POINT_GROUP}")
+
+
+def installed_for(evidence: Evidence) -> BaseStudy | None:
+    """A script may have the name of an installed study."""
+    name, scripted = evidence.folder.study, any(b.plan.source and b.plan.source.script for b in evidence.batches)
+    return load_study(name) if name in installed_studies() and not scripted else None

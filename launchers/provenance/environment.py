@@ -1,0 +1,106 @@
+"""What a batch ran on, as detected and never as configured."""
+
+import contextlib
+import hashlib
+import math
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+
+from replab.launchers.model.config import Config
+from replab.launchers.provenance import machine
+from replab.launchers.provenance.tree import ROOT as ROOT
+
+PACKAGES = ("chebyshev_exp", "dyck_exp", "hydra_plugins/replab_launcher", "replab")
+COMMIT_STAMP = "replab/COMMIT"
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Not every Slurm confines a job to the cores that it was given.
+    return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)), *_quotas())
+
+
+def _quotas(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> Iterator[int]:
+    """The cores' worth of time that a container, or any control group above this process, is allowed."""
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        for folder in (Path(path), *Path(path).parents):
+            with contextlib.suppress(OSError, ValueError):  # No limit is set there.
+                texts = [(groups / controllers / folder.relative_to("/") / name).read_text() for name in names]
+                quota, period = map(int, " ".join(texts).split())
+                yield from [math.ceil(quota / period)] if quota > 0 else []
+
+
+def source_files() -> list[Path]:
+    files = (
+        Path(folder, name)
+        for package in PACKAGES
+        for folder, _, names in os.walk(ROOT / package, followlinks=True)
+        for name in names
+    )
+    return sorted(path for path in files if "__pycache__" not in path.parts and path != ROOT / COMMIT_STAMP)
+
+
+def git_commit() -> str:
+    """The commit of replab's own code, with `-dirty` if it was edited since."""
+    if (ROOT / COMMIT_STAMP).exists():
+        return (ROOT / COMMIT_STAMP).read_text().strip()
+    describe = ["git", "-C", str(ROOT), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    return (_output(describe) if (ROOT / ".git").exists() else "") or "unknown"
+
+
+def package_versions() -> dict[str, str]:
+    requirements = [line for line in metadata.requires("replab") or [] if "extra ==" not in line]
+    names = ["replab", *(re.split(r"[^\w-]", line)[0] for line in requirements)]
+    return {name: metadata.version(name) for name in names}
+
+
+def detect() -> Config:
+    code = hashlib.sha256()
+    for path in source_files():
+        code.update(path.relative_to(ROOT).as_posix().encode() + path.read_bytes())
+    return {
+        "python": platform.python_version(),
+        "system": f"{platform.system()} {platform.machine()}",
+        **machine.before_loading(),
+        "cores": usable_cores(),
+        "memory_gb": round(psutil.virtual_memory().total / 2**30, 1),
+        "gpus": gpus(),
+        "slurm_job": os.environ.get("SLURM_JOB_ID", ""),
+        # The Hugging Face Jobs service sets both variables; other schedulers also set JOB_ID.
+        "hf_job": os.environ.get("JOB_ID", "") if "ACCELERATOR" in os.environ else "",
+        "git_commit": git_commit(),
+        "code_sha256": code.hexdigest(),
+        "packages": installed_versions(),
+    }
+
+
+def describe_hardware(environment: Config) -> str:
+    return ", ".join([f"{environment['cpu']} ({environment['cores']} cores)", *environment["gpus"]])
+
+
+def gpus() -> list[str]:
+    return _output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).splitlines()
+
+
+def installed_versions() -> dict[str, str]:
+    """Of every package, from the names of the folders alone: reading their metadata would take a quarter second."""
+    folders = (path.stem for entry in reversed(sys.path) for path in Path(entry).glob("*-*.dist-info"))
+    return dict(sorted({name.lower().replace("_", "-"): v for name, v in (f.split("-", 1) for f in folders)}.items()))
+
+
+def _output(command: list[str]) -> str:
+    if not shutil.which(command[0]):
+        return ""
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    return result.stdout.strip() if result.returncode == 0 else ""

@@ -1,0 +1,132 @@
+"""Which files are a study's own code, what they are called, and what counts as a change to them."""
+
+import ast
+import hashlib
+import os
+import re
+import sys
+import sysconfig
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from replab.launchers.model.source import Code, Source
+
+#: A checkout, or the folder that the wheel was installed into.
+ROOT = Path(__file__).parents[3]
+OURS = ("replab", "replab_simd.py", "hydra_plugins", "chebyshev_exp", "dyck_exp", "analysis", "launchers")
+NOT_OWN = (sysconfig.get_path("stdlib") + os.sep, *(f"{ROOT / name}{os.sep}" for name in OURS))
+#: The one part of replab that decides the numbers of a study which uses it, and so counts as that study's code.
+ARITHMETIC = "replab/simd/"
+
+
+def is_library(path: str) -> bool:
+    return f"{path}{os.sep}".startswith(NOT_OWN) or bool(re.search(r"/(site|dist)-packages(/|$)", path))
+
+
+def own_search_path() -> list[str]:
+    """The folders that this process imports from, and a fresh interpreter might not."""
+    entries = [os.path.abspath(entry) for entry in [*sys.path, ""]]  # noqa: PTH100
+    return [entry for entry in dict.fromkeys(entries) if Path(entry).is_dir() and not is_library(entry)]
+
+
+@dataclass
+class Tree:
+    #: A file is named by its path below the nearest of these, or else from the first.
+    roots: list[str]
+    #: These are the study's own even where they are installed like libraries.
+    packages: list[str]
+    #: See `Source.analysis_at`.
+    analysis_at: Collection[str] = ()
+
+    @classmethod
+    def of(cls, source: Source) -> "Tree":
+        return cls([*source.path, *filter(is_library, sys.path)], source.packages, source.analysis_at)
+
+    def name_of(self, path: str) -> str | None:
+        """None for a file of replab or of a library."""
+        root = max((root for root in self.roots if path.startswith(root + os.sep)), key=len, default=self.roots[0])
+        name = os.path.relpath(path, root)
+        own = name.partition(os.sep)[0].removesuffix(".py") in self.packages or not is_library(path)
+        own = own or name.startswith(ARITHMETIC)
+        return name if own else None
+
+    def find(self, name: str) -> Path | None:
+        return next((path for root in self.roots if (path := Path(root, name)).is_file()), None)
+
+    def changed(self, code: Code) -> list[str]:
+        """Those of the files that are gone, or mean something else now."""
+        return [name for name, known in code.items() if not _still(self.find(name), known)]
+
+    def reached_from(self, names: Iterable[str]) -> Code:
+        """Those files, and each own file that they import, without running any."""
+        code: Code = {}
+        waiting = list(names)
+        while waiting:
+            name = waiting.pop()
+            if name not in code and (path := self.find(name)) and self.name_of(str(path)):
+                code[name] = digests(source := path.read_bytes())
+                modules = imports_in(ast.parse(source), name, self.analysis_at)
+                waiting += [file for module in modules for file in files_of(module)]
+        return dict(sorted(code.items()))
+
+
+def files_of(module: str) -> list[str]:
+    """The files that importing a module may run."""
+    parts = module.split(".")
+    return [
+        f"{'/'.join(parts[:end])}{suffix}" for end in range(1, len(parts) + 1) for suffix in (".py", "/__init__.py")
+    ]
+
+
+def imports_in(node: ast.AST, name: str, analysis_at: Collection[str] = ()) -> Iterator[str]:
+    match node:
+        case ast.FunctionDef(lineno=line) if f"{name}:{line}" in analysis_at:
+            return
+        case ast.Import(names=aliases):
+            yield from (alias.name for alias in aliases)
+        case ast.ImportFrom(module=module, names=aliases, level=level):
+            package = [*(name.split("/")[:-level] if level else []), *([module] if module else [])]
+            yield from (".".join([*package, alias.name]) for alias in aliases)
+    for child in ast.iter_child_nodes(node):
+        yield from imports_in(child, name, analysis_at)
+
+
+def _still(path: Path | None, known: dict[str, str]) -> bool:
+    if path is None:
+        return False
+    source = path.read_bytes()
+    return (
+        hashlib.sha256(source).hexdigest() == known["sha256"] or digests(source)["fingerprint"] == known["fingerprint"]
+    )
+
+
+@cache
+def digests(source: bytes) -> dict[str, str]:
+    try:
+        meaning = repr(_meaning(ast.parse(source))).encode(errors="backslashreplace")
+    except (SyntaxError, ValueError, RecursionError):
+        meaning = source
+    return {"sha256": hashlib.sha256(source).hexdigest(), "fingerprint": hashlib.sha256(meaning).hexdigest()[:16]}
+
+
+def _meaning(node: object) -> object:
+    """The syntax tree without docstrings. Unlike `ast.dump`, it is the same in every version of Python."""
+    if isinstance(node, list):
+        return [_meaning(item) for item in node if not _is_idle(item)]
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if isinstance(node, ast.JoinedStr):
+        return (
+            "f",
+            [_meaning(part) for part in node.values if not (isinstance(part, ast.Constant) and not part.value)],
+        )
+    if not isinstance(node, ast.AST):
+        return node
+    fields = {name: _meaning(value) for name, value in ast.iter_fields(node)}
+    return type(node).__name__, sorted((name, value) for name, value in fields.items() if value not in (None, []))
+
+
+def _is_idle(node: object) -> bool:
+    return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))

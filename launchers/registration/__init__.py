@@ -1,0 +1,1 @@
+"""Protocols, their locks, and amendments to those."""

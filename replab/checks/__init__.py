@@ -1,0 +1,1 @@
+"""Decides whether stored results may still be used."""

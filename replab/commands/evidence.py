@@ -1,0 +1,130 @@
+"""The `replab` commands that look after stored evidence."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from replab import mirroring
+from replab.analysis import publish
+from replab.commands.status import print_status
+from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.verify import problems
+from replab.launchers.execution.remote import submission
+from replab.launchers.model.errors import EvidenceError, ReplabError, require
+from replab.launchers.planning.study import installed_for
+from replab.launchers.terminal import say, warn
+from replab.launchers.tracking import location, ui
+from replab.launchers.tracking.sweeps import sweeps_of
+
+
+def status(folder: StudyFolder) -> int:
+    """show planned, done, failed and missing units"""
+    evidence = Evidence(folder)
+    print_status(evidence)
+    return _report_damage(evidence)
+
+
+def verify(folder: StudyFolder) -> int:
+    """name every batch, raw file, table or report that was changed, removed or added"""
+    evidence = Evidence(folder)
+    found = problems(folder, evidence)
+    for problem in found:
+        say(problem, style="red")
+    for batch in evidence.batches:
+        if not batch.sealed:
+            say(f"not sealed yet, so only its ended attempts were checked: {batch.folder}")
+    say(f"{folder.study}: {len(folder.batch_folders())} batches checked, {len(found)} problems")
+    return int(bool(found))
+
+
+def report(folder: StudyFolder) -> int:
+    """rebuild the tables and report.html"""
+    return _report_damage(publish.publish(folder, installed_for(Evidence(folder)), report=True))
+
+
+def sync(folder: StudyFolder) -> int:
+    """bring MLflow up to date, or rebuild it"""
+    evidence = Evidence(folder)
+    _mirror(evidence)
+    say(f"{folder.study}: MLflow is up to date")
+    return _report_damage(evidence)
+
+
+def _mirror(evidence: Evidence) -> str:
+    location.require_supported_settings()
+    try:
+        return mirroring.update(evidence)
+    except Exception as error:
+        advice = "check MLFLOW_TRACKING_URI" if location.external_uri() else "delete mlflow.db to have it rebuilt"
+        advice = "" if isinstance(error, EvidenceError) else f"; {advice}"
+        raise ReplabError(f"MLflow is not up to date ({str(error)[:300]}){advice}") from error
+
+
+def collect(folder: StudyFolder, abandon: bool = False) -> int:
+    """wait for cluster jobs that outlived their terminal, and take in their evidence"""
+    orphans = [batch for batch in Evidence(folder).live if batch.plan.is_submission and not batch.is_held()]
+    if not orphans:
+        say(f"{folder.study}: no job is waiting to be collected")
+        return 0
+    location.require_supported_settings()
+    for batch in orphans:
+        submission.collect(folder, batch, abandon)
+    code = report(folder) | sync(folder)
+    evidence = Evidence(folder)
+    return code | any(evidence.to_run(batch.plan.units, retry=True) for batch in orphans)
+
+
+COMMANDS: dict[str, Callable[..., int]] = {
+    command.__name__: command for command in (status, verify, report, sync, collect)
+}
+
+
+def add_command(commands: argparse._SubParsersAction, name: str, text: str | None) -> argparse.ArgumentParser:
+    command = commands.add_parser(name, help=text, description=text)
+    command.add_argument("--output-dir", type=Path, default=Path("outputs"), help="default: outputs")
+    return command
+
+
+def add_commands(commands: argparse._SubParsersAction) -> None:
+    for name, function in COMMANDS.items():
+        command = add_command(commands, name, function.__doc__)
+        command.add_argument("--study", help="default: every study there")
+        command.set_defaults(run=_for_each_study)
+    commands.choices["report"].add_argument("--figures", type=Path, metavar="DIR", help="write each figure as a PDF")
+    commands.choices["collect"].add_argument("--abandon", action="store_true", help="cancel the jobs, or give them up")
+    command = add_command(commands, "ui", "open the MLflow UI on loopback")
+    command.add_argument("--port", type=int, default=location.DEFAULT_PORT, help="default: %(default)s")
+    command.set_defaults(run=_serve)
+
+
+def _for_each_study(args: argparse.Namespace) -> int:
+    flags = {"abandon": args.abandon} if "abandon" in args else {}
+    folders, codes = StudyFolder.all_in(args.output_dir.expanduser(), args.study), []
+    if figures := vars(args).get("figures") and args.figures.expanduser():
+        require(figures.is_dir() or not figures.exists(), f"--figures {figures} is not a folder")
+        figures.mkdir(parents=True, exist_ok=True)
+    for folder in folders:
+        codes.append(COMMANDS[args.command](folder, **flags))
+        if figures and publish.write_figures(folder, figures):
+            codes.append(1)
+    return max(codes)
+
+
+def _serve(args: argparse.Namespace) -> int:
+    folders = StudyFolder.all_in(args.output_dir.expanduser())
+    ui.require_servable(args.port)
+    views = {}
+    for evidence in map(Evidence, folders):
+        study, experiment_id = evidence.folder.study, _mirror(evidence)
+        _report_damage(evidence)
+        views[f"{study}, every unit"] = experiment_id, ui.study_view(study)
+        views |= {f"{study}, the last sweep": (experiment_id, sweep.id) for sweep in sweeps_of(evidence)}
+    return ui.serve(folders[0].output_dir, args.port, views)
+
+
+def _report_damage(evidence: Evidence) -> int:
+    for damage in evidence.damage:
+        warn(f"a batch is left out: {damage}")
+    for name in evidence.removed:
+        warn(f"batch {name} was removed")
+    return int(bool(evidence.damage))

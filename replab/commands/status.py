@@ -1,0 +1,32 @@
+"""Prints the counts of planned, done, failed and missing units."""
+
+from collections import Counter, defaultdict
+
+from replab.launchers.evidence.batch import Status
+from replab.launchers.evidence.status import planned_units
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.terminal import print_table, say
+
+MOST_FAILURES_SHOWN = 20
+
+
+def print_status(evidence: Evidence) -> None:
+    units = planned_units(evidence)
+    counts: dict[tuple[str, str], Counter[Status]] = defaultdict(Counter)
+    for unit in units:
+        counts[unit.cell.name, unit.cohort][evidence.status(unit)] += 1
+    shown = (Status.SUCCEEDED, Status.FAILED, Status.INTERRUPTED, Status.RUNNING, Status.MISSING)
+    print_table(
+        evidence.folder.study,
+        ["cell", "cohort", "planned", "done", *shown[1:]],
+        [(*key, count.total(), *(count[status] for status in shown)) for key, count in counts.items()],
+    )
+    failures = [attempt for unit in units if (attempt := evidence.counted(unit)) and attempt.status is Status.FAILED]
+    for attempt in failures[:MOST_FAILURES_SHOWN]:
+        say(f"failed {attempt.unit.name}: {attempt.cause} (output in {attempt.folder})", style="red")
+    for batch in evidence.live:
+        if batch.plan.is_submission and not batch.is_held():
+            say(f"nothing is watching the cluster jobs of batch {batch.id}: run `replab collect`")
+    for batch in evidence.batches:
+        if batch.torn and batch not in evidence.live:
+            say(f"batch {batch.id} ends in a half-written record, which is ignored")
