@@ -35,7 +35,7 @@ def as_pdf(figures: Sequence[Figure], width: float = COLUMN_WIDTH) -> bytes:
     with style.context(["default", STYLE]):
         page = Page((width, sum(heights)), layout="constrained")
         # Each has its own margins, so that long names on the left of one do not narrow the others.
-        panels = page.subfigures(len(figures), squeeze=False, height_ratios=heights)[:, 0]
+        panels = page.subfigures(len(figures), squeeze=False, frameon=False, height_ratios=heights)[:, 0]
         for panel, figure in zip(panels, figures, strict=True):
             _draw(panel, figure, width)
         page.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})

@@ -10,8 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 
-import jinja2
-
 from replab.analysis.coverage import panels
 from replab.analysis.figures.description import Figure
 from replab.analysis.report.answers import answers
@@ -50,6 +48,8 @@ def write_report(
     sentences: Mapping[str, str] | None = None,
 ) -> None:
     """`claims` and `sentences` are by the heading of their group. `tables` are those that the claims' `rows` name."""
+    import jinja2  # Most sweeps write no report.
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

@@ -4,7 +4,6 @@ from chebyshev_exp import outputs
 from chebyshev_exp.episode_files import episode_lines
 from chebyshev_exp.methods import select
 from chebyshev_exp.report.odds import note_spread
-from chebyshev_exp.report.sections import sections
 from chebyshev_exp.report.tuning import tuning_sentences
 from chebyshev_exp.results.actions import action_values
 from chebyshev_exp.results.claims import all_claims, sentences
@@ -50,6 +49,8 @@ def publish(evidence: Evidence, report: bool) -> None:
         say(sentence)
 
     def own_sections() -> list[Section]:
+        from chebyshev_exp.report.sections import sections
+
         note_spread(claims, tables["odds.csv"])  # After claims.csv is written, which exploratory runs never change.
         return sections(findings, tables)
 
