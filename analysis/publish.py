@@ -117,7 +117,7 @@ def write_figures(folder: StudyFolder, target: Path) -> int:
     """Writes each figure of the study's report as a PDF, and returns how many it had to leave out."""
     from replab.analysis.figures.pdf import write_pdfs
 
-    with collecting_figures() as figures, console.capture():
+    with collecting_figures() as figures, console().capture():
         publish(folder, installed_for(Evidence(folder)), report=True)
     return write_pdfs(figures, target)
 

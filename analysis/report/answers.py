@@ -82,7 +82,7 @@ def _print_answer(answer: Answer) -> None:
     for claim in (claim for claim in answer.leading if claim.verdict is not Verdict.INCOMPLETE):
         check = f"{claim.claim} is {claim.verdict.replace('_', ' ')}. " if answer.heading else ""
         lines.append(check if answer.sentence else check + claim.reason)
-    width = console.width if console.is_terminal else sys.maxsize
+    width = console().width if console().is_terminal else sys.maxsize
     for text in [" ".join([lines[0], answer.sentence]), *lines[1:]]:
         say(textwrap.indent(textwrap.fill(text, width - 3), "   "))
 
