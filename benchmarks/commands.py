@@ -3,7 +3,7 @@
 import statistics
 
 from benchmarks.measure import scratch_lab, timed_command
-from replab.launchers.environment import usable_cores
+from replab.launchers.provenance.environment import usable_cores
 
 PENDULUM_STEPS = 30 * 2_000_000
 

@@ -15,8 +15,8 @@ from chebyshev_exp import engines
 from chebyshev_exp.tasks import task_of
 from chebyshev_exp.unit import run_unit
 from constructed import plan
-from replab.launchers.study import Run
-from replab.launchers.units import Config
+from replab.launchers.evidence.run import Run
+from replab.launchers.model.config import Config
 from replab.simd.jit import kernel
 from replab.simd.lanes import LANES, fma, load, total
 

@@ -8,7 +8,7 @@ import pytest
 from packaging.utils import canonicalize_name
 
 from lab import REPOSITORY
-from replab.launchers.environment import package_versions, source_files
+from replab.launchers.provenance.environment import package_versions, source_files
 
 SAME_OBJECTS = """
 import launchers.study, replab.launchers.study, replab_simd.lanes, replab.simd.lanes, replab.conf
