@@ -1,5 +1,6 @@
 """Turns a study's evidence into its tables, verdicts and report, and says what a sweep found."""
 
+import contextlib
 import math
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -16,19 +17,18 @@ from replab.analysis.report.parts import Section
 from replab.analysis.summary import sum_up as sum_up
 from replab.analysis.tables import RawRows, Table, training_runs, write_tables
 from replab.analysis.verdicts import Claim, claims_table
-from replab.launchers.errors import warn
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import move_into_place, sha256_of
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import staging_for
-from replab.launchers.study import Study, installed_for
-from replab.launchers.terminal import console, print_table, say
-from replab.launchers.units import Unit
+from replab.launchers.model.units import Unit, short_names
+from replab.launchers.planning.study import BaseStudy, installed_for
+from replab.launchers.terminal import print_table, say, warn
 
 MOST_GROUPS_SHOWN = 30
 
 
-def publish(folder: StudyFolder, study: Study | None, report: bool) -> Evidence:
+def publish(folder: StudyFolder, study: BaseStudy | None, report: bool) -> Evidence:
     """Writes the tables, and the report if it is asked for or exists. Without the study, its own ones are left out."""
     with folder.lock("tables"):
         evidence = Evidence(folder)
@@ -51,10 +51,6 @@ def publish(folder: StudyFolder, study: Study | None, report: bool) -> Evidence:
         else:
             folder.report_seal.unlink(missing_ok=True)
     return evidence
-
-
-def slow_imports(compares: bool) -> list[str]:
-    return []
 
 
 def write_results(
@@ -80,12 +76,13 @@ def write_results(
     write_tables(evidence, tables)
     if claims and print_verdicts:
         print_claims(claims, sentences)
-        say(f"Rules and assumptions: {evidence.folder.tables / 'claims.csv'}")
     else:
         print_notes(claims)
     if report:
         small = {name: table for name, table in tables.items() if isinstance(table, Table)}
         _write_report(evidence, claims, small, sections() if sections else None, title, sentences)
+    elif claims and print_verdicts:
+        say("claims.csv has each verdict's rule and assumptions, and `replab report` shows them with the evidence.")
 
 
 def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
@@ -93,11 +90,11 @@ def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
     planned = {unit.cell.id for unit in units if not unit.exploratory or unit.cell.standing.toy}
     if not (metric := main_metric(evidence)) or (evidence.lock and len(planned) >= len(evidence.lock.last["cells"])):
         return
-    groups: dict[str, list[float | None]] = {}
+    names, groups = short_names({unit.cell for unit in units}), dict[str, list[float | None]]()
     for unit in units:
         attempt = evidence.counted(unit)
         value = attempt.metrics.get(metric) if attempt and attempt.status is Status.SUCCEEDED else None
-        groups.setdefault(unit.cell.name, []).append(value)
+        groups.setdefault(names[unit.cell.id], []).append(value)
     known = {name: [value for value in values if value is not None] for name, values in groups.items()}
     sign = 1 if directions(evidence).get(metric) == "lower" else -1
     ranked = sorted(known, key=lambda name: sign * fmean(known[name]) if known[name] else math.inf)
@@ -117,7 +114,7 @@ def write_figures(folder: StudyFolder, target: Path) -> int:
     """Writes each figure of the study's report as a PDF, and returns how many it had to leave out."""
     from replab.analysis.figures.pdf import write_pdfs
 
-    with collecting_figures() as figures, console().capture():
+    with collecting_figures() as figures, contextlib.redirect_stdout(None):
         publish(folder, installed_for(Evidence(folder)), report=True)
     return write_pdfs(figures, target)
 

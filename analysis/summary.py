@@ -12,7 +12,7 @@ from replab.analysis.metrics import directions, main_metric
 from replab.analysis.tables import Table, training_runs
 from replab.analysis.verdicts import claims_table
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.units import Unit
+from replab.launchers.model.units import Unit
 
 
 @dataclass

@@ -10,16 +10,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from replab.launchers import machine
-from replab.launchers.code.versions import Versions
-from replab.launchers.environment import describe_hardware
-from replab.launchers.errors import warn
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.files import flush_to_disk, move_into_place, read_manifest, sha256_of, write_json
 from replab.launchers.evidence.plan import FORMAT
 from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence
 from replab.launchers.evidence.writer import staging_for
-from replab.launchers.units import Unit, fingerprint, flatten
+from replab.launchers.model.config import fingerprint, flatten
+from replab.launchers.model.units import Unit
+from replab.launchers.provenance import machine
+from replab.launchers.provenance.environment import describe_hardware
+from replab.launchers.provenance.versions import Versions
+from replab.launchers.terminal import warn
 
 if TYPE_CHECKING:  # Studies import this module, and a worker with pandas in it takes longer to fork.
     import pandas as pd

@@ -14,3 +14,4 @@ from replab.analysis.publish import write_results
 from replab.analysis.report.parts import Section
 from replab.analysis.tables import UNIT_COLUMNS, RawRows, Row, Table, joined_rows, successes, training_runs
 from replab.analysis.verdicts import Claim, Grade, Verdict
+from replab.launchers.model.units import short_names

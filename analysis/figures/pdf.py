@@ -14,8 +14,7 @@ from matplotlib.figure import Figure as Page
 from matplotlib.figure import SubFigure
 
 from replab.analysis.figures.description import HEIGHT, Figure, Json
-from replab.launchers.errors import warn
-from replab.launchers.terminal import say
+from replab.launchers.terminal import say, warn
 
 STYLE = {
     **{"font.size": 7, "legend.title_fontsize": 6, "axes.spines.top": False, "axes.spines.right": False},

@@ -1,12 +1,13 @@
 """The verdicts as a reader meets them first: one line for each claim, or for each group of claims."""
 
+import shutil
 import sys
 import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from replab.analysis.verdicts import Claim, Grade, Verdict
-from replab.launchers.terminal import console, say
+from replab.launchers.terminal import say
 
 WORST_FIRST = ("not_reproduced", "not_supported", "incomplete", "unverified", "supported", "reproduced")
 MOST_CHECKS_SHOWN, MOST_AMENDMENTS_PRINTED = 3, 2
@@ -82,7 +83,7 @@ def _print_answer(answer: Answer) -> None:
     for claim in (claim for claim in answer.leading if claim.verdict is not Verdict.INCOMPLETE):
         check = f"{claim.claim} is {claim.verdict.replace('_', ' ')}. " if answer.heading else ""
         lines.append(check if answer.sentence else check + claim.reason)
-    width = console().width if console().is_terminal else sys.maxsize
+    width = max(shutil.get_terminal_size(fallback=(sys.maxsize, 0)).columns, 40)
     for text in [" ".join([lines[0], answer.sentence]), *lines[1:]]:
         say(textwrap.indent(textwrap.fill(text, width - 3), "   "))
 

@@ -21,8 +21,8 @@ from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import move_into_place
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import staging_for
+from replab.launchers.model.config import flatten
 from replab.launchers.terminal import format_value, say
-from replab.launchers.units import flatten
 
 #: Lists that grow with the evidence stop here, which keeps the file small enough to send.
 LONGEST_LIST = 100

@@ -7,10 +7,10 @@ from typing import Any
 
 from replab.analysis.tables import Table
 from replab.analysis.verdicts import Claim
-from replab.launchers.code.recorder import stored_in
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.files import sha256_of
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.provenance.recorder import stored_in
 
 #: These keep the file small enough to send.
 MOST_ATTEMPTS, MOST_CELLS_OF_CSV, MOST_BYTES_OF_CODE = 1000, 50_000, 1_000_000
@@ -50,9 +50,8 @@ class Trail:
         rows = [row for row in self.tables[name].rows if wanted.items() <= row.items()]
         filled = [c for c in self.tables[name].columns if any(row.get(c) not in (None, "") for row in rows)]
         numbers = [c for c in filled if c not in wanted and any(isinstance(row.get(c), float) for row in rows)]
-        first = [
-            c for c in ("seed", *self.deciding, *numbers[:2], "attempt_id") if c in filled and len(filled) > NARROW
-        ]
+        deciding = [name for name in self.deciding if name in filled] or numbers[:3]
+        first = [c for c in ("seed", *deciding, "attempt_id") if c in filled and len(filled) > NARROW]
         return Table(list(dict.fromkeys([*first, *filled])), rows)
 
     def csv_address(self, table: Table) -> str | None:

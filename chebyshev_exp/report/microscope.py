@@ -19,7 +19,7 @@ from chebyshev_exp.report.style import COLOURS, MOST_POINTS, MOST_SEEDS, POSITIO
 from chebyshev_exp.results.actions import array_of
 from chebyshev_exp.results.findings import MOUNTAINCAR, Key
 from chebyshev_exp.tasks import FIELD_POINTS, MOUNTAIN_CAR
-from replab.launchers.evidence.batch import Attempt
+from replab.packaged import Attempt
 from replab.results import BLACK, DIVERGING, Figure, Json, Panel, Section, line, rule_line, thinned
 
 HIGHEST_DEGREE, GOAL = 20, 0.45

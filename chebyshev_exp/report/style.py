@@ -4,7 +4,7 @@ from chebyshev_exp import episode_files
 from chebyshev_exp.methods import select
 from chebyshev_exp.results.findings import key_of
 from replab import results
-from replab.launchers.evidence.batch import Attempt
+from replab.packaged import Attempt
 from replab.results import Panel
 
 COLOURS = {

@@ -7,7 +7,7 @@ import numpy as np
 from chebyshev_exp import outputs
 from chebyshev_exp.results.findings import Findings
 from chebyshev_exp.tasks import task_of
-from replab.launchers.evidence.batch import Attempt
+from replab.packaged import Attempt
 from replab.results import Table
 
 COLUMNS = ("method", "env", "seed", "attempt_id", "position", "velocity", "action")

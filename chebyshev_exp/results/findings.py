@@ -1,9 +1,7 @@
 """Which panel speaks for each method."""
 
 from chebyshev_exp.methods import METHODS, select
-from replab.launchers.evidence.batch import Attempt
-from replab.launchers.evidence.store import Evidence
-from replab.launchers.units import Config
+from replab.packaged import Attempt, Config, Evidence
 from replab.results import Grade, Judge, Panel, panels
 
 MOUNTAINCAR, PENDULUM = "mountaincar", "pendulum"

@@ -7,7 +7,7 @@ import numpy as np
 
 from chebyshev_exp.methods import COHORT, FIRST_FRESH_SEED, TRAINED, select
 from chebyshev_exp.results.findings import MOUNTAINCAR, Findings, Key, key_of
-from replab.launchers.units import fingerprint, flatten
+from replab.packaged import fingerprint, flatten
 from replab.results import Panel, Row, Table, statistics
 
 PERTURBATION = "algo.initial_scale"

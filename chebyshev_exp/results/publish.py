@@ -13,9 +13,8 @@ from chebyshev_exp.results.parameters import parameter_audit
 from chebyshev_exp.results.summary import summary
 from chebyshev_exp.results.theorem import theorem_audit
 from chebyshev_exp.results.tuning import tuning
-from replab.launchers.evidence.store import Evidence
-from replab.launchers.terminal import print_table, say
-from replab.results import RawRows, Section, Table, Verdict, successes, training_runs, write_results
+from replab.packaged import Evidence, print_table, say
+from replab.results import RawRows, Section, Table, Verdict, short_names, successes, training_runs, write_results
 
 LABELS = ("method", "env", "engine", "hardware")
 MOST_PANELS_SHOWN = 30
@@ -70,15 +69,15 @@ def publish(evidence: Evidence, report: bool) -> None:
 
 
 def _print_results(findings: Findings, odds: Table) -> None:
-    rows = []
+    rows, names = [], short_names(panel.cell for panel in findings.panels)
     for panel in findings.panels[:MOST_PANELS_SHOWN]:
         best = select(panel.attempts) if panel.attempts else None
         standing = "exploratory" if not panel.declared else "protocol" if panel.complete else "incomplete"
         numbers = (best.unit.seed, best.metrics["grid_mean_return"]) if best else (None, None)
         reported = findings.claimed_return(key_of(panel)) if panel.declared else None
         coverage = f"{len(panel.attempts)}/{len(panel.seeds)}"
-        rows.append((panel.cell.name, coverage, *numbers, reported, standing, findings.grade(panel)))
-    print_table("Results", ["cell", "seeds", "best", "return", "paper", "standing", "grade"], rows)
+        rows.append((names[panel.cell.id], coverage, *numbers, reported, standing, findings.grade(panel)))
+    print_table("Results", ["settings", "seeds", "best seed", "return", "paper", "standing", "grade"], rows)
     if len(findings.panels) > MOST_PANELS_SHOWN:
         say(f"summary.csv has {len(findings.panels) - MOST_PANELS_SHOWN} more cells.")
     if any(a.facts.get("env_repeatable") == "false" for panel in findings.panels for a in panel.attempts):

@@ -1,7 +1,7 @@
 """The rows of the theorem's audit."""
 
 from chebyshev_exp import outputs
-from replab.launchers.evidence.batch import Attempt
+from replab.packaged import Attempt
 from replab.results import UNIT_COLUMNS, Row, Table, joined_rows
 
 

@@ -7,7 +7,7 @@ import yaml
 from chebyshev_exp.methods import COHORT, FIRST_FRESH_SEED
 from chebyshev_exp.protocol import CONFIG_DIR, cell_name
 from chebyshev_exp.results.findings import PENDULUM, Findings, key_of
-from replab.launchers.units import EXPLORATORY, Cell, flatten
+from replab.packaged import EXPLORATORY, Cell, flatten
 from replab.results import Panel, Row, Table, statistics
 
 KEYS = ("degree", "algo.steps", "algo.learning_rate", "algo.delta_std", "algo.n_delta", "algo.n_top")

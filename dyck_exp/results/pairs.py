@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dyck_exp import outputs
-from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.store import Evidence
-from replab.launchers.units import fingerprint, flatten
+from replab.packaged import Attempt, Evidence, Status, fingerprint, flatten
 from replab.results import Grade, Judge, Panel, panels, statistics
 
 DISCOVERY, REPLICATION, POOLED = "discovery", "replication", "pooled"

@@ -4,8 +4,7 @@ from dyck_exp.results.endpoints import PRIMARY, paired_tests, power
 from dyck_exp.results.figures import sections
 from dyck_exp.results.pairs import comparisons
 from dyck_exp.results.tables import score_tables
-from replab.launchers.evidence.store import Evidence
-from replab.launchers.terminal import print_table, say
+from replab.packaged import Evidence, print_table, say
 from replab.results import protocol_claims, training_runs, write_results
 
 TITLE = "Dyck-1: LoopDeepNorm p=.5 against p=0, in a reconstruction"

@@ -2,7 +2,7 @@
 
 from dyck_exp import outputs
 from dyck_exp.schema import CHECKPOINTS
-from replab.launchers.evidence.store import Evidence
+from replab.packaged import Evidence
 from replab.results import UNIT_COLUMNS, Table, joined_rows, successes
 
 LABELS = ("arm", "hardware", *UNIT_COLUMNS)

@@ -17,8 +17,8 @@ from chebyshev_exp.results.summary import summary
 from chebyshev_exp.results.tuning import tuning
 from constructed import plan, record, write_rows
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.local.judge import judge
-from replab.launchers.units import Unit
+from replab.launchers.execution.local.outcome import judge
+from replab.launchers.model.units import Unit
 
 T4_JOB = {"hf_job": "1", "gpus": ["Tesla T4"]}
 
