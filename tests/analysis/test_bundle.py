@@ -9,8 +9,8 @@ import pytest
 from lab import REPOSITORY, Lab
 from replab.analysis.bundle import check
 from replab.analysis.bundle.redaction import Redaction
-from replab.launchers.errors import InputError
-from replab.launchers.units import fingerprint
+from replab.launchers.model.config import fingerprint
+from replab.launchers.model.errors import InputError
 
 PROTOCOL = """
 seeds: [0, 1, 2]
