@@ -9,14 +9,16 @@ from pathlib import Path
 import pandas as pd
 
 from replab.analysis.metrics import directions, main_metric
-from replab.launchers import machine
-from replab.launchers.code.tree import Code, conflicts
-from replab.launchers.code.versions import Versions
-from replab.launchers.errors import require, warn
 from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.status import planned_units
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.status import planned_units
-from replab.launchers.units import Config, Unit, fingerprint, flatten
+from replab.launchers.model.config import Config, fingerprint, flatten
+from replab.launchers.model.errors import require
+from replab.launchers.model.source import Code, conflicts
+from replab.launchers.model.units import Unit
+from replab.launchers.provenance import machine
+from replab.launchers.provenance.versions import Versions
+from replab.launchers.terminal import warn
 
 IDS = ("cell", "cell_id", "unit_id", "attempt_id", "batch_id", "status", "cohort", "exploratory")
 CIRCUMSTANCES = ("mixed_code", "code_version", "machine_kind", "wall_seconds")
@@ -26,9 +28,9 @@ def load_runs(output_dir: str | PathLike[str] = "outputs", study: str | None = N
     """One row for each unit that succeeded: `seed`, the config under dotted names, the metrics and the ids."""
     evidence = open_evidence(Path(output_dir).expanduser(), study)
     units = [attempt.unit for results in evidence.results.values() for attempt in results]
-    if unfinished := len(planned_units(evidence)) - len(units):
-        warn(f"{unfinished} planned units of {evidence.folder.study} have no result; `replab status` lists them")
-    return unit_frame(evidence, units)
+    if unfinished := [unit for unit in planned_units(evidence) if evidence.status(unit) is not Status.SUCCEEDED]:
+        warn(f"{len(unfinished)} planned units of {evidence.folder.study} have no result; `replab status` lists them")
+    return result_frame(evidence, [*units, *unfinished])
 
 
 def load_curves(output_dir: str | PathLike[str] = "outputs", study: str | None = None) -> pd.DataFrame:
@@ -49,6 +51,19 @@ def open_evidence(output_dir: Path, study: str | None) -> Evidence:
     for loss in evidence.losses:
         warn(loss)
     return evidence
+
+
+def result_frame(evidence: Evidence, units: Collection[Unit]) -> pd.DataFrame:
+    """One row for each of these units that succeeded. `attrs` records the others, so that `compare` can count them."""
+    statuses = [(unit, evidence.status(unit)) for unit in units]
+    frame = unit_frame(evidence, [unit for unit, status in statuses if status is Status.SUCCEEDED])
+    frame.attrs["seeds"] = sorted(set(frame["seed"].tolist()))
+    frame.attrs["without_result"] = [
+        (unit.cell.id, unit.cohort, unit.seed, status.value)
+        for unit, status in statuses
+        if status is not Status.SUCCEEDED
+    ]
+    return frame
 
 
 def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.DataFrame:
@@ -87,6 +102,8 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
     frame = pd.concat([*parts, pd.DataFrame(rows, columns=[*IDS, *CIRCUMSTANCES])], axis=1)
     lower = [name for name in names if directions(evidence).get(name.removeprefix("metric.")) == "lower"]
     frame.attrs = {"config": list(config), "metrics": names, "labels": list(labels), "lower_is_better": lower}
+    protocol = evidence.lock.protocol if evidence.lock else {}
+    frame.attrs |= {"task": next(iter(protocol.get("tasks", {})), None), "tuned": "tuning" in protocol}
     return frame
 
 

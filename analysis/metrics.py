@@ -1,7 +1,7 @@
 """What a study's evidence says about its metrics."""
 
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.units import Config
+from replab.launchers.model.config import Config
 
 
 def main_metric(evidence: Evidence) -> str:

@@ -1,20 +1,28 @@
-"""Tests and intervals, all at the 95% level. SciPy takes a second to import, so each function does that itself."""
+"""Tests and intervals, all at the 95% level, as functions of arrays.
+
+`scipy.stats` takes a second to import. So a function imports it only when called, and what every
+comparison needs is computed without it.
+"""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
+Values = Sequence[float] | np.ndarray
 Seed = TypeVar("Seed")
 Result = TypeVar("Result")
 
 ALPHA = 0.05
+#: Half of ALPHA, rounded as SciPy rounds it. Stored tables are checked byte for byte, so the last digit matters.
+TAIL = (1 - (1 - ALPHA)) / 2
 #: Numbers that agree this closely, relative to the largest value, differ by rounding alone.
 NO_SPREAD = 1e-12
 BOOTSTRAP_RESAMPLES = 2000
+#: With fewer runs, a percentile bootstrap interval is much too narrow.
+MIN_RUNS_FOR_BOOTSTRAP = 10
 #: A permutation test is exact where there are no more arrangements: up to 14 pairs, or 8 values against 8.
 PERMUTATIONS = 20_000
 #: Tests on ranks are exact up to this many pairs. Past it, they use the normal approximation.
@@ -44,35 +52,28 @@ def pair_by_seed(control: Mapping[Seed, Result], treated: Mapping[Seed, Result])
     return {seed: (result, treated[seed]) for seed, result in control.items() if seed in treated}
 
 
-def paired_test(control: Sequence[float], treated: Sequence[float]) -> PairedTest:
-    from scipy import stats
-
+def paired_test(control: Values, treated: Values) -> PairedTest:
+    """The two-sided paired t-test."""
     differences = np.subtract(treated, control)
-    means = (len(differences), float(np.mean(control)), float(np.mean(treated)), float(differences.mean()))
+    n = len(differences)
+    means = PairedTest(n, float(np.mean(control)), float(np.mean(treated)), float(differences.mean()))
     if np.ptp(differences) <= _rounding(control, treated):
-        return PairedTest(*means, sd_difference=0.0 if len(differences) > 1 else None)
-    result = stats.ttest_rel(treated, control)
-    low, high = result.confidence_interval(1 - ALPHA)
-    return PairedTest(*means, *map(float, (differences.std(ddof=1), result.statistic, result.pvalue, low, high)))
+        return replace(means, sd_difference=0.0 if n > 1 else None)
+    means = replace(means, sd_difference=float(differences.std(ddof=1)))
+    return _with_t_test(means, _variance_of_mean(differences), n - 1)
 
 
-def welch_test(control: Sequence[float], treated: Sequence[float]) -> PairedTest:
-    from scipy import stats
-
+def welch_test(control: Values, treated: Values) -> PairedTest:
+    """The two-sided t-test of independent samples, whose spreads may differ."""
     means = _independent_means(control, treated)
     if means.n < 2 or max(np.ptp(control), np.ptp(treated)) <= _rounding(control, treated):
         return means
-    with warnings.catch_warnings():
-        # SciPy warns of a sample that is constant, but the other one's spread makes the test sound.
-        warnings.filterwarnings("ignore", "Precision loss", RuntimeWarning)
-        result = stats.ttest_ind(treated, control, equal_var=False)
-    low, high = map(float, result.confidence_interval(1 - ALPHA))
-    return replace(means, t=float(result.statistic), p_value=float(result.pvalue), ci_low=low, ci_high=high)
+    first, second = _variance_of_mean(treated), _variance_of_mean(control)
+    spread = first**2 / (len(treated) - 1) + second**2 / (len(control) - 1)
+    return _with_t_test(means, first + second, (first + second) ** 2 / spread if spread else 1)
 
 
-def permutation_test(
-    control: Sequence[float], treated: Sequence[float], paired: bool, split_ties: bool = False
-) -> PairedTest:
+def permutation_test(control: Values, treated: Values, paired: bool, split_ties: bool = False) -> PairedTest:
     """A two-sided test of the difference in means. It gives a p, but no t or interval.
 
     An arrangement whose difference equals the observed one, but for rounding, counts as a tie. `split_ties` gives the
@@ -105,7 +106,7 @@ def permutation_test(
     return replace(means, p_value=float(p), sd_difference=float(samples[0].std(ddof=1)) if paired else None)
 
 
-def improvement_test(control: Sequence[Sequence[float]], treated: Sequence[Sequence[float]]) -> tuple[float, float]:
+def improvement_test(control: Sequence[Values], treated: Sequence[Values]) -> tuple[float, float]:
     """The probability that a treated result exceeds a control one, averaged over tasks, and its two-sided p.
 
     Each argument has a row for each task and a column for each seed. The test swaps a seed's two arms in all tasks
@@ -132,7 +133,7 @@ def sign_flip_p(signed_ranks: np.ndarray) -> float:
     return min(2 * float(chances.sum()), 1.0)
 
 
-def ranks(values: Sequence[float], tolerance: float = 0) -> np.ndarray:
+def ranks(values: Values, tolerance: float = 0) -> np.ndarray:
     """The ranks from 1 for the smallest. Values within `tolerance` of their neighbour share the mean of their ranks."""
     order = np.argsort(values)
     tie = np.cumsum(np.diff(np.take(values, order), prepend=-np.inf) > tolerance) - 1
@@ -140,14 +141,14 @@ def ranks(values: Sequence[float], tolerance: float = 0) -> np.ndarray:
     return (np.cumsum(sizes) - (sizes - 1) / 2)[tie][np.argsort(order)]
 
 
-def holm(p_values: Sequence[float], family: int) -> np.ndarray:
+def holm(p_values: Values, family: int) -> np.ndarray:
     """Adjusted for `family` tests, of which those that are not given count as p = 1."""
     order = np.argsort(p_values)
     adjusted = np.maximum.accumulate(np.take(p_values, order) * (family - np.arange(len(order))))
     return np.minimum(adjusted, 1)[np.argsort(order)]
 
 
-def probability_above(first: Sequence[float], second: Sequence[float]) -> float:
+def probability_above(first: Values, second: Values) -> float:
     """The chance that a value of the first sample exceeds one of the second. A tie counts half."""
     ordered = np.sort(second)
     below = np.searchsorted(ordered, first, "left") + np.searchsorted(ordered, first, "right")
@@ -159,13 +160,29 @@ def paired_power(effect: float, sd: float, n: int) -> float:
     return t_power(effect, [sd], n)
 
 
-def t_power(effect: float, sds: Sequence[float], n: int, alpha: float = ALPHA) -> float:
+def t_power(effect: float, sds: Values, n: int, alpha: float = ALPHA) -> float:
     """The same for n values a group. `sds` is that of the paired differences, or each group's for Welch's test."""
     from scipy import stats
 
     spread = math.hypot(*sds)
     degrees = (n - 1) / sum((sd / spread) ** 4 for sd in sds)
     return float(stats.nct.sf(stats.t.isf(alpha / 2, degrees), degrees, effect / spread * np.sqrt(n)))
+
+
+def equivalence_power(difference: float, margin: float, sd: float, n: int, alpha: float = ALPHA) -> float:
+    """The chance that both one-sided paired t-tests on n pairs place a true `difference` within the margin."""
+    from scipy import integrate, special
+
+    error, critical = sd / math.sqrt(n), special.stdtrit(n - 1, 1 - alpha)
+
+    def both_reject(quantile: float) -> float:
+        """Given that the sample's standard deviation falls at this quantile of its distribution."""
+        room = margin - critical * error * math.sqrt(special.chdtri(n - 1, 1 - quantile) / (n - 1))
+        return special.ndtr((room - difference) / error) - special.ndtr((-room - difference) / error)
+
+    # Past this quantile, the interval is wider than the margins.
+    last = special.chdtr(n - 1, (n - 1) * (margin / critical / error) ** 2)
+    return float(integrate.quad(both_reject, 0, last, epsabs=1e-5)[0])
 
 
 def share_interval(count: int, total: int) -> tuple[float, float]:
@@ -176,25 +193,43 @@ def share_interval(count: int, total: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def interquartile_mean(values: Sequence[float]) -> tuple[float, float, float]:
-    """The mean of the middle half, with a seeded percentile bootstrap interval."""
-    from scipy import stats
+def interquartile_mean(values: Values) -> tuple[float, float, float]:
+    """The mean of the middle half, and a seeded percentile bootstrap interval, which is NaN for too few values."""
+    sample, rng = np.asarray(values, float), np.random.default_rng(0)
+    n, cut = len(sample), len(sample) // 4
 
-    def middle(sample: np.ndarray, axis: int = 0) -> np.ndarray:
-        return stats.trim_mean(sample, 0.25, axis=axis)
+    def middle(samples: np.ndarray) -> np.ndarray:
+        return np.partition(samples, (cut, n - cut - 1))[..., cut : n - cut].mean(axis=-1)
 
-    result = stats.bootstrap(
-        (values,), middle, n_resamples=BOOTSTRAP_RESAMPLES, batch=100, method="percentile", rng=np.random.default_rng(0)
-    )
-    return float(middle(np.asarray(values))), *map(float, result.confidence_interval)  # type: ignore[return-value]
+    if n < MIN_RUNS_FOR_BOOTSTRAP:
+        return float(middle(sample)), math.nan, math.nan
+    resampled = [middle(sample[rng.integers(n, size=(100, n))]) for _ in range(BOOTSTRAP_RESAMPLES // 100)]
+    # The quantiles, with SciPy's arithmetic.
+    ordered, levels = np.sort(resampled, axis=None), np.array([TAIL, 1 - TAIL])
+    above, weight = np.divmod(levels * len(ordered) + (1 - levels), 1)
+    low, high = (1 - weight) * ordered[above.astype(int) - 1] + weight * ordered[above.astype(int)]
+    return float(middle(sample)), float(low), float(high)
 
 
-def _independent_means(control: Sequence[float], treated: Sequence[float]) -> PairedTest:
+def _variance_of_mean(values: Values) -> float:
+    return float(np.var(values) * (len(values) / (len(values) - 1)) / len(values))
+
+
+def _with_t_test(means: PairedTest, variance: float, degrees: float) -> PairedTest:
+    from scipy.special import stdtr, stdtrit
+
+    error = np.sqrt(variance)
+    t = float(means.mean_difference / error)
+    low, high = map(float, stdtrit(degrees, [TAIL, 1 - TAIL]) * error + means.mean_difference)
+    return replace(means, t=t, p_value=float(2 * stdtr(degrees, -abs(t))), ci_low=low, ci_high=high)
+
+
+def _independent_means(control: Values, treated: Values) -> PairedTest:
     mean_control, mean_treated = float(np.mean(control)), float(np.mean(treated))
     return PairedTest(min(len(control), len(treated)), mean_control, mean_treated, mean_treated - mean_control)
 
 
-def _rounding(control: Sequence[float], treated: Sequence[float]) -> float:
+def _rounding(control: Values, treated: Values) -> float:
     return NO_SPREAD * max(np.abs(control).max(), np.abs(treated).max())
 
 

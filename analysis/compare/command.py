@@ -1,14 +1,14 @@
 """`replab compare` and `replab power`. Every `replab` command imports this, so the libraries load only on use."""
 
 import argparse
-import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from replab.launchers.errors import harmless, require
+from replab.launchers.model.errors import harmless, require
 
 if TYPE_CHECKING:
-    from replab.analysis.compare.samples import Samples
+    import pandas as pd
+
     from replab.launchers.evidence.store import Evidence
 
 
@@ -16,74 +16,78 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     parsers = {}
     for name, run in {"compare": run_compare, "power": run_power}.items():
         parser = parsers[name] = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
-        parser.set_defaults(run=run)
+        parser.set_defaults(run=run, across=None)
         add = parser.add_argument
-        add("--study", help="may be left out where there is one")
-        add("--output-dir", type=Path, default=Path("outputs"), help="default: outputs")
-        add("--metric", help="default: the study's main metric. In a long file, the column of results")
-        add("--by", type=_keys, action="extend", metavar="KEY,KEY", help="default: the keys that differ")
-        add("--where", action="append", metavar="EXPR", help="such as \"algo.steps > 100 and engine == 'fast'\"")
+        add("--study", help="the study to read, if the output folder holds several")
+        add("--output-dir", type=Path, default=Path("outputs"), help="the folder of the results (default: outputs)")
+        add("--metric", help="what to compare (default: the study's main metric); in a file, the column of results")
+        add("--by", type=_keys, action="extend", metavar="KEY,KEY", help="the groups (default: the keys that differ)")
+        add("--where", action="append", metavar="EXPR", help="keep some runs, as in \"lr < 0.1 and model == 'mlp'\"")
         add("--baseline", metavar="GROUP", help="test each group against this one, and no other pairs")
-        add("--csv", type=Path, nargs="+", action="extend", metavar="FILE", help="long or wide files, not evidence")
-        add("--separator", help="of the files: a character, or tab (default: a comma)")
-        add("--decimal", choices=[".", ","], metavar="MARK", help="of the files: a point (default) or a comma")
+        add("--worst", type=float, metavar="VALUE", help="the score of a run that failed (default: leave it out)")
+        add = parser.add_argument_group("results from other tools").add_argument
+        add("--csv", type=Path, nargs="+", action="extend", metavar="FILE", help="read these files, and not a study")
+        add("--seed", metavar="COLUMN", help="the column of seeds, or none (default: found by its name)")
+        add("--status", metavar="COLUMN", help="the column that says which runs failed, or none (default: likewise)")
+        add("--separator", help="a character, or tab (default: found in the header)")
+        add("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma, where the numbers leave it open")
     add = parsers["compare"].add_argument
-    add("--lower-is-better", action="store_true", help="default: higher, unless the study says otherwise")
-    add("--out", type=Path, metavar="DIR", help="write groups.csv, pairs.csv, table.tex and figure.pdf")
+    add("--lower-is-better", action="store_true", default=None, help="default: higher, unless the study says otherwise")
+    add("--across", metavar="KEY", help="the key that names the task or data set, where there are several")
+    add("--normalise", metavar="FILE", help="each task's low and high score, or none if the tasks share a scale")
+    add("--out", type=Path, metavar="DIR", help="write the tables as CSV and LaTeX, and the figure as PDF")
     add = parsers["power"].add_argument
-    add("--effect", type=float, required=True, help="the smallest difference that matters, in the metric's units")
-    add("--power", type=float, default=0.8, help="the chance of finding it (default: 0.8)")
+    add("--effect", type=float, help="the smallest difference that matters; with --margin, the true difference")
+    add("--margin", type=float, help="plan to show that the groups differ by less than this")
+    add("--power", type=float, default=0.8, help="the chance of success to plan for (default: 0.8)")
 
 
 def run_compare(args: argparse.Namespace) -> int:
     """say which group is better, by how much and how surely"""
-    out = args.out and args.out.expanduser()
-    require(not out or out.is_dir() or not out.exists(), f"--out {out} is not a folder")
-    from replab.analysis.compare.comparison import compare
-    from replab.analysis.compare.display import as_text, write
+    from replab.analysis.compare.functions import compare
 
-    samples, evidence = _samples(args)
-    comparison = compare(samples, args.baseline, args.lower_is_better)
-    if out:
+    runs, evidence = _runs(args)
+    options = _options(args, "lower_is_better", "across", "normalise")
+    comparison = compare(runs, **options)
+    if args.out:
         curves = None
-        if evidence is not None:
+        if evidence is not None and not comparison.samples.across:
             from replab.analysis.frames import curve_frame
 
             curves = curve_frame(evidence)
-        print(f"Wrote {', '.join(path.name for path in write(comparison, out, curves))} to {out}\n")
-    print(harmless(as_text(comparison)))
+        print(f"Wrote {', '.join(path.name for path in comparison.save(args.out, curves))} to {args.out}\n")
+    print(harmless(str(comparison)))
     return 0 if comparison.groups["n"].any() else 1
 
 
 def run_power(args: argparse.Namespace) -> int:
     """say how many seeds are needed, from the spread of a pilot"""
-    require(math.isfinite(args.effect) and args.effect, "--effect must be a finite number other than 0")
-    require(0 < args.power < 1, "--power must lie between 0 and 1, such as 0.8")
-    from replab.analysis.compare.comparison import compare
-    from replab.analysis.compare.power import advice
+    from replab.analysis.compare.functions import power
 
-    print(harmless(advice(compare(_samples(args)[0], args.baseline), args.effect, args.power)))
+    print(harmless(str(power(_runs(args)[0], **_options(args, "effect", "margin", "power")))))
     return 0
 
 
-def _samples(args: argparse.Namespace) -> "tuple[Samples, Evidence | None]":
-    from replab.analysis.compare.csv_files import read_samples
-    from replab.analysis.compare.samples import samples_of, where
+def _options(args: argparse.Namespace, *own: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("metric", "by", "baseline", "worst", "seed", "status", *own)}
+
+
+def _runs(args: argparse.Namespace) -> "tuple[pd.DataFrame, Evidence | None]":
+    from replab.analysis.compare.conditions import where
+    from replab.analysis.compare.csv_files import read_runs
 
     condition = args.where and " and ".join(f"({text})" if len(args.where) > 1 else text for text in args.where)
     if args.csv:
         require(not args.study and args.output_dir == Path("outputs"), "--csv takes no --study or --output-dir")
-        separator = "\t" if args.separator in ("tab", r"\t") else args.separator or ","
-        paths = [path.expanduser() for path in args.csv]
-        return read_samples(paths, args.metric, args.by, condition, separator, args.decimal or "."), None
-    require(not args.separator and not args.decimal, "--separator and --decimal need --csv")
+        separator = "\t" if args.separator in ("tab", r"\t") else args.separator
+        columns = (args.metric, args.by or (), args.across, args.seed, args.status)
+        return read_runs([path.expanduser() for path in args.csv], *columns, condition, separator, args.decimal), None
+    require(not (args.separator or args.decimal or args.status), "--separator, --decimal and --status need --csv")
     from replab.analysis.frames import open_evidence, unit_frame
 
     evidence = open_evidence(args.output_dir.expanduser(), args.study)
-    frame = unit_frame(evidence)
-    if condition:
-        frame = frame[where(frame, condition, [*frame.attrs["metrics"], "status"])]
-    return samples_of(frame, args.metric, args.by), evidence
+    runs = unit_frame(evidence)
+    return runs[where(runs, condition, [*runs.attrs["metrics"], "status"])] if condition else runs, evidence
 
 
 def _keys(text: str) -> list[str]:

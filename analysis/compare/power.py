@@ -3,25 +3,49 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from scipy import stats
-
-from replab.analysis.compare.comparison import Comparison
-from replab.analysis.statistics import ALPHA, t_power
-from replab.launchers.errors import require
+from replab.analysis.compare.result import Comparison
+from replab.analysis.statistics import ALPHA, equivalence_power, t_power
+from replab.launchers.model.errors import require
 
 MAX_SEEDS = 1_000_000
 
 
-def seeds_needed(effect: float, sds: Sequence[float], power: float = 0.8, alpha: float = ALPHA) -> int | None:
-    """The fewest for each group, or None past MAX_SEEDS. `sds` is as for `t_power`."""
-    # SciPy gives NaN for an effect of thousands of standard errors, where the power is 1.
-    n = bisect_left(range(MAX_SEEDS + 1), True, lo=2, key=lambda n: not t_power(abs(effect), sds, n, alpha) < power)
+@dataclass(frozen=True, repr=False)
+class SeedsNeeded:
+    """The result of `replab.power`. Each count is for one group, and is None if it is over a million."""
+
+    seeds: int | None
+    #: The counts at the ends of the 95% interval of the pilot's spread.
+    low: int | None
+    high: int | None
+    #: What the command prints.
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def seeds_needed(
+    effect: float, sds: Sequence[float], power: float = 0.8, alpha: float = ALPHA, margin: float | None = None
+) -> int | None:
+    """The fewest for each group, or None past MAX_SEEDS. `sds` is as for `t_power`; a `margin` is for equivalence."""
+
+    def is_enough(n: int) -> bool:
+        if margin:
+            return equivalence_power(effect, margin, math.hypot(*sds), n, alpha) >= power
+        # SciPy gives NaN for an effect of thousands of standard errors, where the power is 1.
+        return not t_power(abs(effect), sds, n, alpha) < power
+
+    n = bisect_left(range(MAX_SEEDS + 1), True, lo=2, key=is_enough)
     return n if n <= MAX_SEEDS else None
 
 
-def advice(pilot: Comparison, effect: float, power: float) -> str:
+def plan_seeds(pilot: Comparison, effect: float, power: float, margin: float | None) -> SeedsNeeded:
     """For the pilot's noisiest pair. A lone group stands for two independent ones with its spread."""
+    from scipy.special import chdtri
+
     groups = pilot.groups.set_index("group")
     sd_of = groups["sd"].to_dict()
     spreads = [
@@ -37,24 +61,28 @@ def advice(pilot: Comparison, effect: float, power: float) -> str:
     require(spreads, f"the pilot shows no spread in {pilot.samples.metric}: it needs two seeds whose results differ")
     names, sds, n = max(spreads, key=lambda spread: math.hypot(*spread[1]))
 
-    def needed(scale: float = 1, alpha: float = ALPHA) -> str:
-        seeds = seeds_needed(effect, [sd * scale for sd in sds], power, alpha)
-        return f"{seeds:,}" if seeds else f"over {MAX_SEEDS:,}"
+    def needed(scale: float = 1, alpha: float = ALPHA) -> int | None:
+        return seeds_needed(effect, [sd * scale for sd in sds], power, alpha, margin)
 
     test, of = ("a paired t-test", "paired differences") if len(sds) == 1 else ("Welch's test", "results")
-    low, high = (math.sqrt((n - 1) / stats.chi2.ppf(tail, n - 1)) for tail in (1 - ALPHA / 2, ALPHA / 2))
+    low, high = (needed(math.sqrt((n - 1) / chdtri(n - 1, tail))) for tail in (ALPHA / 2, 1 - ALPHA / 2))
     lines = [
         f"Pilot: {names}{', the noisiest pair' if len(spreads) > 1 else ''}, with {n} seeds. "
         f"Standard deviation of the {of}: {' and '.join(f'{sd:.4g}' for sd in sds)}.",
-        f"Over the 95% interval of that spread, the answer runs from {needed(low)} to {needed(high)} seeds.",
+        f"Over the 95% interval of that spread, the answer runs from {_count(low)} to {_count(high)} seeds.",
     ]
-    if len(spreads) > 1:
+    if len(spreads) > 1 and not margin:
         tests = len(spreads) if pilot.baseline else math.comb((groups["n"] > 1).sum(), 2)
-        lines.append(
-            f"With p adjusted for {tests:,} pairs, as `compare` does, it is at most {needed(1, ALPHA / tests)}."
-        )
-    answer = (
-        f"{needed()} seeds for each group give {test} (two-sided, alpha {ALPHA}) a power of {power * 100:g}% "
-        f"to find a difference of {effect:g} in {pilot.samples.metric}."
-    )
-    return "\n".join([*pilot.notes, *lines, answer])
+        adjusted = _count(needed(1, ALPHA / tests))
+        lines.append(f"With p adjusted for {tests:,} pairs, as `compare` does, it is at most {adjusted}.")
+    test, aim = f"{test} (two-sided, alpha {ALPHA})", f"find a difference of {effect:g} in {pilot.samples.metric}"
+    if margin:
+        test = f"two one-sided paired t-tests (alpha {ALPHA} each)"
+        aim = f"show that {pilot.samples.metric} differs by less than {margin:g}, if it truly differs by {effect:g}"
+    seeds = needed()
+    lines.append(f"{_count(seeds)} seeds for each group give {test} a power of {power * 100:g}% to {aim}.")
+    return SeedsNeeded(seeds, low, high, "\n".join([*pilot.notes, *lines]))
+
+
+def _count(seeds: int | None) -> str:
+    return f"{seeds:,}" if seeds else f"over {MAX_SEEDS:,}"

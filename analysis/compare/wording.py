@@ -1,71 +1,80 @@
-"""What a comparison allows one to say, and what limits it."""
+"""The sentence that closes a comparison. It says what the tests allow, and no more."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
-from replab.analysis.compare.interval import estimate_text
-from replab.analysis.compare.samples import listed
+from replab.analysis.compare.columns import listed
 from replab.analysis.statistics import ALPHA
 
-FEW_SEEDS = 5
 LEFT_OUT = {"failed": "Failed", "missing": "Missing", "not_finite": "Without a finite value"}
 
 
-def leader(groups: pd.DataFrame, sign: int) -> str:
-    """The best mean. A lone result, such as a fixed policy's, does not lead groups that can be tested."""
-    several = groups["n"] > 1
-    return groups["group"][(sign * groups["mean"][several | (several.sum() < 2)]).idxmax()]
+class Contrast(NamedTuple):
+    """How one group fares against another."""
+
+    group: str
+    other: str
+    #: Positive where `group` did better.
+    advantage: float
+    significant: bool
+    figures: str
+    #: What the pair lacks for a test, if anything.
+    lacks: str = ""
 
 
-def conclusion(metric: str, groups: pd.DataFrame, pairs: pd.DataFrame, baseline: str | None, sign: int) -> str:
-    """One sentence. A group is better than another only where Holm's p is under ALPHA."""
-    measured = groups[groups["n"] > 0]
-    if pairs.empty:
-        who = f"Only {measured['group'].iloc[0]}" if len(measured) else "No group"
-        return f"{who} has results for {metric}, so there is nothing to compare."
-    pivot = baseline or leader(groups, sign)
-    flipped = pairs.assign(a=pairs["b"], b=pairs["a"], mean_difference=-pairs["mean_difference"])
-    both = pd.concat([pairs, flipped.assign(ci_low=-pairs["ci_high"], ci_high=-pairs["ci_low"])], ignore_index=True)
-    own = both[both["a"] == pivot].sort_values("mean_difference", key=abs, kind="stable")
-    sure, ahead, untested = own["p_holm"] < ALPHA, sign * own["mean_difference"] > 0, own["p"].isna()
-    alone = own[["n_a", "n_b"]].min(axis=1) < 2
+def conclusion(
+    metric: str,
+    lower_is_better: bool,
+    groups: pd.DataFrame,
+    contrasts: Sequence[Contrast],
+    baseline: str | None,
+    leader: str,
+    lead: str,
+    scope: str = "",
+) -> str:
+    """Speaks of the baseline, or else of the leader. `lead` says in what it leads, and `scope` on which tasks."""
+    measured = groups["group"][groups["n"] > 0]
+    if not contrasts:
+        who = f"Only {measured.iloc[0]} has" if len(measured) else "No group has"
+        who = "There is one group of" if list(measured) == ["all"] else who
+        return f"{who} results for {metric}, so there is nothing to compare."
+    subject = baseline or leader
+    own = sorted((each for each in contrasts if each.group == subject), key=lambda each: abs(each.advantage))
+    beaten = [each for each in own if each.significant and each.advantage > 0]
     clauses = {
-        "is worse than": own[sure & ~ahead][::-1],
-        "is better than": own[sure & ahead],
-        "cannot be told by these seeds from": own[~sure & ~untested],
-        "cannot be tested, for lack of seeds, against": own[alone],
-        "cannot be tested, for lack of any spread, against": own[untested & ~alone],
+        "is worse than": [each for each in own if each.significant and each.advantage < 0][::-1],
+        "is better than": beaten,
+        "cannot be told by these results from" if scope else "cannot be told by these seeds from": [
+            each for each in own if not each.significant and not each.lacks
+        ],
     }
-    said = [f"{verb} {_against(rows)}" for verb, rows in clauses.items() if len(rows)]
+    for lacks in ("seeds", "any spread"):
+        clauses[f"cannot be tested, for lack of {lacks}, against"] = [each for each in own if each.lacks == lacks]
+    said = [
+        f"{verb} {listed([f'{found[0].other} ({found[0].figures})', *(each.other for each in found[1:])])}"
+        for verb, found in clauses.items()
+        if found
+    ]
     if baseline:
-        subject = f"the baseline {pivot}"
-    elif len(groups) > 2 and len(measured) == len(groups) and (sure & ahead).all():
-        subject = f"{pivot} is best: it"
-    elif len(own) > 1 and pivot == groups["group"][(sign * groups["mean"]).idxmax()]:
-        subject = f"{pivot} has the {'highest' if sign > 0 else 'lowest'} mean, and"
-    else:
-        subject = pivot
-    left_out = groups[list(LEFT_OUT)].to_numpy().sum()
-    rest = f", not counting {left_out} of {left_out + groups['n'].sum()} runs with no result" if left_out else ""
-    return f"Taking {'higher' if sign > 0 else 'lower'} {metric} as better, {subject} {'; and '.join(said)}{rest}."
+        subject = f"the baseline {subject}"
+    elif len(beaten) == len(groups) - 1 > 1 and not scope:  # Over tasks, another measure may have another leader.
+        subject += " is best: it"
+    elif len(own) > 1 and lead:
+        subject += f" {lead}, and"
+    lost = groups[list(LEFT_OUT)].sum(axis=1).set_axis(groups["group"])
+    runs = lost + groups.set_index("group")["n"]
+    rest = f", not counting {lost.sum()} of {runs.sum()} runs with no result" if lost.any() else ""
+    opening = f"Taking {'lower' if lower_is_better else 'higher'} {metric} as better, {scope}"
+    return f"{opening}{subject} {'; and '.join(said)}{rest}.{_survivors(contrasts, lost, runs)}"
 
 
-def caveats(groups: pd.DataFrame, pairs: pd.DataFrame) -> list[str]:
+def left_out_notes(groups: pd.DataFrame) -> list[str]:
     notes = []
     for column, text in LEFT_OUT.items():
         if counts := [f"{count} of {name}" for name, count in groups[["group", column]].to_numpy() if count]:
             notes.append(f"{text}, and left out: {listed(counts)}.")
-    if len(small := groups["group"][groups["n"].between(1, FEW_SEEDS - 1)]):
-        notes.append(f"Too small to trust an interval, with under {FEW_SEEDS} results: {listed(small)}.")
-    sizes = groups.set_index("group")["n"]
-    unmatched = pairs["shared_seeds"].lt(pairs["a"].map(sizes)) | pairs["shared_seeds"].lt(pairs["b"].map(sizes))
-    for text, rows in {
-        "Paired on the seeds that both have, without the others": pairs[pairs["paired"] & unmatched],
-        "Tested as independent, since too few seeds are shared": pairs[
-            ~pairs["paired"] & pairs["p"].notna() & (pairs["shared_seeds"] > 0)
-        ],
-    }.items():
-        if len(rows):
-            notes.append(f"{text}: {listed(f'{row.a} with {row.b}' for row in rows.itertuples())}.")
     return notes
 
 
@@ -74,12 +83,12 @@ def p_text(p: float) -> str:
     return "-" if pd.isna(p) else f"{p:.5g}" if float(f"{p:.2g}") == ALPHA else f"{p:.2g}"
 
 
-def _against(rows: pd.DataFrame) -> str:
-    """The groups, with the figures of the first."""
-    first = rows.iloc[0]
-    difference, interval = estimate_text(*first[["mean_difference", "ci_low", "ci_high"]])
-    figures = f"difference {difference}"
-    if pd.notna(first["p"]):
-        test = "paired t-test" if first["paired"] else "Welch's test"
-        figures += f", 95% interval {interval}, {test}, Holm p = {p_text(first['p_holm'])}"
-    return listed([f"{first['b']} ({figures})", *rows["b"].iloc[1:]])
+def _survivors(contrasts: Sequence[Contrast], lost: pd.Series, runs: pd.Series) -> str:
+    """A group may look better only because its worst runs gave no result."""
+    flattered = {
+        a: f"{a} lost more seeds than {b} ({lost[a]} of {runs[a]} against {lost[b]} of {runs[b]})"
+        for a, b, advantage, significant, *_ in contrasts
+        if significant and advantage > 0 and (lost[a] > lost[b] or lost[a] * runs[b] > lost[b] * runs[a])
+    }
+    advice = "which may account for that lead; --worst VALUE scores the lost ones"
+    return f" But {listed(flattered.values(), len(flattered))}, {advice}." if flattered else ""

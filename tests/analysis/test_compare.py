@@ -11,15 +11,18 @@ from pytest import approx
 from scipy import stats
 
 from replab.analysis.compare.command import add_commands
-from replab.analysis.compare.comparison import compare
+from replab.analysis.compare.conditions import where
 from replab.analysis.compare.display import as_text, write
-from replab.analysis.compare.figure import mean_curve
-from replab.analysis.compare.samples import samples_of, where
-from replab.launchers.errors import InputError, OneLineParser
+from replab.analysis.compare.figure import figures_of, mean_curve
+from replab.analysis.compare.functions import compare
+from replab.analysis.compare.samples import samples_of
+from replab.launchers.model.errors import InputError
+from replab.launchers.terminal.exits import OneLineParser
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 LOW, CLOSE, HIGH = [1, 2, 3, 4, 5], [1.5, 1.7, 3.4, 3.9, 5.2], [3, 5, 6, 6, 9]
+TUNED = [(1, "a", "x", LOW), (2, "a", "y", LOW), (3, "b", "x", HIGH), (4, "b", "y", HIGH)]
 
 
 def frame_of(*cells):
@@ -41,7 +44,7 @@ def sweep(*scores):
 
 
 def compared(*scores, **options):
-    return compare(samples_of(sweep(*scores)), **options)
+    return compare(sweep(*scores), **options)
 
 
 def names(frame, by=None):
@@ -80,6 +83,7 @@ def test_pooled_cells_may_not_repeat_a_seed():
         ("lambda == 3 and engine == 'algo.steps'", "0"),
         ("engine in ['fast', \"x\"] or not `algo.on`", "1"),
         ("algo.on == true", "0"),
+        ("algo.steps * 2 > 2**8 & lambda > 10**-3", "1"),
     ],
 )
 def test_where_takes_dotted_names(condition, cells):
@@ -98,7 +102,15 @@ def test_where_takes_dotted_names(condition, cells):
         ("degree = 2", "not a condition"),
         ("degree", "not a condition"),
         ("degree >", "cannot be evaluated"),
-        ("degree > 'a'", "cannot be evaluated"),
+        ("degree > 'a'", "a number with text"),
+        ("degree != '2'", "a number with text"),
+        ("degree in [2, '3']", "a number with text"),
+        ("degree == 2 & cell != -1", "a number with text"),
+        ("degree < 9**9**9", "too large"),
+        ("degree < (9**999)**999", "too large"),
+        ("degree < 9**(999*999*999)", "too large"),
+        ("cell == 'a' * 10**11", "only numbers"),
+        ("degree in [1] * 99999999999", "only numbers"),
         ("degree == 9", "nothing meets"),
     ],
 )
@@ -117,7 +129,7 @@ def test_shared_seeds_are_paired_by_seed():
     group = result.groups.iloc[1]
     assert list(group[["n", "mean", "median", "iqm"]]) == approx([5, 5.8, 6, 17 / 3])
     assert (group.ci_low, group.ci_high) == approx(stats.ttest_1samp(HIGH, 0).confidence_interval())
-    assert 3 <= group.iqm_ci_low < group.iqm < group.iqm_ci_high <= 9
+    assert np.isnan([group.iqm_ci_low, group.iqm_ci_high]).all()
     assert result.notes == []
     assert result.sentence == (
         "Taking higher score as better, degree=3 is better than degree=2 "
@@ -176,12 +188,12 @@ def test_a_difference_that_holm_rejects_is_not_claimed():
 def test_a_baseline_and_a_direction():
     frame = sweep(LOW, CLOSE, HIGH, [None])
     frame.attrs["lower_is_better"] = ["score"]
-    pairs = compare(samples_of(frame), "degree=4").pairs
+    pairs = compare(frame, baseline="degree=4").pairs
     assert pairs[["a", "b"]].to_numpy().tolist() == [["degree=2", "degree=4"], ["degree=3", "degree=4"]]
     assert pairs["probability_of_improvement"][0] == approx(22 / 25)
     for baseline, cause in {"degree=7": "no group 'degree=7'", "degree=5": "has no result"}.items():
         with pytest.raises(InputError, match=cause):
-            compare(samples_of(frame), baseline)
+            compare(frame, baseline=baseline)
 
 
 def test_what_weakens_a_comparison_is_noted():
@@ -189,7 +201,7 @@ def test_what_weakens_a_comparison_is_noted():
     second = frame["degree"] == 3
     frame = frame.assign(exploratory=second, mixed_code=~second, code_version=frame["cell"], machine_kind="x")
     frame.loc[0, "machine_kind"] = ""
-    notes = "\n".join(compare(samples_of(frame)).notes)
+    notes = "\n".join(compare(frame).notes)
     for text in ("claim: degree=3.", "mixed within degree=2.", "2 versions of the code", "under 5 results: degree=3."):
         assert text in notes
     assert "CPU" not in notes
@@ -205,7 +217,7 @@ def test_many_groups_stay_short_and_pay_for_picking_the_best():
     first = result.pairs.loc[result.pairs["p"].idxmin()]
     assert first.p_holm == approx(first.p * 51 * 50 / 2)
     assert len(as_text(result).splitlines()) < 30
-    assert "and 31 more groups" in as_text(result)
+    assert "31 more groups" in as_text(result)
     with pytest.raises(InputError, match="501 groups are over the limit of 500"):
         samples_of(sweep(*[[1]] * 501))
 
@@ -222,14 +234,14 @@ def test_files_repeat_and_names_stay_text(tmp_path):
     curves = pd.concat(
         frame[["unit_id", "seed"]].assign(step=step, loss=frame["score"] / step, phase="a") for step in (1, 2)
     )
-    written = [write(compare(samples_of(frame)), tmp_path / name, curves) for name in "ab"]
+    written = [write(compare(frame), tmp_path / name, curves) for name in "ab"]
     assert [path.read_bytes() for path in written[0]] == [path.read_bytes() for path in written[1]]
     groups, pairs, table, figure = written[0]
     assert list(pd.read_csv(groups)["group"]) == [r"'=k=$\x_1$ 5%&", "'=k=--", "'=k=none"]
     assert pd.read_csv(pairs)["p"].isna().all()
     assert r"{=k=\$\textbackslash{}x\_1\$ 5\%\&} & $5$ & $3.00$ & $[1.04, 4.96]$" in table.read_text()
     assert b"/Type3" not in figure.read_bytes() and b"/Subtype /Image" not in figure.read_bytes()
-    assert write(compare(samples_of(frame)), tmp_path / "c")[-1].stat().st_size < figure.stat().st_size
+    assert write(compare(frame), tmp_path / "c")[-1].stat().st_size < figure.stat().st_size
 
 
 def test_the_command_reads_evidence(monkeypatch, capsys, tmp_path):
@@ -255,6 +267,122 @@ def test_the_command_reads_evidence(monkeypatch, capsys, tmp_path):
         ("--metric", "scor"): "no metric 'scor'",
         ("--by", "x"): "no key 'x'",
         ("--decimal", ","): "need --csv",
+        ("--normalise", "none"): "needs --across",
     }.items():
         with pytest.raises(InputError, match=cause):
             run(*flags)
+
+
+def test_a_group_that_lost_more_seeds_is_never_called_better_in_silence():
+    scores = (LOW * 2, [*HIGH, None, None, nan, "missing", "missing"])
+    assert "But degree=3 lost more seeds than degree=2 (5 of 10 against 0 of 10)" in compared(*scores).sentence
+    assert "But" not in compared(*scores, lower_is_better=True).sentence
+    scored = compared(*scores, worst=0)
+    assert scored.groups[["n", "mean", "failed", "missing"]].to_numpy()[1] == approx([8, sum(HIGH) / 8, 0, 2])
+    assert scored.pairs["p"][0] == approx(stats.ttest_rel((LOW * 2)[:8], [*HIGH, 0, 0, 0]).pvalue)
+    assert "Runs without a result are scored as 0: 3 of degree=3." in scored.notes
+    assert "have a worse result than 4" in str(compared(*scores, worst=4))
+
+
+def test_the_rows_that_load_runs_leaves_out_still_count_as_lost():
+    frame = sweep([*LOW, 6], [*HIGH, None])
+    runs = frame[frame["status"] == "succeeded"]
+    runs.attrs |= {"seeds": list(range(6)), "without_result": [("1", "", 5, "failed")]}
+    assert str(compare(runs)) == str(compare(frame))
+    assert not compare(runs[runs["seed"] < 5]).groups["failed"].any()
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda runs: pd.DataFrame(runs.to_dict("records")),
+        lambda runs: runs[["degree", "seed", "score"]],
+        lambda runs: runs.set_index(["degree", "seed"]),
+        lambda runs: pd.concat([runs[5:], runs[:5]]).set_axis([0] * 10),
+        lambda runs: runs.convert_dtypes(),
+        lambda runs: runs.astype({"degree": "category", "score": object}),
+        lambda runs: runs.assign(layers=[[64, 64]] * 10).rename(columns={"cohort": 0}),
+    ],
+)
+def test_any_data_frame_will_do(changed):
+    runs = changed(sweep(LOW, HIGH))
+    before = runs.copy()
+    found, expected = compare(runs, metric="score", by="degree"), compared(LOW, HIGH)
+    pd.testing.assert_frame_equal(found.groups, expected.groups)
+    pd.testing.assert_frame_equal(found.pairs, expected.pairs)
+    pd.testing.assert_frame_equal(runs, before)
+
+
+def test_a_column_of_ones_own_can_be_the_metric():
+    runs = sweep(LOW, HIGH)
+    assert list(compare(runs.assign(double=2 * runs["score"]), "double").groups["mean"]) == approx([6, 11.6])
+
+
+@pytest.mark.parametrize(
+    ("runs", "options", "cause"),
+    [
+        ([1, 2], {}, "must be a pandas DataFrame"),
+        (pd.DataFrame(), {}, "no unit has a result"),
+        (pd.DataFrame({"a": [1]}), {}, "name the column of results"),
+        (sweep(LOW), {"metric": "cell"}, "no metric 'cell' with numbers"),
+        (sweep(LOW), {"by": "degree", "across": "degree"}, "both in --by and --across"),
+        (sweep(LOW), {"worst": "low"}, "finite number"),
+    ],
+)
+def test_bad_input_raises(runs, options, cause):
+    with pytest.raises(InputError, match=cause):
+        compare(runs, **options)
+
+
+def test_a_notebook_shows_names_as_text():
+    shown = compare(frame_of(({"k": "<b>"}, LOW), ({"k": "&"}, HIGH)))._repr_html_()
+    assert "<td>k=&lt;b&gt;</td>" in shown and "k=&amp; is better" in shown and "<b>" not in shown
+
+
+def test_a_protocols_tasks_are_kept_apart_and_its_trials_left_out():
+    cells = [({"rate": rate, "model": model, "data": data}, scores) for rate, model, data, scores in TUNED]
+    runs = frame_of(*cells, ({"rate": 9, "model": "a", "data": "x"}, {7: 99}))
+    runs.loc[runs["rate"] == 9, "cohort"] = "tuning"
+    runs.attrs |= {"task": "data", "tuned": True}
+    found = compare(runs)
+    assert found.tasks[["group", "task", "n"]].to_numpy().tolist() == [[f"model={m}", d, 5] for _, m, d, _ in TUNED]
+    assert "units of tuning are left out" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("values", "axis"), [([1e-3, 1e-2, 0.1], "log"), ([16, 32, 64, 128], "log"), ([1, 5, 9], "linear")]
+)
+def test_a_numeric_key_is_drawn_as_a_curve(values, axis):
+    cells = [({"size": x, "opt": name}, np.add(LOW, up + x)) for x in values for name, up in {"a": 0, "b": 2}.items()]
+    curve = figures_of(compare(frame_of(*cells)))[0]
+    assert (curve.x, curve.layout["xaxis"]["type"]) == ("size", axis)
+    lines = {trace["name"]: (trace["x"], trace["y"]) for trace in curve.traces if trace["name"]}
+    assert lines == {"opt=a": (values, approx(np.add(values, 3))), "opt=b": (values, approx(np.add(values, 5)))}
+    assert len(figures_of(compared(LOW, HIGH))) == 1
+
+
+def test_saving_replaces_only_replabs_own_files(tmp_path, monkeypatch):
+    monkeypatch.setattr("replab.analysis.figures.pdf.as_pdf", lambda *_: b"pdf")
+
+    def contents():
+        return {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+
+    (tmp_path / "table.tex").write_text("mine")
+    with pytest.raises(InputError, match=r"nothing was written.*table.tex"):
+        compared(LOW, HIGH).save(tmp_path)
+    assert contents() == {"table.tex": b"mine"}
+
+    (tmp_path / "table.tex").write_text("% Needs booktabs.\n% As release 2f69128 wrote it.")
+    compare(frame_of(*(({"k": k, "t": t}, LOW) for k in "ab" for t in "xy")), across="t").save(tmp_path)
+    assert "tasks.csv" in contents()
+    compared(LOW, HIGH).save(tmp_path)
+    assert "tasks.csv" not in contents()
+    (tmp_path / "tasks.csv").write_text("mine")
+    compared(LOW, CLOSE).save(tmp_path)
+    assert contents()["tasks.csv"] == b"mine"
+
+    (tmp_path / "table.tex").write_bytes(contents()["table.tex"] + b"% edited")
+    before = contents()
+    with pytest.raises(InputError, match="edited since"):
+        compared(LOW, HIGH).save(tmp_path)
+    assert contents() == before

@@ -1,14 +1,17 @@
 """Against published sample sizes, the noncentral t distribution and a simulation."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from scipy import stats
 
+from replab.analysis.compare import functions
 from replab.analysis.compare.command import add_commands
 from replab.analysis.compare.power import seeds_needed
-from replab.analysis.statistics import t_power
-from replab.launchers.errors import InputError, OneLineParser
+from replab.analysis.statistics import equivalence_power, t_power
+from replab.launchers.model.errors import InputError
+from replab.launchers.terminal.exits import OneLineParser
 
 
 @pytest.mark.parametrize(("effect", "paired", "independent"), [(0.2, 199, 394), (0.5, 34, 64), (-0.8, 15, 26)])
@@ -69,8 +72,31 @@ def test_the_pilot_gives_the_design_and_the_spread(power, pilot, answer):
         ("a\n1\n2\n", ("--effect", "0"), "--effect"),
         ("a\n1\n2\n", ("--effect", "nan"), "--effect"),
         ("a\n1\n2\n", ("--power", "80"), "--power"),
+        ("a\n1\n2\n", ("--margin", "0"), "above 0"),
+        ("a\n1\n2\n", ("--margin", "0.5"), "smaller than --margin"),
     ],
 )
 def test_what_gives_no_answer_is_refused(power, pilot, flags, cause):
     with pytest.raises(InputError, match=cause):
         power(pilot, *flags)
+
+
+@pytest.mark.parametrize(("difference", "margin", "sd"), [(0, 1, 1), (0.2, 0.5, 1), (0, 3, 1)])
+def test_simulated_equivalence_tests_have_the_planned_power(difference, margin, sd):
+    n = seeds_needed(difference, [sd], margin=margin)
+    samples = np.random.default_rng(0).normal(difference, sd, (n, 20_000))
+    above, below = (
+        stats.ttest_1samp(samples, -margin, alternative="greater"),
+        stats.ttest_1samp(samples, margin, alternative="less"),
+    )
+    planned = equivalence_power(difference, margin, sd, n)
+    assert np.mean(np.maximum(above.pvalue, below.pvalue) < 0.05) == approx(planned, abs=0.01)
+    assert equivalence_power(difference, margin, sd, n - 1) < 0.8 <= planned
+
+
+def test_the_function_plans_for_a_margin():
+    pilot = pd.DataFrame({"seed": [0, 1, 2] * 2, "arm": list("aaabbb"), "score": [10, 20, 30, 11, 22, 33]})
+    plan = functions.power(pilot, "score", "arm", margin=0.5)
+    assert plan.low < plan.seeds == seeds_needed(0, [1], margin=0.5) < plan.high
+    assert f"{plan.seeds} seeds for each group give two one-sided paired t-tests" in str(plan)
+    assert [seeds_needed(0, [1], margin=margin) for margin in (1e-9, 1e12)] == [None, 2]

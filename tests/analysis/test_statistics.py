@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from functools import partial
 from itertools import combinations, product
 
 import numpy as np
@@ -14,6 +15,7 @@ from replab.analysis.compare.interval import estimate_text, mean_interval
 from replab.analysis.statistics import (
     holm,
     improvement_test,
+    interquartile_mean,
     pair_by_seed,
     paired_test,
     permutation_test,
@@ -162,3 +164,18 @@ def test_ranks_and_their_test_agree_with_scipy():
         p = sign_flip_p(np.sign(differences) * ranks(abs(differences)))
         assert p == approx(stats.wilcoxon(differences, method=method).pvalue)
     assert sign_flip_p(np.zeros(5)) == sign_flip_p(np.zeros(500)) == 1
+
+
+@pytest.mark.parametrize("n", [2, 7, 10, 50, 333])
+def test_the_t_tests_and_the_iqm_are_scipys(n):
+    control, treated = np.random.default_rng(n).lognormal(size=(2, n))
+    for ours, theirs in [
+        (paired_test(control, treated), stats.ttest_rel(treated, control)),
+        (welch_test(control, treated), stats.ttest_ind(treated, control, equal_var=False)),
+    ]:
+        expected = (theirs.statistic, theirs.pvalue, *theirs.confidence_interval())
+        assert (ours.t, ours.p_value, ours.ci_low, ours.ci_high) == approx(expected, rel=1e-13)
+    middle = partial(stats.trim_mean, proportiontocut=0.25)
+    options = {"n_resamples": 2000, "batch": 100, "method": "percentile", "rng": np.random.default_rng(0)}
+    ends = stats.bootstrap((control,), middle, **options).confidence_interval if n >= 10 else (math.nan, math.nan)
+    assert interquartile_mean(control) == approx((middle(control), *ends), rel=1e-13, nan_ok=True)

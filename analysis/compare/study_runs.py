@@ -1,0 +1,53 @@
+"""What the frame of a replab study tells a comparison, beyond what any table of results does."""
+
+import math
+from collections.abc import Sequence
+
+import pandas as pd
+
+from replab.analysis.compare.columns import listed
+
+COLUMNS = {"seed", "status", "cell", "cell_id", "cohort", "exploratory", "mixed_code", "code_version", "machine_kind"}
+
+
+def is_from_study(frame: pd.DataFrame) -> bool:
+    return COLUMNS.issubset(frame) and pd.api.types.is_bool_dtype(frame["exploratory"])
+
+
+def study_rows(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """The rows to compare: with the failed units that `load_runs` leaves out, and without the trials of tuning."""
+    about = frame.attrs
+    if absent := about.get("without_result"):
+        lost = pd.DataFrame(absent, columns=["cell_id", "cohort", "seed", "status"])
+        # Cells and seeds that the caller has filtered out stay out.
+        lost = lost[lost["seed"].isin(frame["seed"]) | ~lost["seed"].isin(about["seeds"])]
+        cells = frame.drop_duplicates(["cell_id", "cohort"]).drop(columns=["seed", "status"])
+        lost = lost.merge(cells).assign(**{name: math.nan for name in about["metrics"] if name in frame})
+        frame = pd.concat([frame, lost], ignore_index=True) if len(lost) else frame
+    trials = frame["cohort"] == "tuning"
+    if about.get("tuned") and trials.any() and not trials.all():
+        notes.append(f"The {trials.sum()} units of tuning are left out, because they flatter the settings they chose.")
+        frame = frame[~trials]
+    return frame
+
+
+def study_notes(frame: pd.DataFrame, units: pd.DataFrame, keys: Sequence[str], differing: Sequence[str]) -> list[str]:
+    """What may account for a difference, apart from the keys that name the groups."""
+    # The options of one choice, such as `algo.name`, differ in their own keys as a matter of course.
+    choices = tuple(key.removesuffix("name") for key in keys if key.endswith(".name"))
+    unnamed = [key for key in differing if key not in keys and not key.startswith(choices)]
+    notes = [f"The units also differ in {listed(unnamed)}."] if unnamed else []
+    used, units = frame[units["value"].notna()], units[units["value"].notna()]
+    by_group = used.groupby(units["group"], sort=False)
+    for text, found in {
+        "Several cells are pooled in {}.": by_group["cell_id"].nunique()
+        > units.groupby("group", sort=False)["task"].nunique(),
+        "Exploratory, so it tests no locked claim: {}.": by_group["exploratory"].any(),
+        "Versions of the code are mixed within {}.": by_group["mixed_code"].any(),
+    }.items():
+        if found.any():
+            notes.append(text.format("every group" if found.all() and len(found) > 1 else listed(found.index[found])))
+    for column, kinds in {"code_version": "versions of the code", "machine_kind": "kinds of CPU"}.items():
+        if (count := len(set(used[column]) - {""})) > 1:
+            notes.append(f"The units ran on {count} {kinds}, which may account for a difference.")
+    return notes
