@@ -22,6 +22,11 @@ LITTER = re.compile(
 )
 
 
+def scratch_of(batch: Path) -> Path:
+    """A folder for what a running batch needs and what is no evidence. Sealing the batch removes it."""
+    return batch.parent.parent / ".staging" / f"{batch.name}.scratch"
+
+
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 import time
 import uuid
 from pathlib import Path
@@ -10,7 +11,15 @@ from typing import Any, Self
 
 from replab.launchers.evidence import ledger
 from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Attempt, Batch, Status
-from replab.launchers.evidence.files import files_under, flock, flush_to_disk, move_into_place, sha256_of, write_json
+from replab.launchers.evidence.files import (
+    files_under,
+    flock,
+    flush_to_disk,
+    move_into_place,
+    scratch_of,
+    sha256_of,
+    write_json,
+)
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.model.config import Config, fingerprint
 from replab.launchers.model.errors import EvidenceError
@@ -124,6 +133,7 @@ class BatchWriter:
         write_json(draft, manifest)
         move_into_place(draft, batch.folder / MANIFEST)
         batch.manifest = manifest
+        shutil.rmtree(scratch_of(batch.folder), ignore_errors=True)
         self._enter_in_ledger()
 
     def _enter_in_ledger(self) -> None:
