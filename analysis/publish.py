@@ -42,8 +42,10 @@ def publish(folder: StudyFolder, study: BaseStudy | None, report: bool) -> Evide
             study.analyse(evidence, report)
         else:
             write_results(evidence, report)
-        if report and _written_at(folder.report) == before:
-            _write_report(evidence, judging.claims(evidence), {"training_runs.csv": _runs(evidence)})
+        if report and _written_at(folder.report) == before:  # The study's `analyse` wrote tables only.
+            sections, tables = _comparison(evidence)
+            tables["training_runs.csv"] = _runs(evidence)
+            write_report(evidence, folder.study, grouped(judging.claims(evidence)), sections, tables)
         if report:
             draft = staging_for(folder.raw) / folder.report_seal.name
             draft.write_text(sha256_of(folder.report) + "\n")
@@ -80,7 +82,8 @@ def write_results(
         print_notes(claims)
     if report:
         small = {name: table for name, table in tables.items() if isinstance(table, Table)}
-        _write_report(evidence, claims, small, sections() if sections else None, title, sentences)
+        own, compared = (sections(), {}) if sections else _comparison(evidence)
+        write_report(evidence, title or evidence.folder.study, grouped(claims), own, small | compared, sentences)
     elif claims and print_verdicts:
         say("claims.csv has each verdict's rule and assumptions, and `replab report` shows them with the evidence.")
 
@@ -124,20 +127,11 @@ def _runs(evidence: Evidence) -> Table:
     return training_runs(evidence, list(labels), with_config=True)
 
 
-def _write_report(
-    evidence: Evidence,
-    claims: Sequence[Claim],
-    tables: dict[str, Table],
-    sections: Sequence[Section] | None = None,
-    title: str = "",
-    sentences: Mapping[str, str] | None = None,
-) -> None:
-    if sections is None:
-        from replab.analysis.report.groups import comparison_of  # It needs pandas and SciPy.
+def _comparison(evidence: Evidence) -> tuple[Sequence[Section], dict[str, Table]]:
+    from replab.analysis.report.groups import comparison_of  # It needs pandas.
 
-        section, compared = comparison_of(evidence)
-        sections, tables = [section], tables | compared
-    write_report(evidence, title or evidence.folder.study, grouped(claims), sections, tables, sentences)
+    section, tables = comparison_of(evidence)
+    return [section], tables
 
 
 def _written_at(path: Path) -> int | None:

@@ -1,4 +1,4 @@
-"""The canonical CSV files and their manifest. The same evidence gives the same bytes."""
+"""A study's CSV tables, and the manifest that lists their hashes. The same evidence gives the same bytes."""
 
 import csv
 import hashlib
@@ -22,7 +22,7 @@ from replab.launchers.provenance.environment import describe_hardware
 from replab.launchers.provenance.versions import Versions
 from replab.launchers.terminal import warn
 
-if TYPE_CHECKING:  # Studies import this module, and a worker with pandas in it takes longer to fork.
+if TYPE_CHECKING:  # Importing pandas is slow, and most tables do not need it.
     import pandas as pd
 
 Row = dict[str, Any]
@@ -150,7 +150,7 @@ def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> N
         ]
         manifest = {"format": FORMAT, "study": evidence.folder.study, "tables": entries, "source_batches": sources}
         write_json(staging / TABLES_MANIFEST, manifest | {"sha256": fingerprint(manifest)})
-        evidence.enrol()  # The manifest that is about to be replaced may be the only witness of a batch.
+        evidence.enrol()  # The old manifest may be the only record that a batch existed.
         folder.mkdir(exist_ok=True)
         for name in tables:
             present = sha256_of(folder / name) if (folder / name).exists() else None

@@ -1,1 +1,1 @@
-"""The self-contained HTML report that every study fills with its own figures."""
+"""The report: one HTML file with a study's verdicts, its figures, and the evidence behind them."""

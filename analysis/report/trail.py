@@ -1,4 +1,4 @@
-"""The way back from a verdict: its table rows, their attempts, and the code that made them."""
+"""Collects what lets a reader trace a verdict: its table rows, their attempts, and the code that they loaded."""
 
 import base64
 import re
@@ -55,6 +55,7 @@ class Trail:
         return Table(list(dict.fromkeys([*first, *filled])), rows)
 
     def csv_address(self, table: Table) -> str | None:
+        """The table as a link's address, so that it can be saved from the page. None if it is too large."""
         if len(table.rows) * len(table.columns) > MOST_CELLS_OF_CSV:
             return None
         rows = [row | {c: self.portable(str(row[c])) for c in ("cause", "notes") if row.get(c)} for row in table.rows]

@@ -45,8 +45,12 @@ def odds_section(odds: Table, cohorts: Table) -> Section:
             caption += f" {poor} of {len(values)} cohorts lie left of the axis."
         x = "mean return of the selected seed"
         figures.append(Figure(f"{method} on {env}", caption, traces, x, "", layout, "exploratory"))
+    return Section("Replication odds", TEXT, figures, readable_odds(odds))
+
+
+def readable_odds(odds: Table) -> Table:
     columns = ("method", "env", "setting", "cohorts", "median", "reported", "below it", *SHARES, "iqm")
-    return Section("Replication odds", TEXT, figures, Table(columns, [row | _readable(row) for row in odds.rows]))
+    return Table(columns, [row | _readable(row) for row in odds.rows])
 
 
 def note_spread(claims: Sequence[Claim], odds: Table) -> None:

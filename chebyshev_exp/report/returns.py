@@ -44,7 +44,7 @@ def seed_strips(findings: Findings) -> list[Figure]:
         figures.append(Figure(f"Every seed: {env}", caption, traces, "method", "mean return on the grid", layout))
         if env == MOUNTAINCAR and max(means, default=0) > GOOD_RETURNS[0]:
             zoomed = layout | {"yaxis": {"range": [92, 100]}}
-            caption = "The same seeds, closer. REINFORCE is selected by its own 50 episodes, and not by this mean."
+            caption = "Star: selected, for REINFORCE by its own 50 episodes and not by this mean. Bar: claimed."
             figures.append(Figure("The seeds above 92", caption, traces, "method", "mean return on the grid", zoomed))
     return figures
 

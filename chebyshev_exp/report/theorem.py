@@ -5,7 +5,7 @@ import numpy as np
 from chebyshev_exp import outputs
 from chebyshev_exp.report.style import COLOURS, MOST_POINTS, VELOCITY, grid_column
 from chebyshev_exp.results.actions import array_of
-from chebyshev_exp.results.theorem import audit_rows
+from chebyshev_exp.results.theorem import theorem_audit
 from replab.results import BLACK, GREY, Figure, Json, Panel, line, thinned
 
 
@@ -13,7 +13,7 @@ def audit_figures(panel: Panel | None) -> list[Figure]:
     if panel is None:
         return []
     attempt = panel.attempts[0]
-    rows = audit_rows(attempt)
+    rows = theorem_audit([attempt]).rows
     row = rows[len(rows) // 2]
     ends = np.cumsum(grid_column(attempt, "episode_length")).astype(int)
     episode = np.split(array_of(attempt, outputs.TRAJECTORIES), ends)[row["episode"]].astype(float).round(5)

@@ -3,7 +3,7 @@
 from chebyshev_exp import outputs
 from chebyshev_exp.episode_files import episode_lines
 from chebyshev_exp.methods import select
-from chebyshev_exp.report.odds import note_spread
+from chebyshev_exp.report.odds import note_spread, readable_odds
 from chebyshev_exp.report.tuning import tuning_sentences
 from chebyshev_exp.results.actions import action_values
 from chebyshev_exp.results.claims import all_claims, sentences
@@ -18,17 +18,6 @@ from replab.results import RawRows, Section, Table, Verdict, short_names, succes
 
 LABELS = ("method", "env", "engine", "hardware")
 MOST_PANELS_SHOWN = 30
-ODDS_SHOWN = {
-    "method": "method",
-    "env": "env",
-    "variant": "variant",
-    "cohorts": "cohorts",
-    "selected_median": "median",
-    "reported": "reported",
-    "within_tolerance_share": "within 0.05",
-    "beat_baseline_share": "beat zoo_ars",
-    "learnt_share": "seeds learnt",
-}
 
 
 def publish(evidence: Evidence, report: bool) -> None:
@@ -43,7 +32,7 @@ def publish(evidence: Evidence, report: bool) -> None:
         **odds_tables(findings),
         "tuning.csv": tuning(findings),
     }
-    _print_results(findings, tables["odds.csv"])
+    _print_results(findings, readable_odds(tables["odds.csv"]))
     for sentence in tuning_sentences(tables["tuning.csv"]):
         say(sentence)
 
@@ -83,5 +72,6 @@ def _print_results(findings: Findings, odds: Table) -> None:
     if any(a.facts.get("env_repeatable") == "false" for panel in findings.panels for a in panel.attempts):
         say("An environment draws random numbers that no seed reaches, so its results will not repeat.", style="yellow")
     if odds.rows:
-        shown = [[row.get(column) for column in ODDS_SHOWN] for row in odds.rows]
-        print_table("Replication odds (exploratory)", list(ODDS_SHOWN.values()), shown)
+        print_table(
+            "Replication odds (exploratory)", odds.columns, [[*map(row.get, odds.columns)] for row in odds.rows]
+        )

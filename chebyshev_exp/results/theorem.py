@@ -2,17 +2,13 @@
 
 from chebyshev_exp import outputs
 from replab.packaged import Attempt
-from replab.results import UNIT_COLUMNS, Row, Table, joined_rows
+from replab.results import UNIT_COLUMNS, Table, joined_rows
 
 
 def theorem_audit(attempts: list[Attempt]) -> Table:
     audited, columns = [a for a in attempts if outputs.AUDIT in a.files], [*outputs.AUDIT_COLUMNS, *UNIT_COLUMNS]
     # Most sweeps have none, and are spared the import of pandas.
     return Table.of(joined_rows(audited, outputs.AUDIT).reindex(columns=columns)) if audited else Table(columns, [])
-
-
-def audit_rows(attempt: Attempt) -> list[Row]:
-    return theorem_audit([attempt]).rows
 
 
 def audit_means(attempt: Attempt) -> dict[str, float]:
