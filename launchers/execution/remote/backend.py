@@ -7,10 +7,14 @@ from pathlib import Path
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
 
+#: The module that a job runs.
+JOB_MODULE = "replab.launchers.execution.remote.job"
+
 
 class Backend(ABC):
     """Jobs are found by their sweep's id, so that a crash right after submitting loses none of them."""
 
+    #: The shortest pause between two calls of `active`.
     poll_seconds: float
 
     @abstractmethod

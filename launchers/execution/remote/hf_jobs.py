@@ -12,10 +12,9 @@ from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 
-from huggingface_hub import HfApi, JobInfo, JobStage, Volume, get_token, set_client_factory
+from huggingface_hub import HfApi, JobInfo, JobStage, Volume, get_session, get_token
 from huggingface_hub.constants import HF_HUB_DOWNLOAD_TIMEOUT
 from huggingface_hub.utils import disable_progress_bars, httpx
-from huggingface_hub.utils._http import default_client_factory
 
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.batch import RECORDS
@@ -23,14 +22,14 @@ from replab.launchers.evidence.files import CURVE_FILE, files_under, flush_to_di
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.evidence.verify import batch_problems
-from replab.launchers.execution.remote.backend import Backend
-from replab.launchers.execution.remote.shipment import CHECKPOINTS, Shipment
+from replab.launchers.execution.remote.backend import JOB_MODULE, Backend
+from replab.launchers.execution.remote.shipment import CHECKPOINTS, Shipment, own_requirements
 from replab.launchers.execution.remote.wheel import build_wheel, wheel_name
 from replab.launchers.model.config import Config
 from replab.launchers.model.errors import ReplabError, require
 from replab.launchers.model.units import Cell
 from replab.launchers.planning.study import ENTRY_POINT_GROUP
-from replab.launchers.provenance.environment import package_versions
+from replab.launchers.provenance.installation import require_library
 from replab.launchers.terminal import warn
 
 MOUNT = "/replab"
@@ -56,9 +55,7 @@ class HfJobs(Backend):
     def __post_init__(self) -> None:
         hours = self.timeout_hours
         require(1 / 60 <= hours <= LONGEST_HOURS, f"hydra.launcher.timeout_hours={hours:g}: from a minute to 24 hours")
-        set_client_factory(_impatient_client)
         self.api = HfApi()
-        disable_progress_bars()
 
     @cached_property
     def owner(self) -> str:
@@ -85,7 +82,7 @@ class HfJobs(Backend):
         inputs.mkdir()
         build_wheel(inputs)
         shipment.pack(inputs)
-        (inputs / "constraints.txt").write_text("\n".join(map(_pin, [*package_versions(), *shipment.libraries])))
+        (inputs / "constraints.txt").write_text("\n".join(map(_pin, [*own_requirements(), *shipment.libraries])))
         for job in jobs:
             write_json(inputs / f"{job.batch_id}.json", _without_local_paths(job).to_json())
         for name in jobs[0].checkpoints.values():
@@ -108,7 +105,7 @@ class HfJobs(Backend):
         shutil.rmtree(arrived, ignore_errors=True)
         for job in self._jobs(sweep_id):
             lines = ["its log could not be fetched"]
-            with contextlib.suppress(*FAULTS):
+            with contextlib.suppress(ReplabError), _service("fetch a log"):
                 lines = [*self.api.fetch_job_logs(job_id=job.id, namespace=self.owner)]
             log = "\n".join([*lines, f"job {job.id} ended as {job.status.stage}: {job.status.message or ''}\n"])
             (scratch / f"{job.id}.out").write_text(log.replace(get_token() or "\0", "***"), encoding="utf-8")
@@ -131,22 +128,11 @@ class HfJobs(Backend):
         for name in gpus:
             fits = not flavor.startswith("cpu") if name == "cuda" else flavor.startswith(name)
             require(fits, f"hardware={name} is not what hydra.launcher.flavor={flavor} has: use hardware=cpu or cuda")
-        # torch's default wheel needs a driver for CUDA 13, and Blackwell is the one GPU that CUDA 12.6 cannot drive.
-        torch, cuda = metadata.version("torch").partition("+")[0], "13.0" if flavor.startswith("rtx-pro") else "12.6"
-        python = f"python:{sys.version_info.major}.{sys.version_info.minor}"
         inputs, outputs = f"{MOUNT}/{job.sweep_id}/in", f"{MOUNT}/{job.sweep_id}/out"
         wanted = ["-c", f"{inputs}/constraints.txt", f"{inputs}/{wheel_name()}", *libraries, *self.packages]
-        run = [
-            "python",
-            "-P",
-            "-m",
-            "replab.launchers.execution.remote.job",
-            f"{inputs}/{job.batch_id}.json",
-            "outputs",
-            outputs,
-        ]
+        run = ["python", "-P", "-m", JOB_MODULE, f"{inputs}/{job.batch_id}.json", "outputs", outputs]
         return {
-            "image": self.image or (f"pytorch/pytorch:{torch}-cuda{cuda}-cudnn9-runtime" if gpus else python),
+            "image": self.image or _default_image(flavor, bool(gpus)),
             "command": ["sh", "-c", f"python -m pip install -q {shlex.join(wanted)} && exec {shlex.join(run)}"],
             "env": {"PIP_BREAK_SYSTEM_PACKAGES": "1"},
             "flavor": flavor,
@@ -166,11 +152,13 @@ class HfJobs(Backend):
         return f"hf://buckets/{self.owner}/{self.bucket}/{sweep_id}"
 
 
-def _impatient_client() -> httpx.Client:
-    """The library's own waits for ever, and its listings ask for that whatever the client's default."""
-    client, limits = default_client_factory(), httpx.Timeout(HF_HUB_DOWNLOAD_TIMEOUT).as_dict()
-    client.event_hooks["request"].append(lambda request: request.extensions.update(timeout=limits))
-    return client
+def _default_image(flavor: str, needs_gpu: bool) -> str:
+    if not needs_gpu:
+        return f"python:{sys.version_info.major}.{sys.version_info.minor}"
+    require_library("torch", "a job with a GPU")
+    # torch's default wheel needs a driver for CUDA 13, and Blackwell is the one GPU that CUDA 12.6 cannot drive.
+    torch, cuda = metadata.version("torch").partition("+")[0], "13.0" if flavor.startswith("rtx-pro") else "12.6"
+    return f"pytorch/pytorch:{torch}-cuda{cuda}-cudnn9-runtime"
 
 
 def _pin(name: str) -> str:
@@ -196,10 +184,21 @@ def _without_local_paths(job: Plan) -> Plan:
     )
 
 
+def _limit_waiting(request: httpx.Request) -> None:
+    """The library's client waits for ever, and its listings ask for that whatever the client's default."""
+    request.extensions["timeout"] = httpx.Timeout(HF_HUB_DOWNLOAD_TIMEOUT).as_dict()
+
+
 @contextlib.contextmanager
 def _service(action: str, advice: str = "") -> Iterator[None]:
+    """Wraps calls to the Hub. The client is shared with the user's own calls, so it is left as it was found."""
+    hooks = get_session().event_hooks["request"]
+    hooks.append(_limit_waiting)
     try:
-        yield
+        with disable_progress_bars():
+            yield
     except FAULTS as error:
         cause = str(error).replace(get_token() or "\0", "***")
         raise ReplabError(f"Hugging Face: could not {action} ({cause}){advice}") from None
+    finally:
+        hooks.remove(_limit_waiting)

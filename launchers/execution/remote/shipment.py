@@ -17,7 +17,7 @@ from replab.launchers.evidence.files import files_under
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.model.errors import require
 from replab.launchers.model.source import Source
-from replab.launchers.provenance.environment import package_versions
+from replab.launchers.provenance.installation import distribution
 from replab.launchers.provenance.tree import Tree, digests, files_of, imports_in, is_library
 from replab.launchers.terminal import warn
 
@@ -33,10 +33,8 @@ class Shipment:
         source, cells = jobs[0].source, {cell for job in jobs for cell in job.cells}
         assert source
         own = [*source.packages, *(module for cell in cells for module in cell.own_modules)]
-        tree, named = (
-            Tree.of(replace(source, packages=own)),
-            NAMES_A_MODULE.findall(json.dumps([c.config for c in cells])),
-        )
+        tree = Tree.of(replace(source, packages=own))
+        named = NAMES_A_MODULE.findall(json.dumps([cell.config for cell in cells]))
         self.files: dict[str, Path] = {}
         #: What the code asks for, whether or not there is such a file.
         self.names = [source.file, *source.by_name, *(file for name in own + named for file in files_of(name))]
@@ -65,10 +63,16 @@ class Shipment:
         """Those that replab does not bring along."""
         tops = {*map(_top, self.names)} - {*map(_top, self.files)}
         names = {name for top in tops for name in distributions().get(top, [])}
-        names -= {metadata.distribution(name).name for name in package_versions()}
+        names -= {metadata.distribution(name).name for name in own_requirements()}
         local = ", ".join(name for name in names if not _on_an_index(name))
         require(not local, f"a job cannot install {local}, which came from a folder or a URL: put it on PYTHONPATH")
         return sorted(names)
+
+
+def own_requirements() -> list[str]:
+    """The names of replab's distribution and of those that it installs."""
+    lines = [line for line in distribution().requires or [] if "extra ==" not in line]
+    return [distribution().name, *(re.split(r"[^\w-]", line)[0] for line in lines)]
 
 
 def search_path(source: Source, archive: Path, copy: Path) -> list[str]:

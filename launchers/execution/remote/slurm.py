@@ -19,7 +19,7 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 from replab.launchers.evidence.files import write_json
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
-from replab.launchers.execution.remote.backend import Backend
+from replab.launchers.execution.remote.backend import JOB_MODULE, Backend
 from replab.launchers.execution.remote.shipment import Shipment
 from replab.launchers.model.config import Config
 from replab.launchers.model.errors import ReplabError, require
@@ -52,7 +52,7 @@ class Slurm(Backend):
         python = f"{shlex.quote(sys.executable)} -P"
         executor = submitit.AutoExecutor(scratch.resolve(), cluster="slurm", slurm_python=python)
         executor.update_parameters(name=JOB_PREFIX + jobs[0].sweep_id, **self._parameters(jobs))
-        program, commands = [sys.executable, "-P", "-m", "replab.launchers.execution.remote.job"], []
+        program, commands = [sys.executable, "-P", "-m", JOB_MODULE], []
         for job in jobs:
             write_json(plan_file := scratch.resolve() / f"{job.batch_id}.json", job.to_json())
             commands.append([*program, str(plan_file), str(folder.output_dir.resolve())])
@@ -78,9 +78,13 @@ class Slurm(Backend):
         asked = {key.replace("_", "-") for key in options} | extra
         if gpu and not {"gres", "gpus", "gpus-per-node", "gpus-per-task"} & asked:
             options["gpus_per_node"] = 1
+        workers, threads = jobs[0].workers, jobs[0].threads
         if not {"cpus-per-gpu", "cpus-per-task"} & asked:
             gpus = options.get("gpus_per_node") or options.get("gpus_per_task") or 1
-            options["cpus_per_task"] = jobs[0].workers or (jobs[0].units_per_gpu or 1) * gpus
+            options["cpus_per_task"] = (workers or (jobs[0].units_per_gpu or 1) * gpus) * threads
+        if cores := options.get("cpus_per_task"):
+            require(cores >= threads, f"hydra.launcher.cpus_per_task={cores} is too few for threads={threads}")
+            options["srun_args"] = [f"--cpus-per-task={cores}"]  # In Slurm 22.05 and 23.02, srun does not inherit it.
         # Slurm's warning stops a job, and may come a minute early. The SIGTERM at the limit serves as well.
         minutes, delay = options["timeout_min"], options["signal_delay_s"]
         if delay == SlurmQueueConf.signal_delay_s and (minutes <= 10 or "time" in extra):

@@ -12,16 +12,20 @@ from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.progress import OnEnded, Progress
 from replab.launchers.execution.remote.backend import Backend
+from replab.launchers.execution.remote.polling import Poller
 from replab.launchers.model.config import Config
 from replab.launchers.model.errors import InputError, ReplabError
 from replab.launchers.model.units import Unit
+from replab.launchers.provenance.installation import require_library
 from replab.launchers.terminal import say, warn
 
 #: Short units share a job until it is worth a place in a queue.
 JOB_SECONDS = 600.0
 MOST_JOBS = 500
-#: How many listings without a job it takes to be believed, and how many failed ones before a launch gives up.
-EMPTY_ANSWERS, FAILED_ANSWERS = 5, 150
+#: Up to this many settings, the units of one seed stay in one job.
+MOST_PAIRED_CELLS = 8
+#: How many failed questions in a row make a launch give up (in about 15 minutes), and how many a shorter command.
+LAUNCH_PATIENCE, SHORT_PATIENCE = 15, 4
 
 
 def backend_for(settings: Config) -> Backend:
@@ -30,6 +34,8 @@ def backend_for(settings: Config) -> Backend:
         from replab.launchers.execution.remote.slurm import Slurm
 
         return Slurm(options)
+    for library in ("huggingface_hub", "wheel"):
+        require_library(library, "hydra/launcher=hf_jobs")
     from replab.launchers.execution.remote.hf_jobs import HfJobs
 
     return HfJobs(**options)
@@ -37,13 +43,19 @@ def backend_for(settings: Config) -> Backend:
 
 def split(plan: Plan) -> list[Plan]:
     """One plan for each job: the protocol's own jobs where it names them, and otherwise by expected duration."""
-    limit = max(JOB_SECONDS, sum(unit.cell.seconds for unit in plan.units) / MOST_JOBS)
+    workers = plan.workers or plan.units_per_gpu or 1
+    limit = max(JOB_SECONDS * workers, sum(unit.cell.seconds for unit in plan.units) / MOST_JOBS)
+    # The units of one seed are compared as a pair, so they share a job, and with it a kind of machine.
+    has_pairs = len({unit.seed for unit in plan.units}) > 1 and len(plan.cells) <= MOST_PAIRED_CELLS
     groups: dict[object, list[Unit]] = {}
-    elapsed = 0.0
-    # The units of a seed are compared as a pair, so they share a job, and with it a kind of machine.
     job_of_seed: dict[int, float] = {}
+    elapsed = 0.0
     for unit in sorted(plan.units, key=lambda unit: 0 if unit.job else unit.seed):
-        job = (unit.cell, unit.job) if unit.job else job_of_seed.setdefault(unit.seed, elapsed // limit)
+        job: object = elapsed // limit
+        if unit.job:
+            job = (unit.cell, unit.job)
+        elif has_pairs or not unit.exploratory:
+            job = job_of_seed.setdefault(unit.seed, elapsed // limit)
         groups.setdefault(job, []).append(unit)
         elapsed += 0 if unit.job else unit.cell.seconds
     each = replace(plan, submitted_by=plan.batch_id, backend={"name": "local"})
@@ -57,7 +69,7 @@ def submit(folder: StudyFolder, writer: BatchWriter, on_ended: OnEnded | None = 
         ids = backend.submit(split(plan), folder, _scratch(folder, plan))
         writer.record("submitted", jobs=ids)
         say(f"submitted {', '.join(ids)}. Ctrl-C cancels; if this terminal dies, `replab collect` picks them up")
-        _wait_and_fetch(backend, folder, plan, FAILED_ANSWERS, on_ended)
+        _wait_and_fetch(backend, folder, plan, LAUNCH_PATIENCE, on_ended)
     except (KeyboardInterrupt, InputError):
         say("cancelling the jobs")
         backend.cancel(plan.batch_id)
@@ -94,38 +106,36 @@ def _job_folders(folder: StudyFolder, plan: Plan) -> list[Path]:
 
 
 def _wait_and_fetch(
-    backend: Backend, folder: StudyFolder, plan: Plan, patience: int = EMPTY_ANSWERS, on_ended: OnEnded | None = None
+    backend: Backend, folder: StudyFolder, plan: Plan, patience: int = SHORT_PATIENCE, on_ended: OnEnded | None = None
 ) -> None:
+    """Progress is read from the jobs' own batches, so the scheduler is needed only to learn that all have ended."""
+    poller, job_count = Poller(backend, plan.batch_id, patience), len(split(plan))
     batches: dict[Path, Batch] = {}
     shown: set[str] = set()
+    ended = hurried = False
     with Progress(plan.units, on_ended) as progress:
         while True:
-            active = _active(backend, plan, patience)
-            for path in _job_folders(folder, plan):
-                batches[path] = batches.get(path) or Batch(path)
-                batches[path].refresh()
-            attempts = [attempt for batch in batches.values() for attempt in batch.attempts.values()]
-            for attempt in attempts:
-                if attempt.ended and attempt.id not in shown:
-                    shown.add(attempt.id)
-                    progress.show_ended(attempt)
-            progress.show_running([attempt for attempt in attempts if attempt.status is Status.RUNNING])
-            if not active and not any(batch.is_held() for batch in batches.values()):
+            ended = ended or poller.jobs_have_ended()
+            batches |= {path: Batch(path) for path in _job_folders(folder, plan) if path not in batches}
+            writing = any(batch.is_held() for batch in batches.values())
+            _show(progress, list(batches.values()), shown)
+            if ended and not writing:
                 return backend.fetch(plan.batch_id, folder, _scratch(folder, plan))
+            if len(batches) == job_count and not writing and not hurried:
+                poller.hurry()
+                hurried = True
             time.sleep(backend.poll_seconds)
 
 
-def _active(backend: Backend, plan: Plan, patience: int) -> bool:
-    """An empty or a failed answer does not say that the jobs have ended, so the question is put again."""
-    empty = failed = 0
-    while True:
-        try:
-            if (active := backend.active(plan.batch_id)) is not None or (empty := empty + 1) == EMPTY_ANSWERS:
-                return bool(active)
-        except ReplabError as error:
-            if (failed := failed + 1) == patience:
-                raise ReplabError(f"{error}. The jobs may still run: `replab collect` picks them up") from error
-        time.sleep(backend.poll_seconds)
+def _show(progress: Progress, batches: list[Batch], shown: set[str]) -> None:
+    for batch in batches:
+        batch.refresh()
+    attempts = [attempt for batch in batches for attempt in batch.attempts.values()]
+    for attempt in attempts:
+        if attempt.ended and attempt.id not in shown:
+            shown.add(attempt.id)
+            progress.show_ended(attempt)
+    progress.show_running([attempt for attempt in attempts if attempt.status is Status.RUNNING])
 
 
 def _close(folder: StudyFolder, writer: BatchWriter) -> None:

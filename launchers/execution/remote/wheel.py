@@ -1,21 +1,21 @@
 """Packs the code that is running, edits included, whether it was installed from a checkout or from a wheel."""
 
-from importlib import metadata
 from pathlib import Path
 
 from wheel.wheelfile import WheelFile
 
 from replab.launchers.provenance.environment import COMMIT_STAMP, ROOT, git_commit, source_files
+from replab.launchers.provenance.installation import distribution
 
 WHEEL_METADATA = "Wheel-Version: 1.0\nGenerator: replab\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 def wheel_name() -> str:
-    return f"replab-{metadata.version('replab')}-py3-none-any.whl"
+    installed = distribution()
+    return f"{installed.name.replace('-', '_')}-{installed.version}-py3-none-any.whl"
 
 
 def build_wheel(folder: Path) -> Path:
-    installed = metadata.distribution("replab")
     path = folder / wheel_name()
     with WheelFile(path, "w") as wheel:
         for source in source_files():
@@ -25,5 +25,5 @@ def build_wheel(folder: Path) -> Path:
         wheel.writestr(COMMIT_STAMP, git_commit())
         wheel.writestr(f"{wheel.dist_info_path}/WHEEL", WHEEL_METADATA)
         for name in ("METADATA", "entry_points.txt"):
-            wheel.writestr(f"{wheel.dist_info_path}/{name}", installed.read_text(name) or "")
+            wheel.writestr(f"{wheel.dist_info_path}/{name}", distribution().read_text(name) or "")
     return path

@@ -6,12 +6,14 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 
 import walker
-from lab import alive, wait_until
+from lab import wait_until
 
 ON_SLURM = ("fault_study", "-m", "mlflow=false", "hydra/launcher=submitit_slurm", "seeds_per_job=2")
 APPLICATION = """
@@ -38,6 +40,11 @@ def only_our_own_slurm():
 
 def queue(*arguments):
     return subprocess.check_output(["squeue", "--all", "--noheader", "--array", *arguments], text=True).split()
+
+
+def processes_in(lab):
+    """Each node numbers its processes by itself, so a worker's own process id says nothing here."""
+    return [process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == str(lab.path)]
 
 
 def with_an_unreliable_squeue(lab):
@@ -92,12 +99,13 @@ def test_ctrl_c_cancels_the_array_whatever_hides_it(lab):
     with_an_unreliable_squeue(lab)
     lab.arm("hang-0", "hang-2")
     process = lab.start(*ON_SLURM, "seed=range(0,8)", "hydra.launcher.partition=quiet")
-    workers = [lab.hanging(0), lab.hanging(2)]
+    lab.hanging(0), lab.hanging(2)
+    assert len(processes_in(lab)) > 2
     wait_until(lambda: (lab.path / "listings").exists() and "RUNNING" in (lab.path / "listings").read_text(), 30)
     process.send_signal(signal.SIGINT)
     lab.finish(process, code=130)
     assert not queue()
-    wait_until(lambda: not any(map(alive, workers)))
+    wait_until(lambda: not processes_in(lab))
     assert lab.outcomes() == [(0, "interrupted"), (2, "interrupted")]
 
 
@@ -146,3 +154,23 @@ def test_optuna_drives_an_unchanged_application_batch_after_batch_on_gpus(lab):
     assert yaml.safe_load(results.read_text())["best_value"] == (best - 3) ** 2
     assert len(attempts) == 4 and len({attempt.batch.environment["slurm_job"] for attempt in attempts}) == 2
     assert {attempt.read("stdout.txt") for attempt in attempts} == {b"GPU 0, cores 2\n"}
+
+
+def test_a_node_dies_during_a_sweep_and_the_other_one_finishes_it(lab):
+    """This comes last, because the node stays down."""
+    lab.arm("hang-1", "hang-3")
+    process = lab.start(*ON_SLURM)
+    lab.hanging(1), lab.hanging(3)
+    nodes = dict(line.split(",") for line in queue("--format=%K,%N"))
+    assert sorted(nodes.values()) == ["node1", "node2"]
+    os.kill(int(Path(os.environ["SLURM_HOME"], f"{nodes['1']}.pid").read_text()), signal.SIGKILL)
+    lab.disarm("hang-1")
+    assert "1 of their units not done" in lab.finish(process, code=1)
+    assert lab.outcomes() == [(0, "succeeded"), (1, "succeeded"), (2, "succeeded"), (3, "interrupted")]
+    assert "NODE_FAIL" in queue("--states=all", "--format=%T")
+
+    lab.disarm("hang-3")
+    assert "3 skipped, 1 to run" in lab.run(*ON_SLURM)
+    counted = {row["seed"]: float(row["score"]) for row in lab.table() if row["counted"] == "true"}
+    assert counted == {"0": 0, "1": 1, "2": 2, "3": 3}
+    assert "not sealed" not in lab.run("replab", "verify")

@@ -14,9 +14,9 @@ from constructed import plan
 from hub import TOKEN, Hub
 from lab import REPOSITORY, wait_until
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.execution.remote import hf_jobs, submission
+from replab.launchers.execution.remote import hf_jobs
 from replab.launchers.execution.remote.wheel import WHEEL_METADATA, build_wheel
-from replab.launchers.model.errors import InputError, ReplabError
+from replab.launchers.model.errors import InputError
 from replab.launchers.planning.study import load_study
 from replab.launchers.provenance import environment
 
@@ -139,27 +139,6 @@ def test_a_packaged_study_is_sent_and_a_lost_file_blocks_nothing(lab, hub):
         assert b'"succeeded"' in damaged.extractfile("./records.jsonl").read()
     assert "1 to run" in lab.sweep("seed=0")
     lab.run("replab", "verify")
-
-
-def test_an_empty_or_failed_answer_does_not_end_the_wait():
-    class Cluster:
-        poll_seconds = 0
-
-        def __init__(self, *answers):
-            self.answers = iter(answers)
-
-        def active(self, _):
-            if (answer := next(self.answers)) == "down":
-                raise ReplabError("down")
-            return answer
-
-    def active(*answers):
-        return submission._active(Cluster(*answers), Plan("any", "", []), patience=3)
-
-    assert active(*[None] * 4, "down", "down", 1)
-    assert not active(*[None] * 5) and not active(0)
-    with pytest.raises(ReplabError, match="may still run"):
-        active(*["down"] * 3)
 
 
 def test_this_very_code_runs_and_the_grade_follows_what_the_job_detected(lab, hub):

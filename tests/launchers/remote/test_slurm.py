@@ -16,6 +16,7 @@ from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.remote.submission import backend_for, collect, split
 from replab.launchers.model.errors import InputError, ReplabError
+from replab.launchers.model.units import Cell, Standing, Unit
 
 SLURM = {key: value for key, value in asdict(SlurmQueueConf()).items() if key not in ("_target_", "submitit_folder")}
 SLURM["name"] = "slurm"
@@ -33,6 +34,37 @@ def test_a_dyck_cohort_is_six_jobs_of_five_seeds():
 def test_short_units_share_a_job_and_long_ones_do_not():
     assert len(jobs("chebyshev", "experiment=paper")) == 1
     assert len(jobs("chebyshev", "env=pendulum", "engine=sb3")) == 30
+
+
+def sizes(settings, seeds, seconds=600, cohorts=None, **options):
+    standing = Standing(cohorts=cohorts or {})
+    cells = [Cell({"method": "m"}, {"rate": rate}, standing, seconds=seconds) for rate in range(settings)]
+    units = [Unit(cell, seed) for cell in cells for seed in range(seeds)]
+    found = split(Plan("any", "", units, **options))
+    assert sorted(unit.id for job in found for unit in job.units) == sorted(unit.id for unit in units)
+    return [len(job.units) for job in found]
+
+
+def test_a_sweep_without_seeds_is_spread_over_jobs():
+    assert sizes(settings=3, seeds=1) == [1, 1, 1]
+    assert sizes(settings=25, seeds=1, seconds=60) == [10, 10, 5]
+    assert sizes(settings=5, seeds=1, workers=2) == [2, 2, 1]
+
+
+def test_a_seeds_units_share_a_job_unless_they_explore_many_settings():
+    assert sizes(settings=2, seeds=3) == [2, 2, 2]
+    assert sizes(settings=10, seeds=2) == [1] * 20
+    assert sizes(settings=10, seeds=2, cohorts={"protocol": [0, 1]}) == [10, 10]
+
+
+def test_each_worker_is_given_a_core_for_each_of_its_threads():
+    def cores(workers, **options):
+        job = Plan("any", "", [Unit(Cell({"method": "m"}, {}), 0)], workers=workers, threads=4)
+        return yaml.safe_load(backend_for(SLURM | options).describe([job]).partition("\n")[2])["cpus_per_task"]
+
+    assert (cores(None), cores(3), cores(None, cpus_per_task=16)) == (4, 12, 16)
+    with pytest.raises(InputError, match="too few for threads=4"):
+        cores(None, cpus_per_task=2)
 
 
 def test_what_slurm_is_asked_for():
@@ -65,12 +97,13 @@ def test_a_submission_that_cannot_be_reached_can_be_given_up(tmp_path, monkeypat
     assert not Evidence(folder).live and Evidence(folder).to_run(units, retry=False) == units
 
 
+@pytest.mark.slow
 def test_on_a_real_slurm(tmp_path):
-    programs = ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare")
+    programs = ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare", "nsenter")
     missing = [name for name in programs if not shutil.which(name)] + (["root"] if os.geteuid() else [])
     if missing and "REPLAB_REQUIRE_ALL" not in os.environ:
-        pytest.skip(f"a one-node Slurm needs {', '.join(missing)}")
+        pytest.skip(f"a Slurm of two nodes needs {', '.join(missing)}")
     scenarios = Path(__file__).with_name("slurm_scenarios.py")
     command = ["sh", SUPPORT / "slurm.sh", sys.executable, "-m", "pytest", scenarios, f"--basetemp={tmp_path}"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
