@@ -1,11 +1,11 @@
 """replab's commands. All but `lock` and `rerun` work from the stored evidence alone."""
 
 import contextlib
-from importlib import metadata
 from typing import NoReturn
 
 from replab.analysis.compare import command as compare
 from replab.commands import attempts, bundle, evidence, lock
+from replab.launchers.provenance.installation import distribution
 from replab.launchers.terminal import working
 from replab.launchers.terminal.exits import OneLineParser, exit_with
 
@@ -16,7 +16,7 @@ def main() -> NoReturn:
 
 def _run() -> int:
     parser = OneLineParser(prog="replab", description=__doc__)
-    parser.add_argument("--version", action="version", version=f"replab {metadata.version('replab')}")
+    parser.add_argument("--version", action="version", version=f"replab {distribution().version}")
     commands = parser.add_subparsers(dest="command", required=True)
     for module in (lock, evidence, compare, attempts, bundle):
         module.add_commands(commands)

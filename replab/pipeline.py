@@ -6,6 +6,7 @@ import io
 import os
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from replab.analysis import publish as analysis
@@ -47,10 +48,12 @@ class Result:
         return self.counts[Status.SUCCEEDED] == len(self.sweep.units)
 
 
-def run_sweep(study: BaseStudy, sweep: Sweep, publish: bool = True, on_ended: OnEnded | None = None) -> Result:
+def run_sweep(
+    study: BaseStudy, sweep: Sweep, publish: Callable[[Evidence], bool] | None = None, on_ended: OnEnded | None = None
+) -> Result:
     """Runs the units that have no result yet. Bad input raises InputError before any of them starts.
 
-    Without `publish`, the tables, the report and the sweep's summary in MLflow are left to a later call.
+    Once they have run, `publish` may say that the tables and the report are left to a later call.
     """
     options, folder = sweep.options, StudyFolder(sweep.output_dir, study.name)
     mirror, executor = Follower(folder, options.mlflow), executor_for(sweep.backend)
@@ -59,7 +62,8 @@ def run_sweep(study: BaseStudy, sweep: Sweep, publish: bool = True, on_ended: On
     sweep = with_stored_identities(study, sweep, evidence)
     require_locked(study, evidence, sweep.units)
     decision = guard.decide(study, sweep, evidence)
-    due = decision.view(evidence).to_run(sweep.units, options.retry)
+    evidence = decision.view(evidence)
+    due = evidence.to_run(sweep.units, options.retry)
     request = executor.describe(plan_for(study, sweep, due))
     if options.dry_run:
         return Result(sweep, evidence, due, request)
@@ -81,8 +85,8 @@ def run_sweep(study: BaseStudy, sweep: Sweep, publish: bool = True, on_ended: On
                 say(f"batch {writer.batch.folder}")
                 mirror.follow(writer.batch.id)
                 executor.run(folder, writer, on_ended)
-        if not publish:
-            return Result(sweep, decision.view(Evidence(folder)), due)
+        if publish and not publish(so_far := decision.view(Evidence(folder))):
+            return Result(sweep, so_far, due)
         with contextlib.redirect_stdout(summary := io.StringIO()):  # A study's own `analyse` prints.
             evidence = analysis.publish(folder, study, options.report)
             analysis.print_groups(evidence, sweep.units)

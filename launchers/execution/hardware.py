@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from replab.launchers.model.errors import require
 from replab.launchers.model.units import Cell
 from replab.launchers.provenance.environment import gpus
+from replab.launchers.provenance.installation import require_library
 
 
 def require_devices(cells: Iterable[Cell]) -> None:
@@ -17,6 +18,7 @@ def require_devices(cells: Iterable[Cell]) -> None:
 
 
 def _require_accelerator(name: str, device: str) -> None:
+    require_library("torch", f"hardware={name}")
     import torch
 
     if device == "mps":

@@ -1,16 +1,18 @@
 """Cells and units: what is planned, and what identifies it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
-from replab.launchers.model.config import Config, differing, fingerprint, flatten
+from replab.launchers.model.config import Config, differing, fingerprint, flatten, without
 
 EXPLORATORY = "exploratory"
 #: In a cell's settings, the start of each key that stands for an environment variable.
 ENV_SET = "hydra.job.env_set."
+#: So long that a unit of unknown length gets a cluster job of its own.
+UNKNOWN_SECONDS = 600.0
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Cell:
     #: The last step that a unit logs, for the progress bar.
     steps: int = 0
     #: A rough duration of one unit, to group short ones into cluster jobs.
-    seconds: float = 60.0
+    seconds: float = UNKNOWN_SECONDS
     #: Set when the protocol fixes how many seeds make one isolated job.
     seeds_per_job: int | None = None
     #: Set where a unit computes on the CPU, whatever hardware has to be present.
@@ -60,6 +62,8 @@ class Cell:
     exact: Any = None
     #: Keys that the terminal always shows in the cell's name.
     shown: list[str] = field(default_factory=list)
+    #: Dotted keys that the study gained after this cell was first stored. They are at their default, and not in its id.
+    added: list[str] = field(default_factory=list)
 
     @property
     def settings(self) -> Config:
@@ -68,7 +72,7 @@ class Cell:
 
     @cached_property
     def id(self) -> str:
-        return fingerprint(self.settings)[:16]
+        return fingerprint(without(self.settings, self.added))[:16]
 
     @property
     def device(self) -> str:
@@ -124,6 +128,15 @@ def short_names(cells: Iterable[Cell]) -> dict[str, str]:
     return names
 
 
+class Upstream(TypedDict):
+    study: str
+    unit_id: str
+    attempt_id: str
+    #: The attempt's folder, below the output folder.
+    folder: str
+    metrics: dict[str, float]
+
+
 @dataclass(frozen=True, eq=False)
 class Unit:
     cell: Cell
@@ -131,10 +144,14 @@ class Unit:
     #: The overrides of a single run of this unit, and its number in its sweep. Neither is part of its identity.
     overrides: Sequence[str] = ()
     number: int = 0
+    #: Where Hydra would have put an application's job. A link there leads to the attempt's folder.
+    link: str = ""
+    #: The results of other units that this one builds on, by the names that its study gives them.
+    upstream: Mapping[str, Upstream] = field(default_factory=dict)
 
     @cached_property
     def id(self) -> str:
-        return fingerprint(self.config)[:16]
+        return fingerprint(without(self.config, self.cell.added))[:16]
 
     @property
     def config(self) -> Config:
