@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import shlex
 import shutil
@@ -27,6 +28,7 @@ from replab.launchers.execution.remote.shipment import CHECKPOINTS, Shipment, ow
 from replab.launchers.execution.remote.wheel import build_wheel, wheel_name
 from replab.launchers.model.config import Config
 from replab.launchers.model.errors import ReplabError, require
+from replab.launchers.model.secrets import SHORTEST_SECRET, is_secret
 from replab.launchers.model.units import Cell
 from replab.launchers.planning.study import ENTRY_POINT_GROUP
 from replab.launchers.provenance.installation import require_library
@@ -71,6 +73,8 @@ class HfJobs(Backend):
         require(private, f"the bucket {bucket} is public: make it private, or name another with hydra.launcher.bucket")
 
     def describe(self, jobs: Sequence[Plan]) -> str:
+        needed = ", ".join(sorted({name for job in jobs for cell in job.cells for name in cell.secrets}))
+        require(not needed, f"the config reads the secret {needed}, and replab uploads none: run here or on Slurm")
         shipment = Shipment(jobs, LARGEST_DATA_FILE)
         requests = [self._request(job, self.namespace or "<the token's user>", shipment.libraries) for job in jobs]
         for key in {key for job in jobs for cell in job.cells for key in cell.resources.keys() - _portable(cell)}:
@@ -87,6 +91,7 @@ class HfJobs(Backend):
             write_json(inputs / f"{job.batch_id}.json", _without_local_paths(job).to_json())
         for name in jobs[0].checkpoints.values():
             shutil.copytree(folder.raw / name, inputs / CHECKPOINTS / name, ignore=lambda _, has: {*has} - CARRIED)
+        _require_no_secret_in(inputs)
         with _service("submit the jobs", "; `replab collect` picks up any that was started"):
             self.api.sync_bucket(str(inputs), f"{self._remote(jobs[0].sweep_id)}/in", quiet=True)
             return [self.api.run_job(**self._request(job, self.owner, shipment.libraries)).id for job in jobs]
@@ -178,10 +183,21 @@ def _without_local_paths(job: Plan) -> Plan:
     source = replace(job.source, path=[], script=job.source.script and job.source.file)
     if source.loader.endswith(":load_study"):  # The study's package is not installed there.
         source = replace(source, loader=metadata.entry_points(group=ENTRY_POINT_GROUP)[job.study].value, arguments=[])
-    command = shlex.join(word for word in shlex.split(job.command) if not LOCAL_PATH.search(word))
-    return replace(
-        job, units=[replace(unit, cell=cells[unit.cell]) for unit in job.units], source=source, command=command
-    )
+    units = [replace(unit, cell=cells[unit.cell], overrides=_without_paths(unit.overrides)) for unit in job.units]
+    return replace(job, units=units, source=source, command=shlex.join(_without_paths(shlex.split(job.command))))
+
+
+def _without_paths(words: Sequence[str]) -> list[str]:
+    return [word for word in words if not LOCAL_PATH.search(word)]
+
+
+def _require_no_secret_in(folder: Path) -> None:
+    """A secret's value may also have got into the code, a data file or a checkpoint."""
+    secrets = {name: value for name, value in os.environ.items() if is_secret(name) and len(value) >= SHORTEST_SECRET}
+    for file in files_under(folder):
+        content = (folder / file).read_bytes()
+        found = ", ".join(name for name, value in secrets.items() if os.fsencode(value) in content)
+        require(not found, f"nothing was uploaded, because {file} holds the value of the secret {found}: remove it")
 
 
 def _limit_waiting(request: httpx.Request) -> None:

@@ -183,6 +183,15 @@ def test_a_job_that_outlives_the_terminal_is_collected_even_if_the_first_release
     assert len(hub.requests) == 1
 
 
+def test_no_secret_from_the_environment_is_uploaded(lab, hub):
+    lab.env["SERVICE_TOKEN"] = "made-up-secret-value"
+    sweep = lab.study("return 1.0", config='login: str = "${oc.env:SERVICE_TOKEN}"')
+    assert "reads the secret SERVICE_TOKEN" in sweep("hydra/launcher=hf_jobs", code=2)
+    sweep = lab.study("return len('made-up-secret-value')")
+    assert "holds the value of the secret SERVICE_TOKEN" in sweep("hydra/launcher=hf_jobs", code=2)
+    assert not hub.requests and not hub.bucket.exists()
+
+
 def test_ctrl_c_cancels_the_job(lab, hub):
     hub.paused = True
     process = lab.start(*ON_JOBS, "mlflow=false")
