@@ -3,27 +3,17 @@
 import math
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 
 from replab.analysis import judging
-from replab.analysis.compare.interval import mean_interval
+from replab.analysis.compare.interval import estimate_text, mean_interval
 from replab.analysis.metrics import directions, main_metric
 from replab.analysis.tables import Table, training_runs
 from replab.analysis.verdicts import claims_table
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.summary import Summary
 from replab.launchers.model.units import Unit
 
-
-@dataclass
-class Summary:
-    #: The main one comes first.
-    metrics: list[str]
-    lower_is_better: bool
-    numbers: dict[str, float] = field(default_factory=dict)
-    verdicts: dict[str, str] = field(default_factory=dict)
-    lines: list[str] = field(default_factory=list)
-    files: dict[str, bytes] = field(default_factory=dict)
+LARGEST_STEP_DRAWN = 1e75
 
 
 def sum_up(evidence: Evidence, units: Sequence[Unit], brief: bool) -> Summary:
@@ -46,26 +36,33 @@ def sum_up(evidence: Evidence, units: Sequence[Unit], brief: bool) -> Summary:
         try:
             _compare(summary, evidence, units)
         except Exception as error:  # Too many groups, or values that no chart can hold.
-            summary.lines += f"The comparison is not complete: {error}".splitlines()
+            summary.remarks.append(f"The comparison is not complete: {error}")
     elif metrics:  # One group has nothing to be compared with, and is spared seconds of imports.
         values = [attempt.metrics[metrics[0]] for attempt in attempts if metrics[0] in attempt.metrics]
-        _add_group(summary, metrics[0], len(values), *mean_interval(values))
+        estimate = mean_interval(values)
+        _add_group(summary, metrics[0], len(values), *estimate)
+        row = [metrics[0], str(len(values)), *estimate_text(*estimate)]
+        summary.tables.append([["metric", "n", "mean", "95% interval"], row])
     return summary
 
 
 def _compare(summary: Summary, evidence: Evidence, units: Sequence[Unit]) -> None:
-    from replab.analysis.compare import comparison, display, samples
+    import pandas as pd
+
+    from replab.analysis.compare import display
+    from replab.analysis.compare.functions import compare
     from replab.analysis.frames import curve_frame, unit_frame
 
-    found = comparison.compare(samples.samples_of(unit_frame(evidence, units)))
-    for row in found.groups.itertuples():
-        _add_group(summary, f"{found.samples.metric}/{row.group}", row.n, row.mean, row.ci_low, row.ci_high)
-    summary.lines += display.as_text(found).splitlines()
+    found = compare(unit_frame(evidence, units))
+    for row in (found.tasks if len(found.tasks) else found.groups).itertuples():
+        name = "/".join([found.samples.metric, row.group, *([str(row.task)] if len(found.tasks) else [])])
+        _add_group(summary, name, row.n, row.mean, row.ci_low, row.ci_high)
+    summary.tables, summary.remarks = display.shown(found)
     curves = curve_frame(evidence, units=units)
-    steps = [step if isinstance(step, int | float) and abs(step) < 1e75 else math.nan for step in curves["step"]]
-    curves = curves.assign(step=list(map(float, steps))).dropna(subset="step")
+    steps = pd.to_numeric(curves["step"], errors="coerce").astype(float)
+    curves = curves.assign(step=steps)[steps.abs() < LARGEST_STEP_DRAWN]
     with tempfile.TemporaryDirectory() as scratch:
-        summary.files |= {path.name: path.read_bytes() for path in display.write(found, Path(scratch), curves)}
+        summary.files |= {path.name: path.read_bytes() for path in found.save(scratch, curves)}
 
 
 def _add_group(summary: Summary, name: str, *values: float | None) -> None:

@@ -1,4 +1,4 @@
-"""Keeps MLflow up to date from a process of its own, so that a slow or broken tracker never holds up the science."""
+"""Keeps MLflow up to date from a process of its own, so that a slow or broken tracker never holds up a unit."""
 
 import contextlib
 import json
@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from replab.analysis.summary import sum_up
 from replab.launchers.evidence.batch import Batch
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.execution.local.orphans import die_with_parent
@@ -26,15 +25,20 @@ from replab.launchers.tracking.sweeps import sweep_with, sweeps_of
 POLL_SECONDS = 1.0
 #: How long the process goes on after its launch was stopped or killed.
 PATIENCE_SECONDS = 20
-FINISH, LEAVE = b"f", b"l"
+#: The process loads nothing for this long, so a batch that is over by then has paid almost nothing for it.
+IDLE_SECONDS = 2.0
+START = f"import select; select.select([0], [], [], {IDLE_SECONDS}); from {__name__} import main; main()"
+#: What the launch tells the process to do before it ends: copy everything, copy all but the sweep's result, nothing.
+FINISH, COPY, LEAVE = b"f", b"c", b"l"
 
 
 class Follower:
-    """The launch's side. However the launch ends, the process makes a final pass unless it is told to leave."""
+    """Starts and ends the process that copies a running batch to MLflow. It also finishes the copy after a kill."""
 
     def __init__(self, folder: StudyFolder, wanted: bool) -> None:
         self.folder, self.wanted = folder, wanted
         self.process: subprocess.Popen[bytes] | None = None
+        self.started = 0.0
         if wanted:
             location.require_supported_settings()
 
@@ -43,38 +47,45 @@ class Follower:
 
     def follow(self, batch_id: str) -> None:
         if self.wanted:
-            self._wait(LEAVE)
-            command = [sys.executable, "-P", "-m", __name__, str(self.folder.output_dir), self.folder.study, batch_id]
+            self._end(LEAVE)
+            command = [sys.executable, "-P", "-c", START, str(self.folder.output_dir), self.folder.study, batch_id]
             self.process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+            self.started = time.monotonic()
 
     def finish(self, evidence: Evidence, units: Sequence[Unit], command: str) -> None:
-        """Complete the mirror, and print the link to these units."""
+        """Completes the copy, and prints the link to these units."""
         if not self.wanted or not evidence.batches:
             return
         sweep = sweep_with(evidence, [unit.id for unit in units], command)
         if location.external_uri():
             if not self.process and _receipt(evidence.folder).get("state") != _state(evidence):
                 self.follow("")
-            self._wait(FINISH)
+            self._end(FINISH)
             experiment_id = _receipt(evidence.folder).get("experiment_id")
         else:
-            self._wait(LEAVE)  # This process has most of what a summary needs loaded already.
+            self._end(LEAVE)  # This process has most of what a summary needs loaded already.
             experiment_id = _try_update(evidence, final=True)
         if experiment_id:
             start = "" if location.is_served() else ", once `replab ui` runs"
-            say(f"In MLflow{start}: {location.view_link(experiment_id, sweep.id)}")
+            say(f"In MLflow{start}: {location.address_of_ui()}/{location.view_page(experiment_id, sweep.id)}")
 
-    def _wait(self, message: bytes) -> None:
-        if self.process:
-            self.process.communicate(message)
-            self.process = None
+    def _end(self, message: bytes, patience: float | None = None) -> None:
+        if not self.process:
+            return
+        if message == LEAVE and time.monotonic() < self.started + IDLE_SECONDS:
+            self.process.kill()
+        self.process.communicate(message, patience)
+        self.process = None
 
-    def __exit__(self, *_: object) -> None:
-        if self.process:
-            try:
-                with contextlib.suppress(subprocess.TimeoutExpired, ValueError):
-                    self.process.communicate(FINISH, PATIENCE_SECONDS / 4)
-            finally:
+    def __exit__(self, error: object, *_: object) -> None:
+        try:
+            if self.process and not error and not location.external_uri():
+                self._end(LEAVE)
+                _try_update(Evidence(self.folder), final=False)
+            with contextlib.suppress(subprocess.TimeoutExpired, ValueError):
+                self._end(FINISH if error else COPY, PATIENCE_SECONDS / 4)
+        finally:
+            if self.process:
                 self.process.kill()
                 self.process.wait()
 
@@ -96,8 +107,13 @@ def _state(evidence: Evidence) -> str:
 
 
 def update(evidence: Evidence, final: bool = True) -> str:
-    state, experiment_id = _state(evidence), mirror.update(evidence, sum_up, final)
-    if final and location.external_uri():
+    """Returns the experiment's id. Only a final update adds the sweeps' results and views."""
+    if not final:
+        return mirror.update(evidence, None)
+    from replab.analysis.summary import sum_up  # It loads libraries that a running batch has no use for.
+
+    state, experiment_id = _state(evidence), mirror.update(evidence, sum_up)
+    if location.external_uri():
         _receipt_file(evidence.folder).write_text(json.dumps({"state": state, "experiment_id": experiment_id}))
     return experiment_id
 
@@ -113,20 +129,20 @@ def _try_update(evidence: Evidence, final: bool) -> str:
 
 
 def _follow(folder: StudyFolder, batch_id: str) -> None:
-    pause = POLL_SECONDS
+    pause = 0.0
     while not select.select([0], [], [], pause)[0]:
         began = time.monotonic()
         _try_update(Evidence(folder), final=False)
-        pause = min(60, max(POLL_SECONDS, 5 * (time.monotonic() - began)))
+        pause = min(60, max(POLL_SECONDS, 10 * (time.monotonic() - began)))
     if not (message := os.read(0, 1)):  # The launch was killed, and its workers hold its batch until they are gone.
         signal.alarm(PATIENCE_SECONDS)
         while batch_id and Batch(folder.raw / batch_id).is_held():
             time.sleep(0.05)
     if message != LEAVE and folder.raw.exists():
-        _try_update(Evidence(folder), final=True)
+        _try_update(Evidence(folder), final=message != COPY)
 
 
-if __name__ == "__main__":
+def main() -> None:
     prepare_process()
     # A scheduler signals every process of a job, and this one has yet to mark the runs as killed.
     signal.signal(signal.SIGTERM, lambda *_: signal.alarm(PATIENCE_SECONDS))

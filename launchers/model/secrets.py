@@ -1,17 +1,49 @@
 """Which names are those of secrets, and how a secret from the environment stays out of what is stored."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 #: The last word of a secret's name. So `hf_token` is one, and `token_mixer` is not.
 SECRET_WORDS = {"key", "apikey", "token", "secret", "password", "passwd", "passphrase", "credential", "credentials"}
+#: A `key` or a `token` is often something else, as in `sort_key` or `pad_token`. After one of these it is a secret.
+SERVICES = {"api", "access", "auth", "private", "secret", "hf", "hub", "wandb", "comet", "neptune", "openai", "github"}
+#: Such as `val/loss` or `<padding>`. No service hands out a key that looks like this.
+PLAIN_WORDS = re.compile(r"[a-z_/. ]{,24}|[<\[].*[>\]]")
 #: A shorter value could be part of any text by chance.
 SHORTEST_SECRET = 8
 
 
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*", name)]
+
+
 def is_secret(name: str) -> bool:
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*", name)
-    return bool(words) and words[-1].lower() in SECRET_WORDS
+    return not SECRET_WORDS.isdisjoint(_words(name)[-1:])
+
+
+def holds_secret(name: str, value: str) -> bool:
+    """Whether a value under this name looks like a secret. `pad_token="<padding>"` does not."""
+    words = _words(name)
+    if not is_secret(name) or not value or value.startswith("${"):
+        return False
+    if words[-1] in ("key", "token") and SERVICES.isdisjoint(words):
+        return len(value) >= SHORTEST_SECRET and not PLAIN_WORDS.fullmatch(value)
+    return True
+
+
+def in_environment(variables: Collection[str] = ()) -> dict[str, str]:
+    """The secrets in this process's environment: these variables, and any other that looks like one."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in variables or (holds_secret(name, value) and len(value) >= SHORTEST_SECRET)
+    }
+
+
+def all_at_hand(variables: Collection[str]) -> bool:
+    """Whether these variables are set. A secret can be taken out of a text only by someone who knows it."""
+    return all(name in os.environ for name in variables)
 
 
 def placeholder(variable: str) -> str:

@@ -1,22 +1,18 @@
-"""Writes the rows of `mlflow.db` that MLflow's client would, without the seconds that importing it takes."""
+"""Writes the rows of our own `mlflow.db` that MLflow's client would, without the seconds that importing it takes."""
 
 import itertools
 import math
-import shutil
 import sqlite3
-import tempfile
 import time
-from collections.abc import Sequence
-from importlib import metadata
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import platformdirs
-
-from replab.launchers.evidence.files import flush_to_disk, move_into_place
-from replab.launchers.model.config import Config, fingerprint
+from replab.launchers.model.config import fingerprint
 from replab.launchers.tracking import location
-from replab.launchers.tracking.runs import EXPERIMENT_KIND, Content, StoredRun
+from replab.launchers.tracking.runs import EXPERIMENT_KIND, TAGS_READ, Content, StoredRun
 
+#: The schemas of MLflow 3.1 and 3.18, with which the tests run. Any other is left to MLflow's client.
+TESTED_REVISIONS = {"6953534de441", "f4a9b2c7d1e6"}
 #: The columns that are written. A test holds these rows against those of MLflow's client.
 COLUMNS = {
     "experiments": "experiment_id, name, artifact_location, lifecycle_stage, creation_time, last_update_time",
@@ -31,10 +27,8 @@ COLUMNS = {
 class EmbeddedStore:
     """Nothing is stored before `commit`, so a kill leaves no half of a run."""
 
-    def __init__(self, output_dir: Path, study: str) -> None:
-        path, root = location.database(output_dir), location.artifact_folder(output_dir)
-        if not path.exists():
-            _create(path, root)
+    def __init__(self, path: Path, study: str) -> None:
+        root = location.artifact_folder(path.parent)
         self.database, self.artifacts = sqlite3.connect(path, timeout=60), root / study
         self.commit, self.close, run = self.database.commit, self.database.close, self.database.execute
         [old] = run("SELECT artifact_location FROM experiments WHERE experiment_id = 0").fetchone()
@@ -55,7 +49,8 @@ class EmbeddedStore:
 
     def runs(self) -> list[StoredRun]:
         columns = "run_uuid, status, lifecycle_stage = 'active', artifact_uri, key, value"
-        query = f"SELECT {columns} FROM runs JOIN tags USING (run_uuid) WHERE experiment_id = ?"
+        wanted = f"experiment_id = ? AND key IN {TAGS_READ}"
+        query = f"SELECT {columns} FROM runs JOIN tags USING (run_uuid) WHERE {wanted}"
         runs: dict[str, StoredRun] = {}
         for run_id, status, active, uri, key, value in self.database.execute(query, (self.experiment_id,)):
             runs[run_id] = run = runs.get(run_id) or StoredRun(run_id, status, active, uri, {})
@@ -86,11 +81,17 @@ class EmbeddedStore:
         self.database.execute(update, (run.status, ended, run.id))
         return run
 
-    def tag(self, run: StoredRun, tags: Config) -> None:
+    def tag(self, run: StoredRun, tags: Mapping[str, str]) -> None:
         self._put("tags", [(*tag, run.id) for tag in tags.items()])
         if name := tags.get("mlflow.runName"):
             self.database.execute("UPDATE runs SET name = ? WHERE run_uuid = ?", (name, run.id))
         run.tags |= tags
+
+    def set_active(self, run: StoredRun, active: bool) -> None:
+        stage = ("active", None) if active else ("deleted", int(time.time() * 1000))
+        update = "UPDATE runs SET lifecycle_stage = ?, deleted_time = ? WHERE run_uuid = ?"
+        self.database.execute(update, (*stage, run.id))
+        run.active = active
 
     def tag_experiment(self, key: str, value: str) -> None:
         self._put("experiment_tags", [(key, value, self.experiment_id)])
@@ -104,21 +105,3 @@ class EmbeddedStore:
         if path != self.artifacts.parent and not path.parent.is_dir():
             self._make_folder(path.parent)
         path.mkdir(exist_ok=True)
-
-
-def _create(path: Path, artifacts: Path) -> None:
-    """MLflow takes seconds to create a database, and one cut short never opens: copy a finished one into place."""
-    cache = platformdirs.user_cache_path("replab", ensure_exists=True)
-    template = cache / f"empty-mlflow-{metadata.version('mlflow')}.db"
-    if not template.exists():
-        from replab.launchers.tracking.mlflow_store import create_database
-
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            create_database(Path(scratch, path.name))
-            flush_to_disk(Path(scratch, path.name))
-            move_into_place(Path(scratch, path.name), template)
-    shutil.rmtree(artifacts, ignore_errors=True)
-    path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
-    draft = shutil.copyfile(template, path.with_name(".mlflow.db.draft"))
-    flush_to_disk(draft)
-    move_into_place(draft, path)

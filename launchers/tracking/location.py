@@ -1,16 +1,23 @@
-"""Where the mirror lives, and which of MLflow's settings it can follow."""
+"""Where the copy in MLflow lives, and which of MLflow's settings it can follow."""
 
+import contextlib
 import os
 import re
+import sqlite3
+import sys
 from pathlib import Path
 from urllib.parse import quote
 
 from replab.launchers.model.config import fingerprint
-from replab.launchers.model.errors import require
+from replab.launchers.model.errors import ReplabError, require
 
 DEFAULT_PORT = 5000
-OWN_RUNS = "each sweep and each attempt gets a run of its own, made from the evidence"
-#: For each `MLFLOW_` variable: the values that ask for nothing else than what is done anyway, and why others fail.
+#: Without this, a link opens MLflow's pages for generative AI.
+TRAINING_PAGES = "workflowType=machine_learning"
+#: What marks a database as ours, as SQLite's `application_id`, and a folder of artifacts, as a file in it.
+DATABASE_MARK, FOLDER_MARK = b"RPLB", ".made-by-replab"
+OWN_RUNS = "replab makes one run for each sweep and each attempt, from the evidence"
+#: For each `MLFLOW_` variable: the values that ask for what is done anyway, and why others cannot be followed.
 REFUSED = {
     "EXPERIMENT_ID": ("", "an id does not survive a rebuild, so use MLFLOW_EXPERIMENT_NAME"),
     "TRACKING_DIR": ("", "name a store with MLFLOW_TRACKING_URI"),
@@ -27,12 +34,15 @@ REFUSED_WHEN_EMBEDDED = {
 
 
 def require_supported_settings() -> None:
-    uri = external_uri()
+    uri, advice = external_uri(), "Unset it, or sweep with mlflow=false"
+    require(len(experiment_name("")) <= 250, "MLFLOW_EXPERIMENT_NAME has over 250 characters. Choose a shorter name")
+    on_databricks = re.match("(databricks(-uc)?|uc)(:|$)", uri)
+    require(not on_databricks, f"MLFLOW_TRACKING_URI names Databricks, which replab cannot write to. {advice}")
+    if "mlflow" in sys.modules:  # The script uses MLflow itself, and its own calls set and follow the other variables.
+        return
     for name, (harmless, reason) in (REFUSED | ({} if uri else REFUSED_WHEN_EMBEDDED)).items():
         fits = re.fullmatch(f"|{harmless}", os.environ.get(f"MLFLOW_{name}", ""), re.IGNORECASE)
-        require(fits, f"MLFLOW_{name} is not supported: {reason}. Unset it, or sweep with mlflow=false")
-    require(len(experiment_name("")) <= 250, "MLFLOW_EXPERIMENT_NAME has over 250 characters")
-    require(not re.match("(databricks(-uc)?|uc)(:|$)", uri), "MLFLOW_TRACKING_URI: Databricks is not supported")
+        require(fits, f"MLFLOW_{name} is not supported: {reason}. {advice}")
     is_folder = uri and (uri.startswith("file:") or ":" not in uri)
     allowed = os.environ.get("MLFLOW_ALLOW_FILE_STORE", "").lower() in ("true", "1")
     require(not is_folder or allowed, "MLFLOW_TRACKING_URI names a folder, which needs MLFLOW_ALLOW_FILE_STORE=true")
@@ -62,7 +72,24 @@ def experiment_name(study: str) -> str:
 
 
 def database(output_dir: Path) -> Path:
-    return output_dir.resolve() / "mlflow.db"
+    """`mlflow.db`, or `replab-mlflow.db` where that name is taken by a file that is not ours."""
+    paths = [output_dir.resolve() / name for name in ("mlflow.db", "replab-mlflow.db")]
+    for path in (*filter(_is_our_database, paths), *(path for path in paths if not os.path.lexists(path))):
+        return path
+    raise ReplabError(f"{paths[1]} is not a store that replab made. Move it, or choose another output_dir")
+
+
+def _is_our_database(path: Path) -> bool:
+    """Reads a file without locking it or leaving anything beside it."""
+    with contextlib.suppress(OSError, sqlite3.Error):
+        with path.open("rb") as file:
+            if file.read(72)[68:] == DATABASE_MARK:
+                return True
+        # Releases up to 2f69128 left no mark. In a store that one of them made, the first run is a sweep's.
+        query = "SELECT key FROM tags WHERE run_uuid = (SELECT run_uuid FROM runs ORDER BY rowid LIMIT 1)"
+        with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as unmarked:
+            return {"kind", "sweep", "command"} <= {key for (key,) in unmarked.execute(query)}
+    return False
 
 
 def sqlite_uri(path: Path) -> str:
@@ -70,11 +97,26 @@ def sqlite_uri(path: Path) -> str:
 
 
 def artifact_folder(output_dir: Path) -> Path:
-    """One for each store, so that rebuilding one leaves the others whole."""
-    return output_dir.resolve() / ("mlflow-artifacts" + (external_uri() and f"-{fingerprint(external_uri())[:8]}"))
+    """`mlflow-artifacts`, or `replab-mlflow-artifacts` where that name is taken. Each other store has its own."""
+    output_dir = output_dir.resolve()
+    if external_uri():
+        return output_dir / f"mlflow-artifacts-{fingerprint(external_uri())[:8]}"
+    usual, spare = output_dir / "mlflow-artifacts", output_dir / "replab-mlflow-artifacts"
+    # Releases up to 2f69128 left no mark, but their folders hold runs under the name of a study.
+    released = (any((usual / raw.parts[-3]).glob("*/artifacts")) for raw in output_dir.glob("*/runs/raw"))
+    is_free = not os.path.lexists(usual) or (usual / FOLDER_MARK).exists() or any(released)
+    return usual if is_free and not spare.exists() else spare
 
 
-def view_link(experiment_id: str, view: str, address: str = "") -> str:
-    server = re.sub(r"//[^/]*@", "//", external_uri()).rstrip("/")  # Less any password.
-    address = address or (server if is_served() else f"http://127.0.0.1:{DEFAULT_PORT}")
-    return f"{address}/#/experiments/{experiment_id}/runs?viewStateShareKey={view}&workflowType=machine_learning"
+def address_of_ui() -> str:
+    without_password = re.sub(r"//[^/]*@", "//", external_uri()).rstrip("/")
+    return without_password if is_served() else f"http://127.0.0.1:{DEFAULT_PORT}"
+
+
+def view_page(experiment_id: str, view: str) -> str:
+    """This and `run_page` are links within the UI. Put its address and a slash before one to link from outside."""
+    return f"#/experiments/{experiment_id}/runs?viewStateShareKey={view}&{TRAINING_PAGES}"
+
+
+def run_page(experiment_id: str, run_id: str) -> str:
+    return f"#/experiments/{experiment_id}/runs/{run_id}?{TRAINING_PAGES}"

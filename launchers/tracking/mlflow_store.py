@@ -1,14 +1,14 @@
-"""The store that MLFLOW_TRACKING_URI names. This is the only module that imports MLflow."""
+"""Writes to any store through MLflow's client. This is the only module that imports MLflow."""
 
 import os
-import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
-from replab.launchers.model.config import Config
 from replab.launchers.model.errors import ReplabError
 from replab.launchers.tracking import location
 from replab.launchers.tracking.runs import EXPERIMENT_KIND, Content, StoredRun
+from replab.launchers.tracking.views import VIEW, study_view
 
 os.environ.update(location.quiet_environment())  # MLflow reads these as it is imported.
 
@@ -19,23 +19,18 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 PAGE_SIZE = 1000
 
 
-def create_database(path: Path) -> None:
-    mlflow.MlflowClient(location.sqlite_uri(path)).search_experiments()
-
-
 class MlflowStore:
-    def __init__(self, output_dir: Path, study: str) -> None:
-        self.client = mlflow.MlflowClient(location.external_uri())
-        name, artifacts = location.experiment_name(study), location.artifact_folder(output_dir)
-        if experiment := self.client.get_experiment_by_name(name):
-            self.experiment_id = experiment.experiment_id
-            if experiment.lifecycle_stage != "active":
-                self.client.restore_experiment(self.experiment_id)
+    def __init__(self, uri: str, output_dir: Path, study: str) -> None:
+        self.client, name = mlflow.MlflowClient(uri), location.experiment_name(study)
+        if not (experiment := self.client.get_experiment_by_name(name)):
+            place = None if location.is_served() else (location.artifact_folder(output_dir) / study).as_uri()
+            self.experiment_id = self.client.create_experiment(name, place, dict([EXPERIMENT_KIND]))
             return
-        if artifacts.exists() and len(self.client.search_experiments(ViewType.ALL, 2)) < 2:
-            shutil.rmtree(artifacts)  # They belonged to an earlier store at this address.
-        place = None if location.is_served() else (artifacts / study).as_uri()
-        self.experiment_id = self.client.create_experiment(name, place, dict([EXPERIMENT_KIND]))
+        self.experiment_id = experiment.experiment_id
+        if experiment.lifecycle_stage != "active":
+            if VIEW + study_view(study) not in experiment.tags:  # It never held this study.
+                raise ReplabError(f"the experiment {name} is deleted. Restore it, or set MLFLOW_EXPERIMENT_NAME")
+            self.client.restore_experiment(self.experiment_id)
 
     def runs(self) -> list[StoredRun]:
         runs, token = [], None
@@ -54,7 +49,7 @@ class MlflowStore:
         try:
             run = run or _stored(client.create_run(self.experiment_id, started, content.tags, content.name))
             metrics = [Metric(point.key, point.value, point.milliseconds, point.step) for point in fresh]
-            client.log_batch(run.id, metrics, [Param(*param) for param in content.params.items()])
+            client.log_batch(run.id, metrics, [Param(*param) for param in content.params.items()], synchronous=True)
             self.tag(run, {name: value for name, value in content.tags.items() if run.tags.get(name) != value})
             self._attach(run, content.files)
         except mlflow.MlflowException as error:
@@ -66,9 +61,13 @@ class MlflowStore:
         run.status = content.status
         return run
 
-    def tag(self, run: StoredRun, tags: Config) -> None:
-        self.client.log_batch(run.id, tags=[RunTag(*tag) for tag in tags.items()])
+    def tag(self, run: StoredRun, tags: Mapping[str, str]) -> None:
+        self.client.log_batch(run.id, tags=[RunTag(*tag) for tag in tags.items()], synchronous=True)
         run.tags |= tags
+
+    def set_active(self, run: StoredRun, active: bool) -> None:
+        (self.client.restore_run if active else self.client.delete_run)(run.id)
+        run.active = active
 
     def tag_experiment(self, key: str, value: str) -> None:
         self.client.set_experiment_tag(self.experiment_id, key, value)

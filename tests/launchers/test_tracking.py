@@ -118,6 +118,7 @@ def test_the_named_experiment_is_used_without_mlflow_beside_foreign_and_deleted_
 def test_settings_that_cannot_be_followed_are_refused_by_name(monkeypatch, setting):
     name, _, value = f"MLFLOW_{setting}".partition("=")
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.delitem(sys.modules, "mlflow")  # As in a script that does not use MLflow itself.
     location.require_supported_settings()
     monkeypatch.setenv(name, value)
     with pytest.raises(InputError, match=name):

@@ -62,8 +62,8 @@ def test_each_link_shows_its_sweeps_units_best_first(story, store):
     assert losses("reused") == [10, 14]
     assert losses("rerun") == [20.5, 21.5, 24.5]
     runs, columns = store.view(story.printed["wider"])
-    assert columns == ["metrics.`loss`", "params.`gain`", "params.`seed`"]
-    assert runs[-1].info.run_name == "mine gain=2.0 seed=2"  # It ran before any other gain did.
+    assert columns == ["metrics.`loss`", "params.`gain`", "metrics.`seed`"]
+    assert runs[-1].info.run_name == "seed=2 mine gain=2.0"  # It ran before any other gain did.
     evidence = story.evidence("mine")
     assert evidence.repeats and [name for name, _ in story.mirrored()] == sorted(a.id for a in evidence.attempts)
     assert sorted(run.data.metrics["loss"] for run in store.runs("tags.counted = 'false'")) == [20, 21, 24]
@@ -75,7 +75,8 @@ def test_a_sweeps_run_has_its_answer(store):
     found = [wider.data.metrics[f"loss/gain_2.0/{name}"] for name in ("n", "mean", "ci_low", "ci_high")]
     assert found == pytest.approx([3, 65 / 3, *stats.ttest_1samp([20, 21, 24], 0).confidence_interval()])
     files = store.files(wider)
-    assert set(files) == {"training_runs.csv", "groups.csv", "pairs.csv", "table.tex", "figure.pdf"}
+    assert "| gain=2.0 | 3 | 21.7 |" in wider.data.tags["mlflow.note.content"]
+    assert set(files) >= {"training_runs.csv", "groups.csv", "pairs.csv", "table.tex", "figure.pdf"}
     assert sorted(pd.read_csv(io.BytesIO(files["training_runs.csv"]))["loss"]) == [10, 11, 14, 20, 21, 24]
     assert protocol.data.metrics["loss/mean"] == pytest.approx(10.5 + (100 + 121 + 144) / 3)
     assert protocol.data.tags["verdict.gains"] == "reproduced" and "claims.csv" in store.files(protocol)
@@ -84,6 +85,7 @@ def test_a_sweeps_run_has_its_answer(store):
 def test_an_attempt_has_its_config_and_a_thinned_curve_in_real_time(store):
     run = store.runs("tags.kind = 'attempt' and params.seed = '1'")[0]
     assert json.loads(store.files(run)["resolved_config.json"]).items() >= {"gain": 2.0, "seed": 1}.items()
+    assert "65 of 1,000 points" in run.data.tags["curve"]
     *curve, final = store.history(run, "loss")
     assert 32 <= len(curve) <= 65 and all(value == 1000 - step for step, _, value in curve)
     assert (curve[0][0], curve[-1][0], final[2]) == (0, 999, 21)
@@ -92,15 +94,20 @@ def test_an_attempt_has_its_config_and_a_thinned_curve_in_real_time(store):
     assert min(t for step, t, _ in curve if step > 600) - max(t for step, t, _ in curve if step < 400) >= 100
 
 
-def test_a_rebuild_gives_the_same_and_leaves_no_stale_artifact(story, store, lab):
+def test_a_rebuild_gives_the_same_and_deletes_nothing(story, store, lab):
     shutil.copytree(story.outputs, lab.outputs)
     (lab.outputs / "mlflow.db").unlink()
-    lab.write("outputs/mlflow-artifacts/mine/0123/artifacts/stale.txt", "of a run that is gone")
+    lab.write("outputs/mlflow-artifacts/mine/0123/artifacts/model.txt", "of a run that a user added")
     lab.run("replab", "sync")
     rebuilt = Store(lab.outputs / "mlflow.db")
     assert rebuilt.everything() == store.everything()
     assert rebuilt.view(story.printed["reused"])[0]
-    assert not lab.files("mlflow-artifacts/**/stale.txt")
+    assert lab.files("mlflow-artifacts/**/model.txt")
+
+
+def test_five_sweeps_take_two_places_in_the_views_menu(store):
+    views = [json.loads(value) for key, value in store.experiment.tags.items() if "sharedViewState" in key]
+    assert sorted(view["name"] for view in views if "name" in view) == ["mine, every unit", "mine, the last sweep"]
 
 
 @pytest.mark.slow

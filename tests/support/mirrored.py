@@ -22,7 +22,7 @@ class Store:
         """The runs behind the link that a sweep printed, in the order shown, and the columns."""
         experiment_id, key = re.search(r"experiments/(\d+)/runs\?viewStateShareKey=([\w-]+)", output).groups()
         tags = self.client.get_experiment(experiment_id).tags
-        state = json.loads(json.loads(tags[f"mlflow.sharedViewState.{key}"])["state"])
+        state = json.loads(tags[f"mlflow.sharedViewState.{key}"])
         order = f"{state['orderByKey']} {'ASC' if state['orderByAsc'] else 'DESC'}"
         return self.runs(state["searchFilter"], order), state["selectedColumns"]
 

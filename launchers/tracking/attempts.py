@@ -1,0 +1,99 @@
+"""What an attempt's run holds."""
+
+import json
+from collections.abc import Mapping
+
+from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE
+from replab.launchers.execution.logged import MLFLOW_FILE, MLFLOW_FOLDER
+from replab.launchers.model.config import flatten
+from replab.launchers.model.secrets import all_at_hand
+from replab.launchers.provenance.environment import describe_hardware
+from replab.launchers.tracking.runs import (
+    LONGEST_KEY,
+    MOST_CURVE_POINTS,
+    Content,
+    keys_for,
+    points_of,
+    series_of,
+    text,
+    texts,
+)
+
+#: In bytes. Larger files, and tables and arrays, stay in the folder that the run's `raw_folder` tag names.
+LARGEST_FILE = 64_000
+#: The same for a file that the application gave to MLflow itself.
+LARGEST_LOGGED_FILE = 10**7
+CONFIG = "resolved_config.json"
+
+
+def run_name(attempt: Attempt) -> str:
+    """The seed comes first, because MLflow's table cuts a long name off."""
+    return text(f"seed={attempt.unit.seed} {attempt.unit.cell.name}", LONGEST_KEY)
+
+
+def content_of(attempt: Attempt, status: str, standing: Mapping[str, str]) -> Content:
+    """`standing` has the tags that depend on other attempts and runs."""
+    unit, (series, points) = attempt.unit, series_of(attempt)
+    ours = _tags(attempt) | dict(standing)
+    if points > MOST_CURVE_POINTS + 1:
+        ours["curve"] = f"thinned to at most {MOST_CURVE_POINTS + 1} of {points:,} points. raw_folder has them all"
+    params, theirs, files = flatten(unit.config), dict(unit.cell.labels), {}
+    if all_at_hand(unit.cell.secrets):  # Or a secret could not be recognised in what the unit wrote.
+        params = _logged(attempt, "params") | params
+        theirs |= {key: value for key, value in _logged(attempt, "tags").items() if not key.startswith("mlflow.")}
+        theirs, files = theirs | attempt.facts, _files(attempt)
+    else:
+        ours |= {"cause": "", "left_out": f"facts and files, since {', '.join(unit.cell.secrets)} was not set"}
+    theirs = {
+        f"fact.{key}"
+        if key in (*ours, "sweep", "discarded") or key.startswith(("mlflow.", "in_sweep."))
+        else key: value
+        for key, value in theirs.items()
+    }
+    tags = texts({key: value for key, value in (theirs | ours).items() if value})
+    files[CONFIG] = json.dumps(unit.config, indent=1).encode()
+    ended = None if status == "RUNNING" else attempt.ended or attempt.started
+    return Content(run_name(attempt), status, attempt.started, ended, tags, texts(params), points_of(series), files)
+
+
+def _tags(attempt: Attempt) -> dict[str, str]:
+    unit, batch = attempt.unit, attempt.batch
+    return {
+        "kind": "attempt",
+        "cause": attempt.cause,
+        "cohort": unit.cohort,
+        "differs": " ".join(unit.differs),
+        "job": unit.job,
+        "sweep_id": batch.plan.sweep_id,
+        "batch_id": batch.id,
+        "attempt_id": attempt.id,
+        "unit_id": unit.id,
+        "protocol_hash": unit.cell.standing.protocol_hash,
+        "raw_folder": f"{batch.plan.study}/runs/raw/{batch.id}/attempts/{attempt.id}",
+        "hardware_detected": describe_hardware(batch.environment),
+        "mlflow.source.git.commit": batch.environment["git_commit"],
+    }
+
+
+def _logged(attempt: Attempt, kind: str) -> dict[str, str]:
+    """The params or the tags of the application's own MLflow calls."""
+    found = (match for match in map(MLFLOW_FILE.fullmatch, attempt.files) if match and match["kind"] == kind)
+    return {match["name"]: attempt.read(match[0]).decode(errors="replace") for match in found}
+
+
+def _files(attempt: Attempt) -> dict[str, bytes]:
+    chosen = {}
+    for name in attempt.files:
+        if (match := MLFLOW_FILE.fullmatch(name)) and match["kind"] == "artifacts":
+            shown, largest = match["name"], LARGEST_LOGGED_FILE
+        elif (
+            name in (RESULT_FILE, CURVE_FILE) or name.startswith(f"{MLFLOW_FOLDER}/") or name.endswith((".csv", ".npy"))
+        ):
+            continue
+        else:
+            shown, largest = name, LARGEST_FILE
+        path = attempt.folder / name  # Reading one that was removed raises the error that says so.
+        if not shown.startswith(CONFIG) and (not path.exists() or 0 < path.stat().st_size <= largest):
+            chosen[shown] = name
+    return {key: attempt.read(chosen[shown]) for shown, key in keys_for(chosen).items()}
