@@ -83,6 +83,8 @@ def stratified_bootstrap(
 
     estimates = statistics({name: np.ones((1, len(scores.values)), int) for name, scores in methods.items()})
     single = {name for name, scores in methods.items() if scores.sizes.min() == 1}
+    # Once it has freed a large block, glibc reuses the memory of each batch. That saves a quarter of the time.
+    np.empty(2**21)
     batches = [
         statistics({name: scores.resample(rng, RESAMPLES_AT_ONCE) for name, scores in methods.items()})
         for _ in range(RESAMPLES // RESAMPLES_AT_ONCE if len(single) < len(methods) else 1)

@@ -109,13 +109,14 @@ def _logged_curves(comparison: Comparison, units: pd.DataFrame, curves: pd.DataF
         return
     groups, metric = comparison.leading(len(LINE_STYLES))["group"], comparison.samples.metric
     group_of = units[units["group"].isin(groups)].set_index("unit_id")["group"]
-    curves = curves[curves["unit_id"].isin(group_of.index)]
+    curves = curves[curves["unit_id"].isin(group_of.index)].reset_index(drop=True)
+    owners = curves["unit_id"].map(group_of)
     # `load_curves` puts the config before the step, and the logged values after it.
     values = curves.loc[:, "step":].select_dtypes("number").drop(columns=list(CURVE_IDS), errors="ignore").astype(float)
     names = [name for name in values if np.isfinite(values[name]).any()]
     for name in [metric] if metric in names else names[:MAX_CURVES]:
         points = curves[["unit_id", "step"]].assign(value=values[name])[np.isfinite(values[name])]
-        lines = {group: mean_curve(points[points["unit_id"].map(group_of) == group]) for group in groups}
+        lines = {group: mean_curve(points[owners[points.index] == group]) for group in groups}
         thinned = f" Each is thinned to {MAX_POINTS} points." * any(len(line) == MAX_POINTS for line in lines.values())
         caption = f"Means over seeds, with 95% intervals.{thinned}{_part(len(groups), len(comparison.groups))}"
         yield Figure(f"{name} along the way", caption, _lines(lines), "step", label(name, 24), LINES_LAYOUT)
