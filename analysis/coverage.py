@@ -1,13 +1,13 @@
 """Panels: a planned set of seeds of one cell, and which of them the evidence covers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from replab.launchers.code.tree import conflicts
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.units import EXPLORATORY, Cell, Unit
+from replab.launchers.model.source import conflicts
+from replab.launchers.model.units import EXPLORATORY, Cell, Unit
 
 MOST_SEEDS_NAMED = 6
 
@@ -20,6 +20,8 @@ class Panel:
     seeds: Sequence[int]
     #: Of the cell's code. The default is the latest.
     version: int | None = None
+    #: The seeds that had a result before the lock, with these settings or with fewer or more keys.
+    seen: Collection[int] = ()
 
     @property
     def declared(self) -> bool:
@@ -60,7 +62,7 @@ class Panel:
             return ""
         if ran_under and ran_under not in lock.hashes:
             return "ran under another lock"
-        if attempt.unit.exploratory:
+        if attempt.unit.exploratory or attempt.unit.seed in self.seen:
             return "ran before the lock planned them"
         later = lock.entries[lock.hashes.index(ran_under) :]
         return (
@@ -78,7 +80,9 @@ def panels(evidence: Evidence) -> list[Panel]:
         units.setdefault((unit.cell.id, unit.cohort), []).append(unit)
     found = []
     for (_, cohort), members in units.items():
-        cell = members[0].cell
-        seeds = sorted(unit.seed for unit in members) if cohort == EXPLORATORY else cell.standing.cohorts[cohort]
+        cell, launched = members[0].cell, sorted(unit.seed for unit in members)
+        seeds: Sequence[int] = launched if cohort == EXPLORATORY else cell.standing.cohorts[cohort]
+        if evidence.lock and cohort != EXPLORATORY:
+            seeds = evidence.lock.up_to_look(cohort, seeds, launched)
         found.append(Panel(evidence, cell, cohort, seeds))
     return found

@@ -1,223 +1,272 @@
 """From the lock that the evidence holds to its verdicts. It needs nothing of the study."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 
-from replab.analysis import rules
+from replab.analysis import rules, statistics
+from replab.analysis.arm_results import ArmResults, Need, on_named_hardware
 from replab.analysis.coverage import Panel
-from replab.analysis.verdicts import Claim, Grade, Verdict, grade_of
-from replab.launchers import machine
-from replab.launchers.code.versions import Versions, unrecorded
-from replab.launchers.environment import describe_hardware
+from replab.analysis.sequential import Course, Hypothesis, decide
+from replab.analysis.verdicts import Amendment, Claim, Grade, Look, Verdict
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.lock import Lock, fixed_by
-from replab.launchers.protocol import DESCRIPTIVE, cohorts_of, expressions_of, names_in, rules_of
-from replab.launchers.units import Config, differing, fingerprint, flatten
+from replab.launchers.model.protocol import Rule, arm_on_task, tasks_of
+from replab.launchers.provenance import machine
+from replab.launchers.provenance.environment import describe_hardware
+from replab.launchers.provenance.versions import Versions, unrecorded
+from replab.launchers.registration.protocol import (
+    DESCRIPTIVE,
+    ONE_SIDED,
+    cohort_of,
+    endpoints_of,
+    expressions_of,
+    rules_of,
+    sharing_note,
+    tests_of,
+)
 
 
 class LackingError(Exception):
     """A complete panel lacks what an endpoint measures."""
 
 
+def amendments(evidence: Evidence) -> list[Amendment]:
+    """The evidence has the last word on whether results existed, since an amendment may be made far from it."""
+    if not (lock := evidence.lock):
+        return []
+    planned = [attempt for attempt in evidence.attempts if not attempt.unit.exploratory]
+    found: list[Amendment] = []
+    for number, entry in enumerate(lock.entries[1:], start=1):
+        unknown = entry["results_existed"] is None
+        revealing = [attempt for _, attempt, _ in lock.seen(entry, evidence.attempts)] if unknown else []
+        ran_under = {attempt.unit.cell.standing.protocol_hash for attempt in (*planned, *revealing)}
+        since = [entry["results_existed"], ran_under.intersection(lock.hashes[:number])]
+        after = any([*since, *(earlier.after_results for earlier in found)])
+        found.append(Amendment(number, entry["time"], entry["reason"], entry["changes"], after, unknown))
+    return found
+
+
 def claims(evidence: Evidence) -> list[Claim]:
     """The first verdicts, each followed by any other that an amendment gives once results existed."""
     if not (lock := evidence.lock):
         return []
-    ran_under = {a.unit.cell.standing.protocol_hash for a in evidence.attempts if not a.unit.exploratory}
-    seen = [
-        bool(entry.get("results_existed") or ran_under.intersection(lock.hashes[:index]))
-        for index, entry in enumerate(lock.entries)
-    ]
-    first = seen.count(False) - 1
+    amended = amendments(evidence)
+    first = sum(not amendment.after_results for amendment in amended)
     histories = {claim.claim: [claim] for claim in Judge(evidence, lock, first).claims()}
     for index in range(first + 1, len(lock.entries)):
         for claim in Judge(evidence, lock, index).claims():
             history = histories.setdefault(claim.claim, [])
             if not history or _substance(history[-1]) != _substance(claim):
                 history.append(replace(claim, claim=f"{claim.claim} (amendment {index})", amendment=index))
-    amendments = [
-        f"Amendment {index}, made {'after results existed' if seen[index] else 'before any result'}: {entry['reason']}"
-        for index, entry in enumerate(lock.entries[1:], start=1)
-    ]
-    found = [claim for history in histories.values() for claim in history]
-    for claim in found:
-        claim.amendments = amendments
-    return found
+    texts = [amendment.text for amendment in amended]
+    return [replace(claim, amendments=texts) for history in histories.values() for claim in history]
 
 
 def _substance(claim: Claim) -> object:
     return claim.rule, claim.verdict, claim.measured
 
 
-def on_named_hardware(protocol: Config, attempt: Attempt) -> bool:
-    """By what the attempt observed, and never by its config. Any will do for a protocol that names none."""
-    environment = attempt.batch.environment
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One rule, applied to the results of each arm's first `seeds`. None stands for all the seeds."""
 
-    def observed(key: str, wanted: object) -> bool:
-        if key == "gpu":
-            return any(str(wanted) in gpu.split() for gpu in environment["gpus"])
-        return bool(environment["hf_job"]) == wanted if key == "hf_job" else attempt.facts.get(key) == wanted
+    rule: Rule
+    seeds: int | None
+    panels: dict[Need, Panel | None]
+    outcome: rules.Outcome | None
+    #: What keeps the rule from being decided.
+    gaps: list[str]
+    level: float | None = None
+    looks: list[Look] = field(default_factory=list)
 
-    return all(observed(*item) for item in protocol.get("hardware", {}).get("observed", {}).items())
+    @property
+    def p(self) -> float | None:
+        """None while results are missing. A test that is undefined rejects nothing."""
+        if not (self.outcome and self.outcome.test):
+            return None
+        return 1.0 if self.outcome.test.p_value is None else self.outcome.test.p_value
 
 
-class Judge:
-    """Under one entry of a lock, by default the last."""
-
-    def __init__(self, evidence: Evidence, lock: Lock, index: int = -1) -> None:
-        self.evidence, self.lock, self.index = evidence, lock, index % len(lock.entries)
-        self.protocol, self.arms = lock.protocol_at(self.index), lock.entries[self.index]["cells"]
-        self.versions = evidence.versions_under(lock.hashes[: self.index + 1])
-        self._rivals: dict[tuple[str, str], list[Panel]] = {}
-
-    def grade(self, panels: Sequence[Panel]) -> Grade | None:
-        return grade_of(panels, lambda attempt: on_named_hardware(self.protocol, attempt))
-
-    def rank(self, panels: Sequence[Panel]) -> tuple[int, bool, int]:
-        """An arm may have run under several free settings. Coverage, grade and launch order choose; no result does."""
-        full = self.grade(panels) is Grade.FULL
-        return sum(panel.complete for panel in panels), full, sum(len(panel.attempts) for panel in panels)
-
-    def rivals(self, arm: str, cohort: str) -> list[Panel]:
-        if (arm, cohort) not in self._rivals:
-            settings, seeds = flatten(self.arms[arm]["settings"]), self.arms[arm]["cohorts"][cohort]
-            self._rivals[arm, cohort] = [
-                Panel(self.evidence, self.evidence.cells[key], cohort, seeds, self.versions.get(key, 0))
-                for key, (fixed, planned) in self._launched.items()
-                if not planned.isdisjoint(seeds) and fixed == settings and not differing(fixed, settings)
-            ]
-        return self._rivals[arm, cohort]
-
-    def panel(self, arm: str, cohort: str) -> Panel | None:
-        return max(self.rivals(arm, cohort), key=lambda panel: self.rank([panel]), default=None)
+class Judge(ArmResults):
+    """Gives the verdicts under one entry of a lock, by default the last."""
 
     def claims(self) -> Iterator[Claim]:
         return map(self._claim, self.protocol["claims"])
 
+    def seeds_needed(self) -> int:
+        """Of a protocol with looks: how many seeds of each arm the claims need, as far as the results can tell."""
+        decidable = (claim for claim in self.protocol["claims"] if claim["test"] != "unverified")
+        readings = (self._reading(rule) for claim in decidable for rule in rules_of(claim))
+        return max((reading.seeds or self.protocol["looks"][-1] for reading in readings), default=0)
+
+    def _reading(self, rule: Rule) -> Reading:
+        return self._tests[id(rule)] if "alpha" in rule else self._read(rule, None)
+
     @cached_property
-    def _launched(self) -> dict[str, tuple[Config, set[int]]]:
-        """For each cell, the settings that the protocol would fix, and the seeds that were planned."""
-        cells = self.evidence.cells
-        found = {key: (flatten(fixed_by(self.protocol, cell.settings)), set[int]()) for key, cell in cells.items()}
-        for unit in self.evidence.units():
-            found[unit.cell.id][1].add(unit.seed)
-        return found
+    def _tests(self) -> dict[int, Reading]:
+        """Each test at the look that decides it, or at the first for which it lacks results, by the rule's `id`."""
+        looks, tests = self.protocol.get("looks", []), tests_of(self.protocol)
+        at_looks = [[self._read(rule, seeds) for seeds in looks] or [self._read(rule, None)] for rule in tests]
+        hypotheses = [
+            Hypothesis(rule["alpha"], rule["test"] not in ONE_SIDED, [reading.p for reading in readings])
+            for rule, readings in zip(tests, at_looks, strict=True)
+        ]
+        # Under Holm's correction one test's level depends on the others, so it is decided only where no result that
+        # is still missing could matter.
+        at_worst, at_best = (decide(hypotheses, tuple(looks or [1]), "correction" in self.protocol, p) for p in (1, 0))
+        return dict(zip(map(id, tests), map(self._conclude, at_looks, at_worst, at_best), strict=True))
 
-    def _claim(self, written: Config) -> Claim:
-        endpoints = [self._endpoints(rule) for rule in rules_of(written)]
-        panels = [self._panels(rule, needed) for rule, needed in zip(rules_of(written), endpoints, strict=True)]
-        needs = {need: panel for found in panels for need, panel in found.items()}
-        gaps = [gap for (arm, _), panel in needs.items() if (gap := panel.gaps if panel else self._absence(arm))]
-        outcomes: list[rules.Outcome | None] = []
-        for rule, needed, found in zip(rules_of(written), endpoints, panels, strict=True):
-            try:
-                outcomes.append(self._outcome(rule, needed, found))
-            except LackingError as error:
-                gaps, outcomes = [*gaps, str(error)], [*outcomes, None]
-        present = [panel for panel in needs.values() if panel]
-        toys = [toy for (arm, _), panel in needs.items() if not panel for toy in self._toys(arm)]
-        grade, first, attempts = self.grade([*present, *toys]), outcomes[0], [a for p in present for a in p.attempts]
-        reason = "; ".join(dict.fromkeys(gaps)) or " ".join(outcome.reason for outcome in outcomes if outcome)
-        verdict = Verdict.INCOMPLETE
-        if written["test"] == "unverified":
-            verdict, reason, gaps, grade, present = Verdict.UNVERIFIED, written["reason"], [], None, []
-        elif not gaps:
-            repeats = "claim_source" in written or "value" in written
-            verdict = Verdict.of(all(outcome and outcome.holds for outcome in outcomes), repeats)
-        assumed = [text for arm, _ in needs for text in self.protocol.get("assumptions", {}).get(arm, []) if present]
-        order = " > ".join(written.get("order", [])) or None
-        reported = written.get("value", written.get("reported", order))
-        return Claim(
-            written["name"],
-            written.get("statement") or written["name"],
-            written.get("claim_source", ""),
-            written.get("paper_version", ""),
-            reported,
-            first.measured if first and first.measured == first.measured else None,
-            verdict,
-            Grade.LOCAL if gaps and grade is Grade.FULL else grade,
-            reason,
-            list(dict.fromkeys([*written.get("assumptions", []), *assumed])),
-            self._deviations(present),
-            rules.ON_ENDPOINTS.get(written["test"], None if verdict is Verdict.UNVERIFIED else rules.two_arms),
-            [("training_runs.csv", {"cell": panel.cell.name, "cohort": panel.cohort}) for panel in present],
-            attempts,
-            gaps=list(dict.fromkeys(gaps)),
-            notes=self._notes(written, present),
-            test=first.test if first else None,
-            rule={key: value for key, value in written.items() if key not in DESCRIPTIVE}
-            | {"endpoints": {name: endpoint for needed in endpoints for name, endpoint in needed.items() if name}},
-            group=written.get("group", ""),
-            superseded=written.get("superseded", False),
-            panels=present,
-            side=first.side if first else "",
-        )
+    def _conclude(self, readings: list[Reading], course: Course, at_best: Course) -> Reading:
+        taken = readings[: course.look + 1]
+        reading = next((reading for reading in taken if reading.gaps), taken[-1])
+        rule, level = reading.rule, course.levels[taken.index(reading)]
+        if not reading.gaps and (course.look, course.rejected) != (at_best.look, at_best.rejected):
+            reading = replace(reading, gaps=["under Holm's correction, a test waits for another's missing results"])
+        elif not reading.gaps and level != rule["alpha"]:
+            reading = self._read(rule, reading.seeds, level)
+        two_sided = rule["test"] not in ONE_SIDED
+        looks = [
+            Look(at.seeds, bound, two_sided, *((at.p, at.outcome.favourable) if at in taken and at.outcome else ()))
+            for at, bound in zip(readings, course.levels, strict=True)
+            if at.seeds
+        ]
+        return replace(reading, level=level, looks=looks)
 
-    def _endpoints(self, rule: Config) -> dict[str, Config]:
+    def _read(self, rule: Rule, seeds: int | None, level: float | None = None) -> Reading:
+        found: dict[Need, Panel | None] = {}
         if "treated" in rule:
-            return {}
-        names = [name for expression in expressions_of(rule) for name in names_in(expression) if name != "value"]
-        return ({"": rule} if "arm" in rule else {}) | {name: self.protocol["endpoints"][name] for name in names}
+            for pair in self._pairs(rule):
+                found |= self.together(pair, seeds)
+        else:
+            found = {need: self.panel(*need) for need in map(self._need, endpoints_of(self.protocol, rule).values())}
+        gaps = [gap for (arm, _), panel in found.items() if (gap := panel.gaps if panel else self.absence(arm))]
+        try:
+            outcome = None if gaps else self._outcome(rule, {need: p for need, p in found.items() if p}, level)
+        except LackingError as error:
+            outcome, gaps = None, [str(error)]
+        return Reading(rule, seeds, found, outcome, gaps)
 
-    def _need(self, rule: Config, key: str = "arm") -> tuple[str, str]:
-        return rule[key], rule.get("cohort", next(iter(cohorts_of(self.protocol))))
+    def _need(self, rule: Rule) -> Need:
+        return arm_on_task(rule["arm"], rule.get("task")), cohort_of(self.protocol, rule)
 
-    def _panels(self, rule: Config, endpoints: dict[str, Config]) -> dict[tuple[str, str], Panel | None]:
-        if "treated" not in rule:
-            return {need: self.panel(*need) for need in map(self._need, endpoints.values())}
-        # Two arms are compared only under the same free settings.
-        needs = [self._need(rule, key) for key in ("control", "treated")]
-        together: dict[str, dict[tuple[str, str], Panel]] = {}
-        for need, panel in ((wanted, rival) for wanted in needs for rival in self.rivals(*wanted)):
-            fixed = self._launched[panel.cell.id][0]
-            free = {key: value for key, value in flatten(panel.cell.settings).items() if key not in fixed}
-            together.setdefault(fingerprint(free), {})[need] = panel
-        best = max(together.values(), key=lambda found: self.rank([*found.values()]), default={})
-        return {need: best.get(need) for need in needs}
+    def _pairs(self, rule: Rule) -> list[list[Need]]:
+        """The control and the treated arm, on each task that the test covers."""
+        tasks = [rule["task"]] if "task" in rule else tasks_of(self.protocol)
+        cohort, arms = cohort_of(self.protocol, rule), (rule["control"], rule["treated"])
+        return [[(arm_on_task(arm, task), cohort) for arm in arms] for task in tasks]
 
-    def _outcome(
-        self, rule: Config, endpoints: dict[str, Config], found: dict[tuple[str, str], Panel | None]
-    ) -> rules.Outcome | None:
-        panels = {need: panel for need, panel in found.items() if panel and panel.complete}
-        if len(panels) < len(found):
-            return None
+    def _samples(self, rule: Rule, panels: Mapping[Need, Panel | None]) -> Iterator[list[list[float]]]:
+        """For each task, the control's results and the treated arm's."""
+        for pair in self._pairs(rule):
+            control, treated = (
+                {a.unit.seed: _measure(a, rule) for a in p.attempts} for p in map(panels.get, pair) if p
+            )
+            pairs = statistics.pair_by_seed(control, treated).values()
+            if rule["test"] == "welch_t":
+                yield [list(control.values()), list(treated.values())]
+            elif len(pairs) == len(control) == len(treated):
+                yield [list(arm) for arm in zip(*pairs, strict=True)]
+            else:
+                raise LackingError(f"{pair[0][0]} and {pair[1][0]} have different seeds, so they cannot be paired")
+
+    def _outcome(self, rule: Rule, panels: dict[Need, Panel], level: float | None) -> rules.Outcome:
+        if rule["test"] == "improvement":
+            control, treated = zip(*self._samples(rule, panels), strict=True)
+            return rules.improvement(rule, control, treated, level)
         if "treated" in rule:
-            return rules.two_arms(rule, *([_measure(a, rule) for a in panel.attempts] for panel in panels.values()))
+            return rules.ON_ARMS[rule["test"]](rule, *next(self._samples(rule, panels)), level)
+        endpoints = endpoints_of(self.protocol, rule)
         values = {name: _value(endpoint, panels[self._need(endpoint)]) for name, endpoint in endpoints.items()}
         if rule["test"] == "unverified":
             shown = " to ".join(f"{rules.evaluate(expression, values):.2f}" for expression in expressions_of(rule))
             return rules.Outcome(False, shown or None, "")
         return rules.ON_ENDPOINTS[rule["test"]](rule, values)
 
-    def _toys(self, arm: str) -> list[Panel]:
-        """The cells that are this arm but for reduced budgets and other small changes."""
-        cells = [cell for cell in self.evidence.cells.values() if cell.standing.toy]
-        settings = flatten(self.arms[arm]["settings"])
-        near = [cell for cell in cells if differing(settings, self._launched[cell.id][0]) == cell.standing.differs]
-        return [Panel(self.evidence, cell, "", []) for cell in near]
+    def _claim(self, written: Rule) -> Claim:
+        readings = [self._reading(rule) for rule in rules_of(written)]
+        # Where two rules read one arm at different looks, the later look has all the attempts.
+        by_look = sorted(readings, key=lambda reading: reading.seeds or math.inf)
+        needs = {need: panel for reading in by_look for need, panel in reading.panels.items()}
+        gaps = list(dict.fromkeys(gap for reading in readings for gap in reading.gaps))
+        outcomes = [reading.outcome for reading in readings]
+        present = [panel for panel in needs.values() if panel]
+        toys = [toy for (arm, _), panel in needs.items() if not panel for toy in self.toys(arm)]
+        grade, first, attempts = self.grade([*present, *toys]), outcomes[0], [a for p in present for a in p.attempts]
+        reason = "; ".join(gaps) or " ".join(outcome.reason for outcome in outcomes if outcome)
+        verdict = Verdict.INCOMPLETE
+        if written["test"] == "unverified":
+            verdict, reason, gaps, grade, present = Verdict.UNVERIFIED, written["reason"], [], None, []
+        elif not gaps:
+            repeats = "claim_source" in written or "value" in written
+            verdict = Verdict.of(all(outcome and outcome.holds for outcome in outcomes), repeats)
+        assumed = [text for arm, _ in needs for text in self.assumptions(arm) if present]
+        order = " > ".join(written.get("order", [])) or None
+        early = [r for r in readings if not gaps and r.looks and r.seeds != r.looks[-1].n]
+        notes = self._notes(written, present) + [_early_note(written, reading) for reading in early]
+        notes += [note for arm, _ in needs if arm in self.searches for note in self.searches[arm].notes]
+        notes += [note for reading in readings if reading.level for note in self._test_notes(reading)]
+        endpoints = {name: end for r in readings for name, end in endpoints_of(self.protocol, r.rule).items() if name}
+        return Claim(
+            claim=written["name"],
+            statement=written.get("statement") or written["name"],
+            claim_source=written.get("claim_source", ""),
+            paper_version=written.get("paper_version", ""),
+            reported=written.get("value", written.get("reported", order)),
+            measured=first.measured if first and first.measured == first.measured else None,
+            verdict=verdict,
+            grade=Grade.LOCAL if gaps and grade is Grade.FULL else grade,
+            reason=reason,
+            assumptions=list(dict.fromkeys([*written.get("assumptions", []), *assumed])),
+            deviations=self._deviations(present),
+            code=(rules.ON_ENDPOINTS | rules.ON_ARMS).get(written["test"]),
+            rows=[("training_runs.csv", {"cell": panel.cell.name, "cohort": panel.cohort}) for panel in present],
+            attempts=attempts,
+            gaps=gaps,
+            notes=list(dict.fromkeys(notes)),
+            test=first.test if first else None,
+            rule={key: value for key, value in written.items() if key not in DESCRIPTIVE} | {"endpoints": endpoints},
+            group=written.get("group", ""),
+            superseded=written.get("superseded", False),
+            panels=present,
+            side=first.side if first else "",
+            level=readings[0].level,
+            looks=readings[0].looks,
+            early=bool(early),
+        )
 
-    def _absence(self, arm: str) -> str:
-        return f"{arm} has no result under the protocol" + (" (a toy run supports no claim)" if self._toys(arm) else "")
+    def _test_notes(self, reading: Reading) -> Iterator[str]:
+        if note := sharing_note(self.protocol):
+            yield note
+        rule, now = reading.rule, reading.outcome
+        if rule["test"] == "permutation" and now and self.locked_by_a_release:
+            control, treated = next(self._samples(rule, reading.panels))
+            p = statistics.permutation_test(control, treated, paired=True, split_ties=True).p_value or 1
+            if now.holds != (now.favourable and p < rule["alpha"]):
+                yield (
+                    f"This verdict has changed. Releases up to 2f69128 missed ties in its permutation test, and gave "
+                    f"p = {p:.3g} where it is {reading.p:.3g}."
+                )
 
     def _deviations(self, panels: list[Panel]) -> list[str]:
-        elsewhere = (a for panel in panels for a in panel.attempts if not on_named_hardware(self.protocol, a))
-        places = {
-            describe_hardware(a.batch.environment) + (f" in {a.facts['precision']}" if "precision" in a.facts else "")
-            for a in elsewhere
-        }
+        def place(attempt: Attempt) -> str:
+            facts = [
+                f"{key}={attempt.facts[key]}" for key in self.protocol["hardware"]["observed"] if key in attempt.facts
+            ]
+            return describe_hardware(attempt.batch.environment) + (f" ({', '.join(facts)})" if facts else "")
+
+        elsewhere = {place(a) for panel in panels for a in panel.attempts if not on_named_hardware(self.protocol, a)}
         return [
-            f"Run on {place}, where the protocol names {self.protocol['hardware']['name']}." for place in sorted(places)
+            f"Run on {at}, where the protocol names {self.protocol['hardware']['name']}." for at in sorted(elsewhere)
         ]
 
     @cached_property
     def _code(self) -> Versions:
         return Versions(self.evidence)
 
-    def _notes(self, written: Config, panels: list[Panel]) -> list[str]:
+    def _notes(self, written: Rule, panels: list[Panel]) -> list[str]:
         notes = [f"The evidence is not whole: {loss}." for loss in self.evidence.losses]
         attempts = [attempt for panel in panels for attempt in panel.attempts]
         mixed = {panel.cell.name: names for panel in panels if (names := self._code.mixed(panel.attempts))}
@@ -229,7 +278,7 @@ class Judge:
             notes.append(f"Its units loaded code that the lock does not cover ({', '.join(unlocked)}).")
         if unrecorded(attempts):
             notes.append("Some results are of evidence format 1, which recorded neither their code nor their kernels.")
-        if written["test"] in ("paired_t", "permutation"):
+        if written["test"] in rules.ON_ARMS and written["test"] != "welch_t":
             seeds = sorted({a.unit.seed for a in attempts})
             split = [seed for seed in seeds if machine.mixed(a.machine for a in attempts if a.unit.seed == seed)]
             notes += [f"{len(split)} of {len(seeds)} pairs ran on two kinds of machine."] if split else []
@@ -238,16 +287,25 @@ class Judge:
         return notes
 
 
-def _value(endpoint: Config, panel: Panel) -> float:
+def _early_note(claim: Rule, reading: Reading) -> str:
+    bias = "too close to zero" if reading.rule["test"] == "equivalent" else "too large"
+    return (
+        f"{claim['name']} was decided at an early look, on {reading.seeds} of {reading.looks[-1].n} seeds. Its "
+        f"estimate is likely {bias}, because a lucky start makes an early decision more likely."
+    )
+
+
+def _value(endpoint: Rule, panel: Panel) -> float:
     if endpoint.get("over", "mean") == "mean":
         return fmean(_measure(attempt, endpoint) for attempt in panel.attempts)
-    sign, by = -1 if endpoint.get("better") == "lower" else 1, {"metric": endpoint.get("select_by")}
+    sign = -1 if endpoint.get("better") == "lower" else 1
+    by: Rule = {"metric": endpoint["select_by"]} if "select_by" in endpoint else endpoint
     # Of seeds that tie, the lowest.
-    best = max(panel.attempts, key=lambda a: (sign * _measure(a, by if by["metric"] else endpoint), -a.unit.seed))
+    best = max(panel.attempts, key=lambda attempt: (sign * _measure(attempt, by), -attempt.unit.seed))
     return _measure(best, endpoint)
 
 
-def _measure(attempt: Attempt, endpoint: Config) -> float:
+def _measure(attempt: Attempt, endpoint: Rule) -> float:
     """A metric, or with `file` the mean of a column that the unit wrote."""
     metric, file = endpoint["metric"], endpoint.get("file")
     try:

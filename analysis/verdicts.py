@@ -9,9 +9,7 @@ from replab.analysis.coverage import Panel
 from replab.analysis.statistics import PairedTest
 from replab.analysis.tables import Table
 from replab.launchers.evidence.batch import Attempt
-from replab.launchers.terminal import print_table, say
-
-MOST_REASONS_SHOWN = 3
+from replab.launchers.registration.locking import named
 
 
 class Verdict(StrEnum):
@@ -45,6 +43,37 @@ def grade_of(panels: Sequence[Panel], on_named_hardware: Callable[[Attempt], boo
         return None
     whole = all(panel.complete and panel.declared for panel in panels)
     return Grade.FULL if whole and all(map(on_named_hardware, attempts)) else Grade.LOCAL
+
+
+@dataclass(frozen=True)
+class Look:
+    """A claim's test after the first `n` seeds. A look that was not taken has no `p`."""
+
+    n: int
+    level: float
+    two_sided: bool
+    p: float | None = None
+    favourable: bool = True
+
+
+@dataclass(frozen=True)
+class Amendment:
+    number: int
+    time: str
+    reason: str
+    #: The keys and files that it changed.
+    changes: list[str]
+    after_results: bool
+    #: Whether it was made where no evidence was at hand, so that only this evidence says what came before it.
+    made_elsewhere: bool
+
+    @property
+    def text(self) -> str:
+        when = "after results existed" if self.after_results else "before any result"
+        changed = named(self.changes) or "no rule, setting or code"
+        doubt = " Results in other output folders are unknown." * (self.made_elsewhere and not self.after_results)
+        reason = self.reason.rstrip(".")
+        return f"Amendment {self.number}, made {when}: {reason}. On {self.time[:10]} it changed {changed}.{doubt}"
 
 
 @dataclass
@@ -82,6 +111,10 @@ class Claim:
     panels: list[Panel] = field(default_factory=list)
     #: How the measured value stands to the claimed one, such as "better than claimed".
     side: str = ""
+    #: The threshold that p was held against, the protocol's looks, and whether an early one decided.
+    level: float | None = None
+    looks: list[Look] = field(default_factory=list)
+    early: bool = False
 
     @property
     def code_name(self) -> str:
@@ -101,33 +134,4 @@ def claims_table(claims: Sequence[Claim]) -> Table:
         for claim in claims
     ]
     columns += ["reason", "assumptions", "deviations", "code", "batch_ids"]
-    return Table([*columns, "p", "t", "n", "notes", "amendment", "amendments"], rows)
-
-
-def print_claims(claims: Sequence[Claim]) -> None:
-    rows = [
-        {"claim": c.claim, "reported": c.reported, "measured": c.measured}
-        | {"p": f"{c.test.p_value:.2g}" if c.test and c.test.p_value is not None else None}
-        | {"verdict": c.verdict, "grade": c.grade}
-        for c in claims
-    ]
-    columns = [column for column in (rows[0] if rows else []) if any(row[column] is not None for row in rows)]
-    print_table("Verdicts", columns, [[row[column] for column in columns] for row in rows])
-    # A study of the first release gives its gaps as the reason.
-    gaps = (gap for claim in claims if claim.verdict is Verdict.INCOMPLETE for gap in claim.gaps or [claim.reason])
-    for gap in dict.fromkeys(gaps):
-        say(f"incomplete: {gap}")
-    for claim in claims if len(claims) <= MOST_REASONS_SHOWN else []:
-        if claim.verdict is not Verdict.INCOMPLETE:
-            say(claim.reason)
-    print_notes(claims)
-    for amendment in claims[0].amendments if claims else []:
-        say(amendment)
-    if any(claim.grade is Grade.LOCAL and not claim.gaps for claim in claims):
-        say("Grade local: not on the hardware that the protocol names, so not a full reproduction.")
-    say("claims.csv gives each verdict's rule, assumptions and deviations.")
-
-
-def print_notes(claims: Sequence[Claim]) -> None:
-    for note in dict.fromkeys(note for claim in claims for note in claim.notes):
-        say(note, style="yellow")
+    return Table([*columns, "p", "t", "n", "notes", "amendment", "amendments", "level"], rows)

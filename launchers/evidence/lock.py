@@ -1,37 +1,76 @@
 """A lock: a protocol as it was registered, with each arm's config and the code, and then a chain of amendments."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
+from replab.launchers.model.attempt import AttemptRecord, Status
 from replab.launchers.model.config import Config, differing, fingerprint, flatten, without
 from replab.launchers.model.errors import InputError
-from replab.launchers.model.units import Standing
+from replab.launchers.model.protocol import TUNING, Entry, LockedArm, Protocol, arm_on_task
+from replab.launchers.model.units import ENV_SET, Cell, Standing
 
 
-def digest(entry: Config) -> str:
-    """The first release locked the arms alone, and hashed them alone."""
+def locks_arms_alone(entry: Mapping[str, Any]) -> bool:
+    """The first release's lock had the arms and no protocol, and its hash is that of the arms alone."""
+    return "protocol" not in entry
+
+
+def locked_before_format_3(entry: Mapping[str, Any]) -> bool:
+    """Such an entry knew nothing of data or `env_set`, and its verdicts were given by a release's rules."""
+    return "data" not in entry
+
+
+def digest(entry: Mapping[str, Any]) -> str:
     whole = {key: value for key, value in entry.items() if key != "sha256"}
-    return fingerprint(whole if "protocol" in entry else entry["cells"])
+    return fingerprint(entry["cells"] if locks_arms_alone(entry) else whole)
 
 
-def standing_of(entry: Config, arm: str | None, settings: Config, budgets: Collection[str]) -> Standing:
-    """Compare settings with an arm's. They are a toy's if one of the `budgets` keys is reduced."""
-    if arm not in entry["cells"]:
-        return Standing(entry["sha256"], differs=["protocol"])
-    frozen, given = flatten(entry["cells"][arm]["settings"]), flatten(settings)
-    differs = differing(frozen, given)
-    toy = any(key in budgets and key in given and key in frozen and given[key] < frozen[key] for key in differs)
-    return Standing(entry["sha256"], entry["cells"][arm]["cohorts"], differs, toy)
+def fixed_by(protocol: Protocol, settings: Config) -> Config:
+    """The settings that a protocol fixes. The others may vary, though they are part of a unit's identity."""
+    return without(settings, ["hardware", *protocol.get("free", ())])
+
+
+def settings_key(settings: Config) -> str:
+    return fingerprint(flatten(settings))
+
+
+def variants_of(arm: LockedArm) -> list[Config]:
+    """The settings of each of its trials, or else its own."""
+    return [trial["settings"] for trial in arm.get("trials", [])] or [arm["settings"]]
+
+
+def standing_of(entry: Entry, names: Iterable[str], settings: Config, budgets: Collection[str]) -> Standing:
+    """How settings differ from the nearest of the named arms. They are a toy's if a `budgets` key is reduced."""
+    given, standings = flatten(settings), []
+    for arm in (entry["cells"][name] for name in names if name in entry["cells"]):
+        for locked in map(flatten, variants_of(arm)):
+            differs = differing(locked, given)
+            toy = any(key in budgets and key in given and key in locked and given[key] < locked[key] for key in differs)
+            standings.append(Standing(entry["sha256"], arm["cohorts"], differs, toy))
+    return min(standings, key=lambda found: len(found.differs), default=Standing(entry["sha256"], differs=["protocol"]))
+
+
+def seeds_to_keep_unseen(entry: Entry, cell: Cell) -> dict[str, set[int]]:
+    """The arms that a result of this cell would reveal, each with its planned seeds.
+
+    Those are the arms with equal settings on the keys that both have. So neither a new key nor another value of a
+    tuned key makes a seen seed unseen.
+    """
+    given, found = flatten(cell.settings), {}
+    for name, arm in entry["cells"].items():
+        locked = flatten(arm["settings"])
+        if all(given[key] == locked[key] for key in given.keys() & locked.keys()):
+            found[name] = {seed for seeds in arm["cohorts"].values() for seed in seeds}
+    return found
 
 
 @dataclass(frozen=True)
 class Lock:
-    #: Each has `protocol`, `cells` (each arm's `settings` and `cohorts`), `code`, `time`, `previous` and `sha256`.
-    #: An amendment also has its `reason`, and whether `results_existed`.
-    entries: list[Config]
+    entries: list[Entry]
 
     @classmethod
     def load(cls, path: Path) -> "Lock":
@@ -54,27 +93,66 @@ class Lock:
         return [entry["sha256"] for entry in self.entries]
 
     @property
-    def last(self) -> Config:
+    def last(self) -> Entry:
         return self.entries[-1]
 
     @property
-    def protocol(self) -> Config:
-        return self.last.get("protocol", {})
+    def protocol(self) -> Protocol:
+        return self.protocol_at(-1)
 
-    def protocol_at(self, index: int) -> Config:
-        """An entry of the first release had its rules in code. The entry after it has the same ones as data."""
-        return next(entry["protocol"] for entry in self.entries[index:] if "protocol" in entry)
+    def protocol_at(self, index: int) -> Protocol:
+        """An entry that locks the arms alone had its rules in code. The entry after it has the same ones as data."""
+        return next((entry["protocol"] for entry in self.entries[index:] if not locks_arms_alone(entry)), {})
+
+    def fixed(self, settings: Config, index: int = -1) -> Config:
+        """Those of a cell's settings that an entry fixes."""
+        if locked_before_format_3(self.entries[index]):
+            settings = {key: value for key, value in settings.items() if not key.startswith(ENV_SET)}
+        return fixed_by(self.protocol_at(index), settings)
 
     def extends(self, other: "Lock") -> bool:
         return self.hashes[: len(other.hashes)] == other.hashes
 
     def standing(self, settings: Config, arm: str | None = None) -> Standing:
-        """Against the named arm, or else the nearest one."""
-        fixed, budgets = fixed_by(self.protocol, settings), self.protocol.get("budgets", ())
-        standings = [standing_of(self.last, name, fixed, budgets) for name in ([arm] if arm else self.last["cells"])]
-        return min(standings, key=lambda standing: len(standing.differs))
+        """How a cell's settings relate to the named arm, or else to the nearest one."""
+        cells = self.last["cells"]
+        names = [name for name in cells if arm in (None, name) or name.startswith(arm_on_task(str(arm), ""))]
+        cohorts: dict[str, list[int]] = {}
+        for locked in (cells[name] for name in self.arms_of(settings) if name in names):
+            cohorts |= locked["cohorts"] | ({TUNING: locked["tuning_seeds"]} if "trials" in locked else {})
+        if cohorts:
+            return Standing(self.hashes[-1], cohorts)
+        return standing_of(self.last, names, self.fixed(settings), self.protocol.get("budgets", ()))
 
+    def arms_of(self, settings: Config) -> list[str]:
+        """The arms that have exactly these settings, or have a trial with them."""
+        return self._arms_by_settings.get(settings_key(self.fixed(settings)), [])
 
-def fixed_by(protocol: Config, settings: Config) -> Config:
-    """The settings that a protocol fixes. The others may vary, though they are part of a unit's identity."""
-    return without(settings, ["hardware", *protocol.get("free", ())])
+    @cached_property
+    def _arms_by_settings(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name, arm in self.last["cells"].items():
+            for settings in variants_of(arm):
+                found.setdefault(settings_key(settings), []).append(name)
+        return found
+
+    def seen(self, entry: Entry, attempts: Iterable[AttemptRecord]) -> Iterator[tuple[str, AttemptRecord, bool]]:
+        """Each result that reveals a seed of `entry`: the arm, the attempt, and whether this lock planned that seed
+        when the attempt ran."""
+        entries = dict(zip(self.hashes, self.entries, strict=True))
+
+        @cache
+        def revealed(cell: Cell) -> tuple[dict[str, set[int]], set[int]]:
+            then = entries.get(cell.standing.protocol_hash)
+            planned_then = seeds_to_keep_unseen(then, cell).values() if then else []
+            return seeds_to_keep_unseen(entry, cell), set[int]().union(*planned_then)
+
+        for attempt in (attempt for attempt in attempts if attempt.status is Status.SUCCEEDED or attempt.metrics):
+            arms, planned = revealed(attempt.unit.cell)
+            seed = attempt.unit.seed
+            yield from ((name, attempt, seed in planned) for name, seeds in arms.items() if seed in seeds)
+
+    def up_to_look(self, cohort: str, seeds: Sequence[int], launched: Collection[int]) -> Sequence[int]:
+        """A cohort's seeds, up to the first look that holds all the launched ones. The later ones may never be due."""
+        looks = [] if cohort == TUNING else self.protocol.get("looks", [])
+        return next((seeds[:n] for n in looks if set(launched) <= set(seeds[:n])), seeds)

@@ -1,27 +1,27 @@
 """Locks a study's protocol, amends it, and holds each launch to it."""
 
 import shlex
+import typing
 from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Protocol
 
 from replab.launchers.evidence.batch import PLAN, Status
 from replab.launchers.evidence.files import move_into_place, write_json
-from replab.launchers.evidence.lock import Lock, digest
+from replab.launchers.evidence.lock import Lock, digest, locked_before_format_3, locks_arms_alone
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.config import Config, differing, flatten
 from replab.launchers.model.errors import InputError, require
+from replab.launchers.model.protocol import Entry
 from replab.launchers.model.source import Source, conflicts
-from replab.launchers.model.units import Unit
+from replab.launchers.model.units import ENV_SET, Unit
 from replab.launchers.provenance.tree import Tree
 from replab.launchers.registration.protocol import read_protocol
 
 MOST_NAMED = 8
-AMEND = 'amend the lock with `replab lock {} --amend "reason"`'
 
 
-class Lockable(Protocol):
+class Lockable(typing.Protocol):
     """What locking needs of a study."""
 
     name: str
@@ -35,31 +35,29 @@ class Lockable(Protocol):
     def source(self) -> Source: ...
 
 
-def lock(study: Lockable, entry: Config, evidence: Evidence, reason: str | None, results_exist: bool = False) -> Lock:
-    """Write the first entry, or with a reason a further one. `results_exist` is for those that `evidence` lacks."""
+def lock(study: Lockable, entry: Entry, evidence: Evidence, reason: str | None, results_exist: bool = False) -> Lock:
+    """Writes the first entry, or with a reason appends one. `results_exist` is for results that `evidence` lacks."""
     old = study.registration
     require_same_history(study, evidence)
     if old and reason is None:
         changed = changes(old.last, entry)
-        require(not changed, f"{named(changed)} differ from {study.lock_file}: {_amend(study)}")
+        require(not changed, f"{study.lock_file} exists, and {named(changed)} changed since: {how_to_amend(study)}")
         return old
     require(old or reason is None, f"there is no {study.lock_file} to amend: lock the protocol first")
     require(reason is None or reason.strip(), "--amend needs a reason")
-    if seen := _seen(evidence, entry, old):
-        raise InputError(f"a pre-registration needs unseen seeds, and these have results already: {named(seen)}")
-    if old:
-        ended = [attempt for attempt in evidence.attempts if attempt.status is not Status.RUNNING]
-        # The first release's locks have had results since.
-        existed = old.last.get("results_existed", "protocol" not in old.last) or any(
-            not attempt.unit.exploratory for attempt in ended
-        )
-        entry |= {
-            "reason": reason,
-            "changes": changes(old.last, entry),
-            "results_existed": bool(existed or results_exist),
-        }
-    entry |= {"time": datetime.now(UTC).isoformat(timespec="seconds"), "previous": old and old.hashes[-1]}
-    entries = [*(old.entries if old else []), entry | {"sha256": digest(entry)}]
+    revealing = list((old or Lock([])).seen(entry, evidence.attempts))
+    if seen := list(dict.fromkeys(attempt.unit.name for _, attempt, planned in revealing if not planned)):
+        raise InputError(f"a protocol needs unseen seeds, but these have results: {named(seen)}. Choose other seeds")
+    entry = entry.copy()
+    if old and reason:
+        ran = any(not a.unit.exploratory and a.status is not Status.RUNNING for a in evidence.attempts)
+        # Every lock of the first release has had results since.
+        existed = results_exist or ran or revealing or old.last.get("results_existed", locks_arms_alone(old.last))
+        known = True if existed else False if evidence.batches else None
+        entry |= {"reason": reason, "changes": changes(old.last, entry), "results_existed": known}
+    entry |= {"time": datetime.now(UTC).isoformat(timespec="seconds"), "previous": old.hashes[-1] if old else None}
+    entry["sha256"] = digest(entry)
+    entries = [*(old.entries if old else []), entry]
     write_json(draft := study.lock_file.with_suffix(".draft"), {"entries": entries})
     move_into_place(draft, study.lock_file)
     return Lock(entries)
@@ -72,11 +70,14 @@ def require_locked(study: Lockable, evidence: Evidence, units: Collection[Unit])
         return
     changed = changes({"protocol": registered.protocol}, {"protocol": read_protocol(study.protocol_file)})
     require(
-        not changed, f"{study.protocol_file} differs from its lock in {named(changed)}: restore it, or {_amend(study)}"
+        not changed,
+        f"{study.protocol_file} differs from its lock in {named(changed)}: restore it, or {how_to_amend(study)}",
     )
     if not all(unit.exploratory for unit in units):
         changed = Tree.of(study.source()).changed(registered.last["code"])
-        require(not changed, f"the code differs from its lock in {named(changed)}: restore it, or {_amend(study)}")
+        require(
+            not changed, f"the code differs from its lock in {named(changed)}: restore it, or {how_to_amend(study)}"
+        )
 
 
 def require_same_history(study: Lockable, evidence: Evidence) -> None:
@@ -88,40 +89,35 @@ def require_same_history(study: Lockable, evidence: Evidence) -> None:
         )
 
 
-def changes(old: Config, new: Config) -> list[str]:
-    """The keys and files in which two entries differ."""
-    if "protocol" not in old:  # It fixed the arms alone.
+def changes(old: Entry, new: Entry) -> list[str]:
+    """The keys and files in which two entries differ, as far as the older one covers them."""
+    if locks_arms_alone(old):
         new = {"cells": new["cells"]}
-    flats = [_flat(entry) for entry in (old, new)]
+    keys = differing(_flat(old), _flat(new))
+    keys = [key for key in keys if not (ENV_SET in key and locked_before_format_3(old))]
     code, other = old.get("code", {}), new.get("code", {})
-    return [*differing(*flats), *sorted({*conflicts(code, other), *(code.keys() ^ other.keys())})]
+    return [*keys, *sorted({*conflicts(code, other), *(code.keys() ^ other.keys())})]
 
 
-def _flat(entry: Config) -> Config:
+def _flat(entry: Entry) -> Config:
     protocol = entry.get("protocol", {})
     claims = {claim["name"]: claim for claim in protocol.get("claims", [])}
-    resolved = {name: {**cell["settings"], "seeds": cell["cohorts"]} for name, cell in entry.get("cells", {}).items()}
-    return flatten(protocol | {"claims": claims}) | flatten(resolved, "arms.")
+    arms = {
+        name: {**arm["settings"], "seeds": arm["cohorts"], "drawn_trials": arm.get("trials")}
+        for name, arm in entry.get("cells", {}).items()
+    }
+    return flatten({**protocol, "claims": claims}) | flatten(arms, "arms.")
 
 
-def _seen(evidence: Evidence, entry: Config, old: Lock | None) -> list[str]:
-    """The units that this entry plans, and that ran while no entry did."""
-    new = Lock([entry | {"sha256": ""}])
-    standings = {key: new.standing(cell.settings) for key, cell in evidence.cells.items()}
-    seen = []
-    for attempt in (attempt for attempt in evidence.attempts if attempt.status is Status.SUCCEEDED):
-        unit, standing = attempt.unit, standings[attempt.unit.cell.id]
-        planned = not standing.differs and any(unit.seed in seeds for seeds in standing.cohorts.values())
-        if planned and not (old and unit.cell.standing.protocol_hash in old.hashes and not unit.exploratory):
-            seen.append(unit.name)
-    return seen
-
-
-def _amend(study: Lockable) -> str:
+def typed_name(study: Lockable) -> str:
+    """The study as `replab lock` and `replab run` take it."""
     source = study.source()
     in_package = source.script and "/" in source.file
-    name = source.file.removesuffix(".py").replace("/", ".") if in_package else source.script or study.name
-    return AMEND.format(shlex.quote(name))
+    return shlex.quote(source.file.removesuffix(".py").replace("/", ".") if in_package else source.script or study.name)
+
+
+def how_to_amend(study: Lockable) -> str:
+    return f'amend the lock with `replab lock {typed_name(study)} --amend "reason"`'
 
 
 def named(names: list[str]) -> str:

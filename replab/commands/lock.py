@@ -1,19 +1,28 @@
 """`replab lock`."""
 
 import argparse
+from collections.abc import Iterator
 
 from replab.commands.evidence import add_command
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.registration.locking import lock, named
-from replab.launchers.terminal import say
+from replab.launchers.model.protocol import Entry, arm_on_task, tasks_of
+from replab.launchers.registration.locking import lock, named, typed_name
+from replab.launchers.registration.protocol import cohort_of, sharing_note, tests_of
+from replab.launchers.terminal import say, warn
+
+WHEN = {
+    True: "It comes after results existed, so the first verdicts stay.",
+    False: "It comes before any result, so it replaces the rules.",
+    None: "Whether results exist is unknown, because there is no evidence here (--output-dir names its folder).",
+}
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
-    command = add_command(commands, "lock", "register a protocol, its arms and its code before any of it runs")
+    command = add_command(commands, "lock", "record a protocol, its settings and its code, before any of it runs")
     command.add_argument(
         "study", help="an installed study, or a script or module as you run it, with :function if it has several"
     )
-    command.add_argument("--amend", metavar="REASON", help="add an amendment to the lock")
+    command.add_argument("--amend", metavar="REASON", help="record a change to a protocol that is locked already")
     command.set_defaults(run=_lock)
 
 
@@ -28,12 +37,38 @@ def _lock(args: argparse.Namespace) -> int:
     entry, path = after.last, study.lock_file.resolve()
     if after == before:
         say(f"{path} holds already: nothing differs from it")
-    elif before:
-        when = "after results existed, so the first verdicts stay" if entry["results_existed"] else "before any result"
-        say(f"Amendment {len(before.entries)}, {when}. It changes {named(entry['changes']) or 'nothing'}.")
-        say(f"Commit {path}. The next launch takes the amendment into the evidence.")
+        return 0
+    if before:
+        say(f"Amendment {len(before.entries)} changes {named(entry['changes']) or 'nothing'}.")
+        say(f"{WHEN[entry['results_existed']]} The next launch takes it into the evidence, and checks that.")
     else:
-        units = sum(len(seeds) for cell in entry["cells"].values() for seeds in cell["cohorts"].values())
-        say(f"Locked {len(entry['cells'])} arms, {units} units and the code of {named(list(entry['code']))}.")
-        say(f"Commit {path}, then run the study with -m experiment=protocol.")
+        arms = entry["cells"].values()
+        units = sum(len(seeds) for arm in arms for seeds in arm["cohorts"].values())
+        tuning = sum(len(arm["trials"]) * len(arm["tuning_seeds"]) for arm in arms if "trials" in arm)
+        counts = f"{len(after.protocol['arms'])} arms, {units} units" + f", {tuning} more for tuning," * bool(tuning)
+        say(f"Locked {counts} and the code of {named(list(entry['code']))}.")
+    for warning in _warnings(entry):
+        warn(warning)
+    say(f"Commit {path}, then run it with `replab run {typed_name(study)}`.")
     return 0
+
+
+def _warnings(entry: Entry) -> Iterator[str]:
+    from replab.analysis.sequential import nominal_levels
+    from replab.analysis.statistics import PERMUTATIONS
+
+    protocol = entry["protocol"]
+    tests = tests_of(protocol)
+    if note := sharing_note(protocol):
+        yield f"{note} Add `correction: holm` to correct for it."
+    for rule in (rule for rule in tests if rule["test"] in ("permutation", "improvement")):
+        arm = entry["cells"][arm_on_task(rule["treated"], rule.get("task", tasks_of(protocol)[0]))]
+        looks = tuple(protocol.get("looks", [len(arm["cohorts"][cohort_of(protocol, rule)])]))
+        levels = nominal_levels(rule["alpha"] / (len(tests) if "correction" in protocol else 1), looks, True)
+        for seeds, level in zip(looks, levels, strict=True):
+            smallest = max(2 * 0.5**seeds, 2 / (PERMUTATIONS + 1) if rule["test"] == "permutation" else 0)
+            if smallest >= level:
+                yield (
+                    f"{rule.get('name', 'A further rule')} has too few seeds to reach its level of {level:.3g}: the "
+                    f"smallest p of a permutation test on {seeds} seeds is {smallest:.3g}."
+                )

@@ -87,7 +87,7 @@ def test_an_amendment_before_any_result_replaces_the_rule(lab):
     register(lab).run("replab", "lock", "mine.py")
     lab.edit("mine.protocol.yaml", "higher", "lower")
     assert "--amend" in lab.run("replab", "lock", "mine.py", code=2)
-    lab.run("replab", "lock", "mine.py", "--amend", "a slip")
+    assert "unknown" in lab.run("replab", "lock", "mine.py", "--amend", "a slip")
     assert "before any result: a slip" in lab.run(*RUN)
     assert verdicts(lab) == [("gains", "not_supported", 34.5)]
 
@@ -104,8 +104,9 @@ def test_an_order_that_nobody_claimed_before_is_supported_and_shows_its_numbers(
 def test_after_results_the_first_verdict_stays_beside_the_amended_one(done):
     done.edit("mine.protocol.yaml", "higher", "lower")
     # Even where the amendment is made out of sight of the results.
-    done.run("replab", "lock", "mine.py", "--amend", "second thoughts", "--output-dir", "elsewhere")
-    assert "after results existed: second thoughts" in done.run(*RUN)
+    assert "unknown" in done.run("replab", "lock", "mine.py", "--amend", "second thoughts", "--output-dir", "elsewhere")
+    said = done.run(*RUN)
+    assert "after results existed: second thoughts" in said and "it changed claims.gains.better" in said
     assert verdicts(done) == [("gains", "supported", 34.5), ("gains (amendment 1)", "not_supported", 34.5)]
     first, second = json.loads((done.path / "mine.lock.json").read_text())["entries"]
     assert (second["previous"], second["changes"]) == (first["sha256"], ["claims.gains.better"])
@@ -185,3 +186,18 @@ def test_a_study_in_a_package_is_locked_as_it_is_run(lab):
     assert "pkg/helper.py, pkg/mine.py" in lab.run("replab", "lock", "pkg.mine")
     lab.run("pkg.mine", *RUN[1:])
     assert (verdicts(lab), lab.table("claims", "mine")[0]["notes"]) == ([("gains", "supported", 34.5)], "")
+
+
+def test_a_new_field_with_a_default_does_not_make_a_seen_seed_unseen(lab):
+    register(lab).run("mine.py", "mlflow=false", "gain=2", "seed=12")
+    lab.edit("mine.py", "    gain: float", "    extra: int = 1\n    gain: float")
+    assert "unseen seeds" in lab.run("replab", "lock", "mine.py", code=2)
+    lab.run("replab", "lock", "mine.py", "--output-dir", "elsewhere")
+    assert "ran before the lock planned them (12)" in lab.run(*RUN)
+
+
+def test_a_claim_on_a_metric_that_is_never_returned_stops_the_launch_at_the_first_result(lab):
+    register(lab).edit("mine.protocol.yaml", "metric: score", "metric: scores")
+    lab.run("replab", "lock", "mine.py")
+    assert "metric scores of low, which returns score" in lab.run(*RUN, "workers=1", code=2)
+    assert sum(attempt.status == "succeeded" for attempt in lab.evidence("mine").attempts) == 1

@@ -1,0 +1,109 @@
+"""What the report and the tables show of a protocol's tuning and of its looks."""
+
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist
+
+from replab.analysis.figures.description import BLACK, BLUE, ORANGE, VERMILION, Figure, Json, label, line, rule_line
+from replab.analysis.report.parts import Section
+from replab.analysis.tables import Table
+from replab.analysis.tuning import Search, searches
+from replab.analysis.verdicts import Claim
+from replab.launchers.evidence.store import Evidence
+
+LEADING, TRAILING = ("arm", "task", "trial"), ("n", "mean", "chosen")
+#: The report draws this many figures of trials at most. trials.csv has them all.
+MOST_FIGURES = 24
+#: A p below this is drawn as this.
+SMALLEST_P = 1e-30
+MARKS = {"trial": (BLUE, "circle"), "lacks a seed": (ORANGE, "x"), "chosen": (VERMILION, "diamond")}
+
+
+def protocol_tables(evidence: Evidence) -> dict[str, Table]:
+    found = _searches(evidence)
+    return {"trials.csv": _trials(found)} if found else {}
+
+
+def protocol_sections(evidence: Evidence, claims: Sequence[Claim]) -> list[Section]:
+    sections = [_tuning(found)] if (found := _searches(evidence)) else []
+    if paths := [_path(claim) for claim in claims if claim.looks]:
+        text = (
+            "The claims were tested after each of several numbers of seeds, called looks. The bounds are strict at "
+            "early looks, so that the chance of a false rejection over all the looks stays at alpha."
+        )
+        sections.append(Section("Looks", text, paths))
+    return sections
+
+
+def _searches(evidence: Evidence) -> list[Search]:
+    return list(searches(evidence, evidence.lock.last, evidence.versions).values()) if evidence.lock else []
+
+
+def _trials(found: list[Search]) -> Table:
+    own = {*LEADING, *TRAILING}
+    columns = {key: f"config.{key}" if key in own else key.lstrip("+") for s in found for key in s.locked["space"]}
+    rows = [
+        dict(zip(LEADING, (search.arm, search.task, place), strict=True))
+        | {columns[key]: value for key, value in trial["values"].items()}
+        | dict(zip(TRAILING, (*search.summary(place), place == search.chosen), strict=True))
+        for search in found
+        for place, trial in enumerate(search.locked["trials"])
+    ]
+    return Table([*LEADING, *dict.fromkeys(columns.values()), *TRAILING], rows)
+
+
+def _tuning(found: list[Search]) -> Section:
+    tuning, seeds, table = found[0].tuning, len(found[0].locked["tuning_seeds"]), _trials(found)
+    figures = [figure for search in found for figure in _trial_figures(search)]
+    text = (
+        f"Each tuned arm had the same budget on each task: {tuning['trials']} trials on {seeds} seeds, which no "
+        f"verdict uses. The trial with the best mean {tuning['metric']} was chosen. The table has the choices, "
+        "and trials.csv has every trial."
+    )
+    text += f" These are the first {MOST_FIGURES} of {len(figures)} figures." if len(figures) > MOST_FIGURES else ""
+    columns = [column for column in table.columns[:-1] if any(row.get(column) is not None for row in table.rows)]
+    choices = Table(columns, [dict.fromkeys(columns) | row for row in table.rows if row["chosen"]])
+    notes = [note for search in found for note in search.notes]
+    return Section("Tuning", "\n\n".join([text, *notes]), figures[:MOST_FIGURES], choices)
+
+
+def _trial_figures(search: Search) -> Iterator[Figure]:
+    """One for each tuned key."""
+    means = [search.summary(place)[1] for place in range(len(search.results))]
+    kinds = ["lacks a seed" if None in values else "trial" for values in search.results]
+    if search.chosen is not None:
+        kinds[search.chosen] = "chosen"
+    for key, dimension in search.locked["space"].items():
+        x = [trial["values"][key] for trial in search.locked["trials"]]
+        if choices := dimension.get("choices"):
+            x, ticks = list(map(choices.index, x)), [label(str(choice), 16) for choice in choices]
+            axis = {"tickvals": list(range(len(ticks))), "ticktext": ticks, "range": [-0.5, len(ticks) - 0.5]}
+            layout: Json = {"xaxis": axis}
+        else:
+            ends = [rule_line(end, "x") for end in (dimension["low"], dimension["high"])]
+            layout = {"xaxis": {"type": "log" if dimension["log"] else "linear"}, "shapes": ends}
+        traces = []
+        for kind, (colour, symbol) in MARKS.items():
+            if points := [(at, y) for at, y, own in zip(x, means, kinds, strict=True) if own == kind and y is not None]:
+                look = {"mode": "markers", "marker": {"symbol": symbol, "size": 9}}
+                traces.append(line([at for at, _ in points], [y for _, y in points], kind, colour) | look)
+        caption = "Each trial's mean over the tuning seeds." + (
+            "" if choices else " The dotted lines end the interval."
+        )
+        yield Figure(f"{search.name}: {key}", caption, traces, label(key), label(search.tuning["metric"]), layout)
+
+
+def _path(claim: Claim) -> Figure:
+    seeds, sides = [look.n for look in claim.looks], 1 + claim.looks[0].two_sided
+
+    def as_z(p: float) -> float:
+        return -NormalDist().inv_cdf(min(max(p / sides, SMALLEST_P), 0.999))
+
+    bounds = [as_z(look.level) for look in claim.looks]
+    traces = [line(seeds, bounds, "the claim holds above this", BLUE, dash="dash")]
+    if sides == 2:
+        traces.append(line(seeds, [-z for z in bounds], "the opposite holds below this", ORANGE, dash="dot"))
+    z = [as_z(look.p) * (1 if look.favourable or sides == 1 else -1) for look in claim.looks if look.p is not None]
+    traces.append(line(seeds[: len(z)], z, "the test", BLACK) | {"mode": "lines+markers"})
+    caption = "The test's p at each look that was taken, as a normal score z. The first bound that it crosses decides."
+    ticks = {"xaxis": {"tickvals": seeds, "ticktext": list(map(str, seeds))}}
+    return Figure(f"{claim.claim} at each look", caption, traces, "seeds", "z", ticks)
