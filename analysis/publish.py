@@ -14,7 +14,6 @@ from replab.analysis.report.answers import grouped as grouped
 from replab.analysis.report.answers import print_claims, print_notes
 from replab.analysis.report.page import collecting_figures, is_a_report, write_report
 from replab.analysis.report.parts import Section
-from replab.analysis.summary import sum_up as sum_up
 from replab.analysis.tables import RawRows, Table, training_runs, write_tables
 from replab.analysis.verdicts import Claim, claims_table
 from replab.launchers.evidence.batch import Status

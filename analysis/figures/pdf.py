@@ -14,6 +14,7 @@ from matplotlib.figure import Figure as Page
 from matplotlib.figure import SubFigure
 
 from replab.analysis.figures.description import HEIGHT, Figure, Json
+from replab.analysis.saving import save_files
 from replab.launchers.terminal import say, warn
 
 STYLE = {
@@ -43,19 +44,14 @@ def as_pdf(figures: Sequence[Figure], width: float = COLUMN_WIDTH) -> bytes:
 
 def write_pdfs(figures: Mapping[str, Figure], folder: Path) -> int:
     """Writes `<name>.pdf` for each figure, and returns how many it had to leave out."""
-    written = 0
+    files = {}
     for name, figure in figures.items():
-        path = folder / f"{name}.pdf"
-        if path.exists() and not drawn_by_replab(path):
-            warn(f"{path} is left as it is, because replab did not draw it; move it away, or choose another folder")
-            continue
         try:
-            path.write_bytes(as_pdf([figure], TEXT_WIDTH))
-            written += 1
+            files[f"{name}.pdf"] = as_pdf([figure], TEXT_WIDTH)
         except (ValueError, KeyError, TypeError) as error:  # A study's own figure may use all of plotly.
             warn(f"{name}.pdf is not written, since {error} cannot be drawn; save it from the report as SVG")
-    say(f"Figures in {folder}: {written}")
-    return len(figures) - written
+    say(f"Figures in {folder}: {len(save_files(folder, files, from_release=drawn_by_replab))}")
+    return len(figures) - len(files)
 
 
 def drawn_by_replab(path: Path) -> bool:

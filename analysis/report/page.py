@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 
+from markupsafe import Markup, escape
+
 from replab.analysis.coverage import panels
 from replab.analysis.figures.description import Figure
 from replab.analysis.report.answers import answers
@@ -73,6 +75,7 @@ def write_report(
     for section, figures in zip(sections, drawn, strict=True):
         _collected.get({}).update(figures | by_name(section, section.stills))
     environment.filters |= {"value": _text, "portable": trail.portable, "flat": flatten, "file_name": file_name}
+    environment.filters["unbroken"] = _unbroken
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     page = environment.get_template("page.html").render(
         title=title,
@@ -105,7 +108,15 @@ def _text(value: object) -> str:
         return "; ".join(map(_text, value))
     if isinstance(value, dict):
         return ", ".join(f"{key}={_text(item)}" for key, item in value.items())
-    return f"{value:.3g}" if isinstance(value, float) and not 0.01 <= abs(value) < 1e9 else format_value(value)
+    if not isinstance(value, float):
+        return format_value(value)
+    text = format_value(value) if 0.01 <= abs(value) < 1e9 else f"{value:.3g}"
+    return f"{value:.9g}" if text in ("1", "100") else text  # Nearly all must not read as all.
+
+
+def _unbroken(text: str) -> Markup:
+    """A browser would break a line inside a number such as 1e-10."""
+    return Markup(re.sub(r"-?[\d.]+e-\d+", r'<span class="number">\g<0></span>', escape(text)))
 
 
 def _plotly_script() -> str:

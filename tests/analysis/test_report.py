@@ -182,8 +182,8 @@ def test_the_same_evidence_gives_the_same_bytes_anywhere_and_names_no_folder(rep
 @pytest.mark.parametrize("study", ["chebyshev", pytest.param("dyck", marks=pytest.mark.slow)])
 def test_every_figure_is_written_as_vector_pdf(reports, study, tmp_path):
     reports.run("replab", "report", "--study", study, "--figures", str(tmp_path))
-    names = {path.stem for path in tmp_path.iterdir() if "microscope" not in path.name}
+    names = {path.stem for path in tmp_path.glob("*.pdf") if "microscope" not in path.name}
     assert names == set(figures_of(reports.outputs / study / "report.html"))
     assert study == "dyck" or (tmp_path / "chebyshev-policy-microscope-ch-ars.pdf").exists()
-    for content in (path.read_bytes() for path in tmp_path.iterdir()):
+    for content in (path.read_bytes() for path in tmp_path.glob("*.pdf")):
         assert content.startswith(b"%PDF") and not re.search(b"/Subtype /(Image|Type3)|CreationDate", content)

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from scipy import stats
 
 from browsing import browser, figures_of, opener  # noqa: F401
+from lab import REPOSITORY
 from replab.analysis import rules
 from replab.analysis.figures.pdf import write_pdfs
 from replab.analysis.report.answers import answers, print_claims
@@ -116,6 +117,9 @@ def test_without_a_protocol_the_report_compares_the_groups(lab, opener):  # noqa
     assert "not a folder" in lab.run("replab", "report", "--figures", "walk.py", code=2)
     lab.run("replab", "report", "--figures", "for/paper")
     assert {path.stem for path in lab.path.glob("for/paper/*.pdf")} == set(figures_of(report))
+    (mine := next(lab.path.glob("for/paper/*.pdf"))).write_text("Edited by hand.")
+    assert mine.name in lab.run("replab", "report", "--figures", "for/paper", code=2)
+    assert mine.read_text() == "Edited by hand."
 
 
 def test_amendments_and_lost_batches_stand_beside_the_verdict(lab, opener):  # noqa: F811
@@ -143,6 +147,15 @@ def test_amendments_and_lost_batches_stand_beside_the_verdict(lab, opener):  # n
     expect(page.locator(":target td:nth-child(2)")).to_have_text(["22", "24", "26", "28"])
 
 
+def test_the_example_in_the_docs_adds_a_table_and_a_figure(lab):
+    report, found = walk(lab, "seed=0,1"), {}
+    example = re.search(r"```python\n(def analyse.*?)```", (REPOSITORY / "docs/reports.md").read_text(), re.S)[1]
+    exec(example.replace('"loss"', '"score"'), found)
+    found["analyse"](None, lab.evidence("walk"), True)
+    assert [trace["y"] for trace in figures_of(report)["walk-training-loss"]["data"]] == [[1, 2], [2, 3]]
+    assert lab.table("lengths", "walk") == [{"seed": "0", "points": "2"}, {"seed": "1", "points": "2"}]
+
+
 def test_a_report_html_of_the_users_own_is_left_alone(lab):
     (mine := lab.outputs / "walk/report.html").parent.mkdir(parents=True)
     mine.write_text("<p>Mine</p>")
@@ -151,7 +164,7 @@ def test_a_report_html_of_the_users_own_is_left_alone(lab):
 
 
 def test_a_report_written_against_the_first_release(lab, opener, capsys):  # noqa: F811
-    report, table = walk(lab, "seed=0"), Table(["a", "b"], [{"a": 1, "b": 2e-9}])
+    report, table = walk(lab, "seed=0"), Table("abc", [{"a": 1, "b": 2e-9, "c": 0.99997}])
     rows = [claim("reproduced", rows=[("t.csv", {"a": 1})]), claim("not_reproduced", notes=["Mixed code."])]
     figures = [Figure("Kind", "", [{"type": kind, "x": [1, 2], "y": [3, 4]}], "$x", "y") for kind in ("scatter", "bar")]
     sections = [Section("Mine", "Text.", figures, table)]
@@ -160,6 +173,6 @@ def test_a_report_written_against_the_first_release(lab, opener, capsys):  # noq
     page = opener(report)
     expect(page.locator("#claim-not_reproduced .warning")).to_have_text("Mixed code.")
     expect(page.locator("#claim-reproduced .warning")).to_have_count(0)
-    expect(page.locator("#rows-0 td")).to_have_text(["1", "2e-09"])
+    expect(page.locator("#rows-0 td")).to_have_text(["1", "2e-09", "0.99997"])
     assert write_pdfs(drawn, lab.path) == 1 and "'bar' cannot be drawn" in capsys.readouterr().err
     assert [path.name for path in lab.path.glob("*.pdf")] == ["walk-mine-kind.pdf"]

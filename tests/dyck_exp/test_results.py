@@ -1,14 +1,18 @@
 """The protocol's statistics, on constructed evidence."""
 
+import zipfile
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from browsing import figures_of
 from constructed import plan, record, write_rows
 from dyck_exp import outputs
 from dyck_exp.results.endpoints import paired_tests
 from dyck_exp.results.pairs import comparisons
 from dyck_exp.schema import BUCKETS, CHECKPOINTS
+from lab import REPOSITORY
 from replab.analysis.judging import claims
 from replab.analysis.statistics import paired_power
 from replab.launchers.evidence.store import Evidence, StudyFolder
@@ -91,3 +95,14 @@ def test_power_matches_a_simulation():
     samples = np.random.default_rng(0).normal(0.05, 0.1, (20_000, 15))
     share = (stats.ttest_1samp(samples, 0, axis=1).statistic > CRITICAL_T).mean()
     assert paired_power(0.05, 0.1, 15) == pytest.approx(share, abs=0.01)
+
+
+def test_the_rounding_runs_of_the_stored_study_share_one_figure(lab):
+    zipfile.ZipFile(REPOSITORY / "docs/results/dyck/dyck.zip").extractall(lab.outputs)
+    lab.run("replab", "report")
+    figures = figures_of(lab.outputs / "dyck/report.html")
+    [rounding] = [figure for figure in figures.values() if "perturbation" in str(figure)]
+    rows = dict(zip(rounding["layout"]["yaxis"]["ticktext"], rounding["data"], strict=True))
+    runs = [row for row in lab.table("training_runs", "dyck") if "perturbation" in row["cell"]]
+    mine = [row for row in runs if (row["method"], row["seed"], row["status"]) == ("p0", "15", "succeeded")]
+    assert rows["p=0, seed 15"]["x"] == [float(row["far_exact_match"]) for row in mine] and len(mine) == 4
