@@ -14,6 +14,7 @@ from replab.analysis.report.answers import grouped as grouped
 from replab.analysis.report.answers import print_claims, print_notes
 from replab.analysis.report.page import collecting_figures, is_a_report, write_report
 from replab.analysis.report.parts import Section
+from replab.analysis.report.protocol import protocol_tables
 from replab.analysis.tables import RawRows, Table, training_runs, write_tables
 from replab.analysis.verdicts import Claim, claims_table
 from replab.launchers.evidence.batch import Status
@@ -67,12 +68,12 @@ def write_results(
 ) -> None:
     """Writes the tables, prints the verdicts and, if `report`, writes the report. Call it from a study's `analyse`.
 
-    `tables` are written beside training_runs.csv and claims.csv, by file name. `sections` is called only for a report,
-    and replaces the comparison of the groups. `claims` are the protocol's, to which a study may have added details.
+    `tables` are written beside the tables that every study has. `sections` is called only for a report, and replaces
+    the comparison of the groups. `claims` are the protocol's, to which a study may have added details.
     `sentences` has one for each `group` of claims, which answers it in the study's own words.
     """
     claims = judging.claims(evidence) if claims is None else claims
-    tables = ({"claims.csv": claims_table(claims)} if claims else {}) | dict(tables or {})
+    tables = ({"claims.csv": claims_table(claims)} if claims else {}) | protocol_tables(evidence) | dict(tables or {})
     tables["training_runs.csv"] = tables.get("training_runs.csv") or _runs(evidence)
     write_tables(evidence, tables)
     if claims and print_verdicts:

@@ -16,6 +16,7 @@ from replab.analysis.coverage import panels
 from replab.analysis.figures.description import Figure
 from replab.analysis.report.answers import answers
 from replab.analysis.report.parts import Section
+from replab.analysis.report.protocol import protocol_sections
 from replab.analysis.report.trail import Trail
 from replab.analysis.tables import Table
 from replab.analysis.verdicts import Claim
@@ -61,6 +62,7 @@ def write_report(
         optimized=False,  # Optimising a template costs more than it saves in one rendering.
     )
     every, lines = [claim for group in claims.values() for claim in group], answers(claims, sentences)
+    sections = [*protocol_sections(evidence, every), *sections]
     trail, names = Trail(evidence, every, tables), Counter[str]()
 
     def file_name(*titles: str) -> str:
@@ -116,7 +118,7 @@ def _text(value: object) -> str:
 
 def _unbroken(text: str) -> Markup:
     """A browser would break a line inside a number such as 1e-10."""
-    return Markup(re.sub(r"-?[\d.]+e-\d+", r'<span class="number">\g<0></span>', escape(text)))
+    return Markup(re.sub(r"-?[\d.]+e-\d+", r'<span class="number">\g<0></span>', str(escape(text))))
 
 
 def _plotly_script() -> str:

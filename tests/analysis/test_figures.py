@@ -12,7 +12,7 @@ STEPS = [1, 10, 100]
 ROWS = Figure("Costs in $ and $", "Diamond: the mean.", [dots(0, {"a": 1}), estimate(0, "mean", 1, 0.5, 3)], "x", "")
 ROWS.layout = in_rows(["<b>&$x$"])
 LINES = [marked_line(index, STEPS, [3, 2, index], name) for index, name in enumerate(["_private", "other"])]
-CURVES = Figure("", "", LINES, label("a < b"), "y", {"xaxis": {"type": "log"}})
+CURVES = Figure("", "", LINES, label("a<b"), "y", {"xaxis": {"type": "log"}})
 
 
 def test_several_panels_make_one_repeatable_vector_page():
@@ -24,7 +24,7 @@ def test_several_panels_make_one_repeatable_vector_page():
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs Poppler")
 def test_a_pdf_keeps_its_key_and_the_users_text():
     text = subprocess.run(["pdftotext", "-", "-"], input=as_pdf([ROWS, CURVES]), capture_output=True, check=True).stdout
-    for expected in ("Costs in $ and $", "Diamond: the mean.", "<b>&$x$", "_private", "a < b"):
+    for expected in ("Costs in $ and $", "Diamond: the mean.", "<b>&$x$", "_private", "a<b"):
         assert expected in text.decode()
 
 
