@@ -1,107 +1,136 @@
-"""Whole commands, in turns with the last release. It needs the git history, and REPLAB_ZOO for the paper's rows."""
+"""Times whole commands in turns with the last release, and checks that both give the same numbers and verdicts.
 
+It needs the git history, and for the paper's rows REPLAB_ZOO, which names a folder with the checkpoints.
+"""
+
+import argparse
 import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.measure import scratch_lab, timed_command
-from lab import REPOSITORY, SUPPORT, Lab
+from benchmarks.same_results import differences
+from lab import REPOSITORY, Lab
 
-RELEASE = "60331f8"
-SWEEP = ("chebyshev_exp", "-m")
-PAPER = (*SWEEP, "experiment=paper", f"baselines.dir={os.path.realpath(os.environ.get('REPLAB_ZOO', ''))}")
-PENDULUM = (*SWEEP, "env=pendulum", "mlflow=false")
-TRIVIAL_UNITS = 200
+RELEASE = "2f69128"
+SMALL = """
+run.log(1, loss=0.5)
+run.write_csv("rows.csv", ["x"], [[run.seed]])
+return {"score": run.seed * config.gain}
+"""
+WITH_TORCH = """
+import torch
 
-#: Prepares a folder, and returns what measures one turn in it.
-Row = Callable[[Lab], Callable[[], float]]
-
-
-def fresh(*command: str, per: int = 1, cold: bool = False) -> Row:
-    def prepare(lab: Lab) -> Callable[[], float]:
-        def measure() -> float:
-            shutil.rmtree(lab.outputs, ignore_errors=True)
-            if cold:
-                lab.env["XDG_CACHE_HOME"] = tempfile.mkdtemp(dir=lab.path)
-            return timed_command(lab, *command)[0] / per
-
-        if not cold:
-            measure()
-        return measure
-
-    return prepare
+torch.manual_seed(run.seed)
+return {"score": torch.nn.Linear(4, 1)(torch.ones(4)).item()}
+"""
+LONG_CURVE = """
+for step in range(100_000):
+    run.log(step, loss=(run.seed + 1) / (step + 1))
+return {"score": run.seed}
+"""
+ZOO = os.environ.get("REPLAB_ZOO", "")
+PAPER = ("chebyshev_exp", "experiment=paper", f"baselines.dir='{os.path.realpath(ZOO)}'")
 
 
-def finished(lab: Lab) -> Callable[[], float]:
-    lab.run(*PAPER)
-    return lambda: timed_command(lab, *PAPER)[0]
+@dataclass(frozen=True)
+class Row:
+    #: The module or script, and its overrides.
+    command: tuple[str, ...]
+    study: str
+    turns: int
+    #: The lowest ratio of the release's time to today's that is acceptable.
+    target: float | None = None
+    #: The body of the function in `mine.py`.
+    body: str = ""
+    #: Whether a turn finds the results of the one before, and so has nothing to run.
+    resumes: bool = False
+    #: Whether a turn starts with empty caches, and so compiles the kernels.
+    cold: bool = False
 
 
-def one_more(lab: Lab) -> Callable[[], float]:
-    seeds = iter(range(2_000_000, 2_000_100))
-    lab.run(*PENDULUM, "seed=fresh", "cohorts=30")
-    return lambda: timed_command(lab, *PENDULUM, f"seed={next(seeds)}")[0]
-
-
-def sync(lab: Lab) -> Callable[[], float]:
-    lab.run(*SWEEP, "seed=fresh", "cohorts=15", "mlflow=false")
-    lab.write("sync.py", "from launchers.cli import main\nmain()")
-
-    def measure() -> float:
-        shutil.rmtree(lab.outputs / "mlflow-artifacts", ignore_errors=True)
-        (lab.outputs / "mlflow.db").unlink(missing_ok=True)
-        return timed_command(lab, "sync.py", "sync")[0]
-
-    return measure
-
-
-def unit_size(lab: Lab) -> Callable[[], float]:
-    lab.run(*PENDULUM, "seed=0")
-    return lambda: sum(map(len, lab.files("*/runs/raw/*/attempts/*/*").values())) / 1000
-
-
-ROWS: dict[str, tuple[str, int, Row]] = {
-    "paper": ("s", 3, fresh(*PAPER)),
-    "paper, all done": ("s", 5, finished),
-    "paper, empty caches": ("s", 2, fresh(*PAPER, cold=True)),
-    "Mountain Car": ("s", 5, fresh(*SWEEP, "algo=ch_ars", "seed=range")),
-    "Dyck-1 toy": ("s", 3, fresh("dyck_exp", "-m", "profile=toy")),
-    "planning 200 cells": ("s", 1, fresh(*SWEEP, "algo.steps=range(1000,1200)", "dry_run=true", cold=True)),
-    "a Pendulum unit's files": ("KB", 1, unit_size),
-    "one more unit after 900": ("s", 3, one_more),
-    "that unit alone": ("s", 3, fresh(*PENDULUM, "seed=2000000")),
-    "sync of 300 attempts": ("s", 2, sync),
-    "a trivial unit": ("s", 3, fresh("fault_study", "-m", f"seed=range(0,{TRIVIAL_UNITS})", per=TRIVIAL_UNITS)),
+ROWS = {
+    "torch": Row(("mine.py", "seed=range(0,20)"), "mine", turns=1, target=3, body=WITH_TORCH),
+    "curves": Row(("mine.py", "seed=0,1"), "mine", turns=2, target=3, body=LONG_CURVE),
+    "paper": Row(PAPER, "chebyshev", turns=3, target=1),
+    "main": Row(("chebyshev_exp", "algo=ch_ars", "seed=range"), "chebyshev", turns=5, target=1),
+    "small": Row(("mine.py", "seed=range(0,100)"), "mine", turns=5, target=3 / 4, body=SMALL),
+    "dyck": Row(("dyck_exp", "profile=toy"), "dyck", turns=3, target=1 / 1.1),
+    "paper-done": Row(PAPER, "chebyshev", turns=5, resumes=True),
+    "paper-cold": Row(PAPER, "chebyshev", turns=2, cold=True),
 }
 
 
-def install_release(folder: Path) -> Path:
-    subprocess.run(["git", "clone", "--quiet", REPOSITORY, folder / "source"], check=True)
-    subprocess.run(["git", "-C", folder / "source", "checkout", "--quiet", RELEASE], check=True)
-    offline = ("--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", folder / "site")
-    subprocess.run([sys.executable, "-m", "pip", "install", *offline, folder / "source"], check=True)
-    return folder / "site"
+def install(folder: Path, commit: str = "") -> Path:
+    """Install a commit, or else the working tree, so that both sides are loaded in the same way."""
+    source = REPOSITORY
+    if commit:
+        source = folder / "source"
+        subprocess.run(["git", "clone", "--quiet", "--no-checkout", REPOSITORY, source], check=True)
+        subprocess.run(["git", "-C", source, "checkout", "--quiet", commit], check=True)
+    offline = ("--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", folder / "site-packages")
+    subprocess.run([sys.executable, "-m", "pip", "install", *offline, source], check=True)
+    return folder / "site-packages"
 
 
-def main(wanted: list[str]) -> None:
+def prepare(lab: Lab, site: Path, row: Row) -> None:
+    """One run that is not timed compiles the kernels and lets MLflow create its first database."""
+    lab.env["PYTHONPATH"] = str(site)
+    if row.body:
+        lab.study(SMALL)
+        lab.run("mine.py", "seed=0")
+        lab.study(row.body)
+    elif not row.cold:
+        one_turn(lab, row)
+
+
+def one_turn(lab: Lab, row: Row) -> float:
+    if not row.resumes:
+        shutil.rmtree(lab.outputs, ignore_errors=True)
+    if row.cold:
+        lab.env["XDG_CACHE_HOME"] = tempfile.mkdtemp(dir=lab.path)
+    module, *overrides = row.command
+    return timed_command(lab, module, "-m", *overrides, "workers=2")[0]
+
+
+def measure(name: str, release: Path, today: Path, turns: int) -> bool:
+    """Print one row of the table. Returns whether both sides gave the same results."""
+    row = ROWS[name]
+    with scratch_lab() as old, scratch_lab() as new:
+        prepare(old, release, row)
+        prepare(new, today, row)
+        times = [(one_turn(old, row), one_turn(new, row)) for _ in range(turns)]
+        found = differences(old, new, row.study)
+    before, now = (statistics.median(side) for side in zip(*times, strict=True))
+    target = f"{row.target:.2f}, {'met' if before / now >= row.target else 'MISSED'}" if row.target else ""
+    results = f"DIFFER: {'; '.join(found)}" if found else "same"
+    print(
+        f"| {name} | {now:.2f} s | {before:.2f} s | {before / now:.2f} | {target} | {turns} | {results} |", flush=True
+    )
+    return not found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"of {', '.join(ROWS)}; by default those that have a target")
+    parser.add_argument("--turns", type=int, help="how often each side is timed; by default each row has its own count")
+    arguments = parser.parse_args()
+    names = arguments.rows or [name for name, row in ROWS.items() if row.target]
+    if unknown := set(names) - set(ROWS):
+        parser.error(f"there is no row {', '.join(unknown)}")
+    if not ZOO and any(ROWS[name].command == PAPER for name in names):
+        parser.error("set REPLAB_ZOO to a folder with the checkpoints, or name other rows than the paper's")
     with tempfile.TemporaryDirectory() as scratch:
-        site = install_release(Path(scratch))
-        for name, (unit, turns, row) in ROWS.items():
-            if (wanted and name not in wanted) or ("paper" in name and "REPLAB_ZOO" not in os.environ):
-                continue
-            with scratch_lab() as old, scratch_lab() as new:
-                old.env["PYTHONPATH"] = f"{site}:{SUPPORT}"
-                sides = row(old), row(new)
-                before, now = map(
-                    statistics.median, zip(*([side() for side in sides] for _ in range(turns)), strict=True)
-                )
-            print(f"{name}: {now:.3g} {unit} against {before:.3g} {unit}, {before / now:.2f}x", flush=True)
+        release, today = install(Path(scratch, "release"), RELEASE), install(Path(scratch, "today"))
+        print(f"| Work | Today | {RELEASE} | Ratio | Target | Turns | Results |\n{'|---' * 7}|")
+        same = [measure(name, release, today, arguments.turns or ROWS[name].turns) for name in names]
+    sys.exit(0 if all(same) else "the results differ from the release's")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -15,7 +15,8 @@ from replab.launchers.execution.remote.backend import Backend
 from replab.launchers.execution.remote.polling import Poller
 from replab.launchers.model.config import Config
 from replab.launchers.model.errors import InputError, ReplabError
-from replab.launchers.model.units import Unit
+from replab.launchers.model.protocol import TUNING
+from replab.launchers.model.units import EXPLORATORY, Unit
 from replab.launchers.provenance.installation import require_library
 from replab.launchers.terminal import say, warn
 
@@ -54,7 +55,7 @@ def split(plan: Plan) -> list[Plan]:
         job: object = elapsed // limit
         if unit.job:
             job = (unit.cell, unit.job)
-        elif has_pairs or not unit.exploratory:
+        elif has_pairs or unit.cohort not in (EXPLORATORY, TUNING):
             job = job_of_seed.setdefault(unit.seed, elapsed // limit)
         groups.setdefault(job, []).append(unit)
         elapsed += 0 if unit.job else unit.cell.seconds

@@ -55,6 +55,7 @@ def test_a_seeds_units_share_a_job_unless_they_explore_many_settings():
     assert sizes(settings=2, seeds=3) == [2, 2, 2]
     assert sizes(settings=10, seeds=2) == [1] * 20
     assert sizes(settings=10, seeds=2, cohorts={"protocol": [0, 1]}) == [10, 10]
+    assert sizes(settings=10, seeds=2, cohorts={"tuning": [0, 1]}) == [1] * 20
 
 
 def test_each_worker_is_given_a_core_for_each_of_its_threads():
