@@ -121,10 +121,11 @@ def friedman_test(task_ranks: np.ndarray) -> tuple[float, float]:
     return float(statistic), float(chdtrc(degrees, statistic))
 
 
-def wilcoxon_p(differences: np.ndarray, tolerance: float) -> float:
-    """The two-sided signed-rank test. Differences within `tolerance` are tied, and those of zero are dropped."""
+def wilcoxon_test(differences: np.ndarray, tolerance: float) -> tuple[float, float]:
+    """The sum of the signed ranks and its two-sided p. Differences within `tolerance` tie, and zeros are dropped."""
     kept = differences[np.abs(differences) > tolerance]
-    return sign_flip_p(np.sign(kept) * ranks(np.abs(kept), tolerance)) if len(kept) else 1.0
+    signed = np.sign(kept) * ranks(np.abs(kept), tolerance)
+    return float(signed.sum()), sign_flip_p(signed)
 
 
 def _running_total(counts: np.ndarray) -> np.ndarray:

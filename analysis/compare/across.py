@@ -22,7 +22,7 @@ from replab.analysis.task_statistics import (
     friedman_test,
     stratified_bootstrap,
     stratified_rank_test,
-    wilcoxon_p,
+    wilcoxon_test,
 )
 from replab.launchers.model.errors import require
 
@@ -61,26 +61,28 @@ def compare_across(samples: Samples, baseline: str | None, lower_is_better: bool
         groups = groups.join(aggregates)
     groups = groups.join(left_out(samples.units), how="right").fillna({"n": 0}).astype({"n": int}).reset_index()
 
-    over_tasks, scaled, rows = bool((by_task["n"] == 1).any()), means.div(np.abs(high - low), axis=0), []
+    over_tasks, scaled = bool((by_task["n"] == 1).any()), means.div(np.abs(high - low), axis=0)
+    rows, undecided = [], set()
     for a, b in chosen:
+        won, tied, lost = map(sum, (ranks[a] < ranks[b], ranks[a] == ranks[b], ranks[a] > ranks[b]))
         if over_tasks:
-            p = wilcoxon_p((scaled[a] - scaled[b]).to_numpy(), NO_SPREAD * scaled.abs().max(axis=None))
+            direction, p = wilcoxon_test((scaled[a] - scaled[b]).to_numpy(), NO_SPREAD * scaled.abs().max(axis=None))
+            if direction * (won - lost) <= 0:  # One group wins more tasks, and the other wins by more.
+                undecided.add((a, b))
         else:
             p = rank_test(results[a], results[b])
-        outcomes = (ranks[a] < ranks[b], ranks[a] == ranks[b], ranks[a] > ranks[b])
-        rows.append((a, b, *estimates[a, b], *map(sum, outcomes), p))
-    pairs, groups_differ = pd.DataFrame(rows, columns=PAIRS), True
+        rows.append((a, b, *estimates[a, b], won, tied, lost, p))
+    pairs = pd.DataFrame(rows, columns=PAIRS)
     pairs["p_holm"] = statistics.holm(pairs["p"].tolist(), len(pairs))
     if len(names) > 2:
         statistic, p = friedman_test(ranks.to_numpy())
-        groups_differ = p < ALPHA or not over_tasks
-        so = "" if groups_differ else ", so no pair counts as different"
+        undecided, so = (
+            (set(chosen), ", so no pair counts as different") if over_tasks and p >= ALPHA else (undecided, "")
+        )
         notes.append(f"Friedman's test of the ranks on these tasks gives {statistic:.3f}, p = {p:.3g}{so}.")
     notes += _caveats(groups, by_task, scale is not None, over_tasks, flipped)
 
-    contrasts = [
-        _contrast(row, back, over_tasks, groups_differ) for row in pairs.itertuples() for back in (False, True)
-    ]
+    contrasts = [_contrast(row, back, over_tasks, undecided) for row in pairs.itertuples() for back in (False, True)]
     lead = (ranks.mean().idxmin(), "has the best mean rank", f"over these {len(tasks)} tasks ")
     sentence = wording.conclusion(samples.metric, lower_is_better, groups, contrasts, baseline, *lead)
     return Comparison(samples, baseline, lower_is_better, groups, pairs, sentence, notes, by_task, profiles)
@@ -91,7 +93,8 @@ def rank_test(a: Sequence[Results], b: Sequence[Results]) -> float:
     p, added = stratified_rank_test([each.values for each in a], [each.values for each in b])
     seeds = [seed for both in zip(a, b, strict=True) for each in both for seed in each.seeds]
     # One seed's runs on different tasks may be alike, and then are not independent. So the seeds must agree too.
-    if None not in seeds and len(set(seeds)) < len(seeds) / 2:
+    on_each_task = [len({*first.seeds, *second.seeds}) for first, second in zip(a, b, strict=True)]
+    if None not in seeds and len(set(seeds)) < sum(on_each_task):
         by_seed = np.bincount(np.unique(np.array(seeds), return_inverse=True)[1], added)
         p = max(p, statistics.paired_test(np.zeros(len(by_seed)), by_seed).p_value or 0)
     return p
@@ -148,7 +151,7 @@ def _on_users_scale(
     return pd.DataFrame(aggregates, index=columns).T, pd.concat(profiles, ignore_index=True)
 
 
-def _contrast(pair: Any, back: bool, over_tasks: bool, groups_differ: bool) -> wording.Contrast:
+def _contrast(pair: Any, back: bool, over_tasks: bool, undecided: set[tuple[str, str]]) -> wording.Contrast:
     one, other, won, lost = pair.a, pair.b, pair.tasks_won, pair.tasks_lost
     estimate = (pair.probability_of_improvement, pair.ci_low, pair.ci_high)
     if back:
@@ -156,7 +159,7 @@ def _contrast(pair: Any, back: bool, over_tasks: bool, groups_differ: bool) -> w
     figures = f"probability of improvement {estimate[0]:.2f}, ahead on {won} tasks and behind on {lost}"
     figures += f""", {"Wilcoxon's test" if over_tasks else "rank test"}, Holm p = {wording.p_text(pair.p_holm)}"""
     advantage = won - lost if over_tasks else estimate[0] - 0.5
-    return wording.Contrast(one, other, advantage, groups_differ and pair.p_holm < ALPHA, figures)
+    return wording.Contrast(one, other, advantage, pair.p_holm < ALPHA and (pair.a, pair.b) not in undecided, figures)
 
 
 def _caveats(groups: pd.DataFrame, tasks: pd.DataFrame, scaled: bool, over_tasks: bool, flipped: bool) -> Iterator[str]:

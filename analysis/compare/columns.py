@@ -69,5 +69,4 @@ def listed(names: Iterable[str], most: int = 3) -> str:
 
 
 def _words(column: pd.Series) -> pd.Series:
-    # Optuna's states may be written as TrialState.COMPLETE.
-    return column.astype(object).map(lambda value: str(value).lower().rpartition(".")[2], na_action="ignore")
+    return column.astype(object).map(lambda value: str(value).lower().strip(" ."), na_action="ignore")

@@ -39,9 +39,8 @@ class Results(NamedTuple):
         return {seed: value for seed, value in zip(self.seeds, self.values, strict=True) if seed is not None}
 
 
-def compare(samples: Samples, baseline: str | None = None, lower_is_better: bool = False) -> Comparison:
+def compare_groups(samples: Samples, baseline: str | None, lower_is_better: bool) -> Comparison:
     """Test every pair of groups, or every group against the baseline."""
-    lower_is_better = lower_is_better or samples.lower_is_better
     sign, notes = -1 if lower_is_better else 1, list(samples.notes)
     results = {name: Results.of(rows) for name, rows in samples.units.groupby("group", sort=False)}
     names = [name for name in results if len(results[name].values)]

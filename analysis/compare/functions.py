@@ -6,8 +6,8 @@ from numbers import Real
 
 import pandas as pd
 
-from replab.analysis.compare import comparison
 from replab.analysis.compare.across import compare_across
+from replab.analysis.compare.comparison import compare_groups
 from replab.analysis.compare.power import SeedsNeeded, plan_seeds
 from replab.analysis.compare.result import Comparison
 from replab.analysis.compare.samples import samples_of
@@ -51,7 +51,7 @@ def compare(
     if samples.across:
         return compare_across(samples, group, lower_is_better, normalise)
     require(normalise is None, "--normalise needs --across, the key that names the task")
-    return comparison.compare(samples, group, lower_is_better)
+    return compare_groups(samples, group, lower_is_better)
 
 
 def power(

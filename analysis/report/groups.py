@@ -1,8 +1,13 @@
 """The report's section that every study has: its groups, compared on its main metric."""
 
+from dataclasses import replace
+
+from replab.analysis import judging
 from replab.analysis.compare.display import shown, tables_of
 from replab.analysis.compare.figure import figures_of
 from replab.analysis.compare.functions import compare
+from replab.analysis.compare.result import Comparison
+from replab.analysis.figures.description import LINE_STYLES
 from replab.analysis.frames import curve_frame, unit_frame
 from replab.analysis.report.parts import Section
 from replab.analysis.tables import Table
@@ -30,4 +35,12 @@ def comparison_of(evidence: Evidence) -> tuple[Section, dict[str, Table]]:
     if len(compared) < len(every):
         more += f" It also has the {len(every) - len(compared)} exploratory units, left out here."
     text = "\n\n".join([found.sentence, *notes, more])
-    return Section(TITLE, text, figures_of(found, curves), table), tables_of(found)
+    return Section(TITLE, text, figures_of(_with_control(found, evidence), curves), table), tables_of(found)
+
+
+def _with_control(found: Comparison, evidence: Evidence) -> Comparison:
+    """Where only the best groups can be drawn, a protocol's control arm is drawn too."""
+    claims = judging.claims(evidence) if len(found.groups) > len(LINE_STYLES) else []
+    controls = [attempt.unit.id for claim in claims if "control" in claim.rule for attempt in claim.attempts[:1]]
+    units = found.samples.units
+    return replace(found, baseline=next(iter(units["group"][units["unit_id"].isin(controls)]), None))

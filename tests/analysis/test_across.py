@@ -212,3 +212,21 @@ def test_a_wide_file_may_have_a_row_for_each_task(tmp_path, capsys):
     args = parser.parse_args(["compare", "--csv", str(tmp_path / "table.csv"), "--across", "dataset"])
     assert args.run(args) == 0
     assert f"ahead on 7 tasks and behind on 0, Wilcoxon's test, Holm p = {2 / 2**7:.2g}" in capsys.readouterr().out
+
+
+def test_a_group_that_wins_more_tasks_but_by_less_is_not_called_better():
+    differences = [*np.linspace(0.01, 0.02, 52), *np.linspace(-2, -1, 48)]
+    rows = [row for task, gain in enumerate(differences) for row in [("A", task, gain), ("B", task, 0)]]
+    found = across(pd.DataFrame(rows, columns=["method", "game", "score"]), normalise="none")
+    assert found.pairs["p_holm"][0] < 0.05 and "better than" not in found.sentence
+
+
+def test_groups_without_any_result_or_rival():
+    runs = runs_of()
+    runs.loc[runs["method"] == "B", "score"] = np.nan
+    found = across(runs, normalise=REFERENCE)
+    assert found.groups[["n", "missing"]].to_numpy().tolist() == [[96, 0], [0, 40], [56, 0]]
+    assert "Missing, and left out: 40 of method=B." in str(found) and len(figures_of(found)) == 6
+    alone = compare(runs[runs["method"] == "A"], "score", across="game", normalise=REFERENCE)
+    assert alone.groups["iqm"][0] == found.groups["iqm"][0] and "nothing to compare" in str(alone)
+    assert "<td>task 7</td>" in alone._repr_html_()
