@@ -1,7 +1,10 @@
 """Which panel speaks for each method."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from chebyshev_exp.methods import METHODS, select
-from replab.packaged import Attempt, Config, Evidence
+from replab.packaged import Attempt, Evidence
 from replab.results import Grade, Judge, Panel, panels
 
 MOUNTAINCAR, PENDULUM = "mountaincar", "pendulum"
@@ -34,7 +37,7 @@ class Findings:
         rules = (rule for claim in self.judge.protocol["claims"] for rule in [claim, *claim.get("also", [])])
         self._rules = {rule["measure"]: rule for rule in rules if rule["test"] == "within"}
 
-    def rule_on_return(self, key: Key) -> Config:
+    def rule_on_return(self, key: Key) -> Mapping[str, Any]:
         """The protocol's `value` and `tolerance` for a method's return, if it has any."""
         return self._rules.get(return_claim(key).removesuffix("_return"), {})
 
