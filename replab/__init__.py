@@ -6,25 +6,30 @@ from typing import TYPE_CHECKING, Any
 from replab import released_names
 
 if TYPE_CHECKING:
+    from replab.analysis.compare.functions import compare, power
+    from replab.analysis.compare.power import SeedsNeeded
+    from replab.analysis.compare.result import Comparison
     from replab.analysis.frames import load_curves, load_runs
     from replab.function import study
-    from replab.launchers.evidence.run import Run, current_run
+    from replab.launchers.evidence.run import Run
+    from replab.launchers.execution.local.task import current_run
     from replab.launchers.model.errors import InputError
-    from replab.launchers.model.units import Cell
-    from replab.launchers.planning.schema import LaunchConfig
-    from replab.packaged import Study
+    from replab.packaged import Cell, LaunchConfig, Study, main
 
-__all__ = ["Cell", "InputError", "LaunchConfig", "Run", "Study", "current_run", "load_curves", "load_runs", "study"]
+__all__ = [
+    "Cell", "Comparison", "InputError", "LaunchConfig", "Run", "SeedsNeeded", "Study", "compare", "current_run",
+    "load_curves", "load_runs", "main", "power", "study",
+]  # fmt: skip
 
 _HOMES = {
-    "Cell": "launchers.model.units",
+    **dict.fromkeys(["Cell", "LaunchConfig", "Study", "main"], "packaged"),
+    **dict.fromkeys(["compare", "power"], "analysis.compare.functions"),
+    **dict.fromkeys(["load_curves", "load_runs"], "analysis.frames"),
+    "Comparison": "analysis.compare.result",
     "InputError": "launchers.model.errors",
-    "LaunchConfig": "launchers.planning.schema",
     "Run": "launchers.evidence.run",
-    "Study": "packaged",
-    "current_run": "launchers.evidence.run",
-    "load_curves": "analysis.frames",
-    "load_runs": "analysis.frames",
+    "SeedsNeeded": "analysis.compare.power",
+    "current_run": "launchers.execution.local.task",
     "study": "function",
 }
 

@@ -1,28 +1,45 @@
-"""Finds the study that a command names."""
+"""Finds the study or the application that a command names."""
 
+import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from replab import function
+from replab.application.planner import planner_of
 from replab.launchers.model.errors import require
 from replab.launchers.planning.composer import Composer
+from replab.launchers.planning.overrides import Axis, parse
 from replab.launchers.planning.planner import Planner
-from replab.launchers.planning.study import BaseStudy, installed_studies, load_study
+from replab.launchers.planning.study import installed_studies, load_study
 from replab.launchers.planning.study_planner import StudyPlanner
+from replab.scripts import Script
 
 
-def planner_for(name: str, command: str = "") -> Planner:
-    return StudyPlanner(Composer(_study_named(name)), command)
+def planner_for(name: str) -> Planner:
+    return with_overrides(name, "", [])[0]
 
 
-def _study_named(name: str) -> BaseStudy:
+def with_overrides(name: str, command: str, overrides: Sequence[str]) -> tuple[Planner, dict[str, Axis]]:
+    """The planner of an installed study, a script or a module, and the overrides as that planner takes them."""
     if name in installed_studies():
-        return load_study(name)
-    target, _, wanted = name.partition(":")
+        study = load_study(name)
+    else:
+        target, _, wanted = name.partition(":")
+        script = _script(target)
+        sys.path.insert(0, script.home)
+        text = Path(script.home, script.name).read_bytes()
+        if not (wanted or (b"replab" in text and re.search(rb"\bstudy\s*\(", text))):
+            planner, others = planner_of(script, command, overrides)
+            return planner, parse(others)
+        study = function.load(script.name, script.package, wanted or None)
+        study.main = script.name, script.package, []  # Its units run as if the script had launched them.
+    study_planner = StudyPlanner(Composer(study), command)
+    return study_planner, study_planner.read(overrides)
+
+
+def _script(target: str) -> Script:
     as_module = not target.endswith(".py")
     path = Path(target.replace(".", "/") + ".py" if as_module else target)
-    require(path.is_file(), f"{name} is no script or module here, and none of {', '.join(installed_studies())}")
-    home = Path.cwd() if as_module else path.absolute().parent
-    sys.path.insert(0, str(home))
-    package = target.rpartition(".")[0] if as_module else ""
-    return function.load(str(path if as_module else path.name), package, wanted or None)
+    require(path.is_file(), f"{target} is no script or module here, and none of {', '.join(installed_studies())}")
+    return Script.of({"__file__": path, "__package__": target.rpartition(".")[0] if as_module else ""})

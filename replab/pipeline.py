@@ -8,7 +8,9 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
+from replab import foreground
 from replab.analysis import publish as analysis
 from replab.checks import guard
 from replab.launchers.evidence.batch import Status
@@ -27,6 +29,7 @@ from replab.launchers.provenance import machine
 from replab.launchers.registration.locking import require_locked
 from replab.launchers.terminal import say, warn
 from replab.mirroring import Follower
+from replab.upstream import with_upstream
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Result:
     due: list[Unit]
     #: For a person to read: what the sweep found, or in a dry run what it would ask of a cluster.
     summary: str = ""
+    #: What a unit that ran in the foreground returned.
+    returned: Any = None
 
     @property
     def counts(self) -> Counter[Status]:
@@ -61,9 +66,20 @@ def run_sweep(
     evidence.require_intact()
     sweep = with_stored_identities(study, sweep, evidence)
     require_locked(study, evidence, sweep.units)
-    decision = guard.decide(study, sweep, evidence)
+    if options.foreground:
+        foreground.check(study, sweep, evidence)
+    sweep, blocked = with_upstream(study, sweep, _run_upstream)
+    if blocked or any(unit.upstream for unit in sweep.units):
+        evidence = Evidence(folder)  # A study may need units of its own.
+    if options.foreground and not (options.dry_run or blocked):
+        returned = foreground.run(study, sweep)
+        return Result(sweep, evidence, sweep.units, f"It returned {returned!r}. Nothing is stored.\n", returned)
+    runnable = replace(sweep, units=[unit for unit in sweep.units if unit.id not in blocked])
+    if not options.dry_run:
+        study.pack(folder.runs)
+    decision = guard.decide(study, runnable, evidence)
     evidence = decision.view(evidence)
-    due = evidence.to_run(sweep.units, options.retry)
+    due = evidence.to_run(runnable.units, options.retry)
     request = executor.describe(plan_for(study, sweep, due))
     if options.dry_run:
         return Result(sweep, evidence, due, request)
@@ -92,6 +108,11 @@ def run_sweep(
             analysis.print_groups(evidence, sweep.units)
             mirror.finish(evidence, sweep.units, sweep.command)
     return Result(sweep, evidence, due, summary.getvalue())
+
+
+def _run_upstream(study: BaseStudy, sweep: Sweep) -> tuple[Sweep, Evidence]:
+    result = run_sweep(study, sweep)
+    return result.sweep, result.evidence
 
 
 def tally(sweep: Sweep, due: list[Unit]) -> str:

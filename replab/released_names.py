@@ -12,6 +12,7 @@ RENAMED = {"launchers": "replab.launchers", "analysis": "replab.analysis", "repl
 #: For each module that has moved, below `replab`: where its names are now.
 MOVED = {
     "analysis.attempts": ["commands.attempts", "launchers.execution.repeat"],
+    "application.settings": ["application.config"],
     "launchers.app": ["packaged", "commands.sweep"],
     "launchers.cli": ["cli", "commands.evidence"],
     "launchers.code": ["launchers.provenance"],
@@ -26,7 +27,7 @@ MOVED = {
     "launchers.progress": ["launchers.execution.progress"],
     "launchers.protocol": ["launchers.registration.protocol"],
     "launchers.remote": ["launchers.execution.remote"],
-    "launchers.run": ["launchers.evidence.run"],
+    "launchers.run": ["launchers.evidence.run", "launchers.execution.local.task"],
     "launchers.status": ["launchers.evidence.status", "commands.status"],
     "launchers.study": ["launchers.planning.study", "packaged", "launchers.evidence.run"],
     "launchers.units": ["launchers.model.units", "launchers.model.config"],

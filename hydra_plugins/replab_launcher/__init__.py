@@ -19,10 +19,14 @@ class LocalConfig:
     _target_: str = f"{__name__}.ReplabLauncher"
     output_dir: str | None = None
     workers: int | None = None
+    threads: int | None = None
     units_per_gpu: int | None = None
     time_limit: float | None = None
     retry: bool | None = None
     code: str | None = None
+    force: bool | None = None
+    foreground: bool | None = None
+    share_imports: bool | None = None
     dry_run: bool | None = None
     report: bool | None = None
     mlflow: bool | None = None
@@ -32,6 +36,14 @@ class LocalConfig:
     seed_key: str | None = None
     #: Keys that cannot change a result.
     ignore: list[str] | None = None
+    #: Globs of the application's own checkpoints. They are copied from a broken attempt's folder into the next one's.
+    carry: list[str] | None = None
+    #: These mean what they do for `@replab.study`.
+    metric: str | None = None
+    lower_is_better: list[str] | None = None
+    varying: list[str] | None = None
+    inputs: list[str] | None = None
+    not_inputs: list[str] | None = None
 
 
 @dataclass
@@ -44,12 +56,12 @@ class ReplabLauncher(Launcher):
         """Its keys are read from the config."""
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
-        self.hydra_context, self.config = hydra_context, config
+        self.hydra_context, self.task_function, self.config = hydra_context, task_function, config
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         from replab.application.launch import launch
 
-        return launch(self.hydra_context, self.config, job_overrides)
+        return launch(self.hydra_context, self.task_function, self.config, job_overrides, initial_job_idx)
 
 
 ConfigStore.instance().store(group="hydra/launcher", name="replab", node=LocalConfig, provider="replab")

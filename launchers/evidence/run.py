@@ -2,30 +2,35 @@
 
 import csv
 import json
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.files import CURVE_FILE
-from replab.launchers.model.config import Config
+from replab.launchers.model.config import Config, Json
 from replab.launchers.model.errors import ReplabError
 
 MOST_TIME_MARKS = 64
+MOST_POINTS = 10_000_000
 
 
 def plain(value: Any) -> Any:
-    """For JSON: arrays and tensors become numbers or lists, and anything else its text."""
+    """For JSON: an array or a tensor becomes a list, or a number if it has one element. Anything else becomes text."""
     if hasattr(value, "tolist"):
-        return value.tolist()
+        items = inner = value.tolist()
+        while isinstance(inner, list) and len(inner) == 1:
+            inner = inner[0]
+        return items if isinstance(inner, list) else inner
     return float(value) if hasattr(value, "__float__") and not isinstance(value, complex) else str(value)
 
 
-def to_json(value: Any, separators: tuple[str, str] | None = None) -> str:
-    return json.dumps(_with_text_keys(value), default=plain, separators=separators)
+def to_json(value: Any) -> str:
+    return json.dumps(_with_text_keys(value), default=plain)
 
 
 def _with_text_keys(value: Any) -> Any:
@@ -34,8 +39,28 @@ def _with_text_keys(value: Any) -> Any:
     return [_with_text_keys(item) for item in value] if isinstance(value, list | tuple) else value
 
 
+_encode = json.JSONEncoder(separators=(",", ":"), default=plain).encode
+
+
+def _curve_line(point: Mapping[str, Any]) -> str:
+    try:
+        return _encode(point) + "\n"
+    except TypeError:  # It has keys or mappings that JSON does not know.
+        return _encode(_with_text_keys(point)) + "\n"
+
+
+@dataclass(frozen=True)
+class UpstreamResult:
+    """The result of a unit that another one `needs`."""
+
+    folder: Path
+    metrics: dict[str, float]
+
+
 @dataclass
 class Run:
+    """A unit's seed and folder, and its ways to log and to save checkpoints."""
+
     config: Config
     seed: int
     #: Files left here are sealed with the attempt.
@@ -50,24 +75,38 @@ class Run:
     #: Some of the curve's points, by their number, with the time at which each was logged.
     time_marks: list[tuple[int, float]] = field(default_factory=list)
     points: int = 0
-    #: Says what the unit has depended on so far, which a checkpoint keeps.
-    origin: Callable[[], Config] = dict
+    #: The results that the study's `needs` named.
+    upstream: dict[str, UpstreamResult] = field(default_factory=dict)
+    #: The overrides of a single run of this unit, and its number in its sweep.
+    overrides: Sequence[str] = ()
+    number: int = 0
 
     current: ClassVar["Run | None"] = None
+    #: The worker sets these two. They take note of an input, and say what the unit has depended on so far.
+    note_input: ClassVar[Callable[[str | os.PathLike[str]], object]] = os.fspath
+    origin: ClassVar[Callable[[], Json]] = dict
 
     def log(self, /, step: int, **metrics: Any) -> None:
         """Add a point to the learning curve. It moves the progress bar and reaches MLflow during the run."""
         self.log_points([{"step": step, **metrics}])
 
     def log_points(self, points: Iterable[Mapping[str, Any]]) -> None:
-        lines = [to_json(point, (",", ":")) + "\n" for point in points]
-        with (self.folder / CURVE_FILE).open("a", encoding="utf-8") as file:
-            file.writelines(lines)
+        lines = list(map(_curve_line, points))
         self.points += len(lines)
+        if self.points > MOST_POINTS:
+            raise ReplabError(f"a curve is limited to {MOST_POINTS:,} points: log less often")
+        unwritten = "".join(lines).encode()
+        while unwritten:  # Without a buffer, so that a kill loses no point.
+            unwritten = unwritten[os.write(_curve_file(self.folder), unwritten) :]
         marks = self.time_marks
         if len(marks) > 1 and marks[-1][0] - marks[-2][0] < self.points / MOST_TIME_MARKS * 4:
             marks.pop()
-        marks.append((self.points, round(time.time(), 4)))
+        marks.append((self.points, time.time()))
+
+    def input(self, path: str | os.PathLike[str]) -> Path:
+        """Count a file or a folder as this unit's data, where replab cannot see it being read. Returns the path."""
+        Run.note_input(path)
+        return Path(path)
 
     def write_csv(self, name: str, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
         with (self.folder / name).open("x", encoding="utf-8", newline="") as file:
@@ -77,16 +116,15 @@ class Run:
 
     def save_checkpoint(self, content: bytes) -> None:
         """Keep what the next attempt needs to go on from here. It replaces the last one, and success deletes it."""
-        checkpoints.save(self.folder, content, self.origin())
+        checkpoints.save(self.folder, content, Run.origin())
 
     @cached_property
     def checkpoint(self) -> bytes | None:
         """What an earlier attempt at this unit saved last, under the same code. The curve goes on from there too."""
-        return checkpoints.content(self.resumes) if self.resumes else None
+        return checkpoints.content(self.resumes) or None if self.resumes else None
 
 
-def current_run() -> Run:
-    """The `Run` of the unit that this process is working on."""
-    if Run.current is None:
-        raise ReplabError("replab.current_run() works inside a unit: launch with -m hydra/launcher=replab")
-    return Run.current
+@cache
+def _curve_file(folder: Path) -> int:
+    """It stays open. It is no attribute of `Run`, which a unit may send to another process."""
+    return os.open(folder / CURVE_FILE, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)

@@ -2,6 +2,9 @@
 
 import re
 
+#: A note on an error of the user's own code. It keeps its traceback, for a debugger.
+FROM_THE_UNIT = "This was raised by the unit, which ran in the foreground."
+
 
 class ReplabError(Exception):
     """Shown as one line, without a traceback."""

@@ -3,6 +3,7 @@
 import json
 import math
 import pkgutil
+import re
 from enum import Enum
 from pathlib import Path, PurePath
 from typing import Any
@@ -57,3 +58,15 @@ def decode(stored: Any) -> Any:
         return pkgutil.resolve_name(content[0])[content[1]]
     makers: dict[str, Any] = {"dict": dict, "tuple": tuple, "path": Path, "bytes": bytes.fromhex, "float": float}
     return makers[kind](decode(content))
+
+
+def layout(value: Any) -> Any:
+    """A config's keys, with their types and in their order, and none of its values."""
+    if isinstance(value, dict):
+        return [(repr(key), layout(item)) for key, item in value.items()]
+    return [layout(item) for item in value if isinstance(item, dict | list)] if isinstance(value, list) else None
+
+
+def literal(text: str) -> str:
+    """Text that OmegaConf will not take for an interpolation."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)

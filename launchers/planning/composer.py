@@ -51,9 +51,8 @@ class Composer:
     def __init__(self, study: BaseStudy, config_name: str = "config", user_dir: str | None = None) -> None:
         self.study = study
         self.config_name = config_name
-        version.setbase("1.3")
-        schema.register()
-        study.register_schemas()
+        self._began = datetime.now()
+        self._register()
         search_path = hydra_internals.create_config_search_path(f"file://{study.config_dir}")
         before_schemas = SearchPathQuery(provider="schema")
         search_path.prepend("replab", f"file://{CONF / 'common'}", before_schemas)
@@ -67,8 +66,19 @@ class Composer:
         self._choices: dict[str, list[str]] = {}
         self._search_path_typed = False
         self._latest: Sequence[str] = ()
+        #: Whether a dict takes the place of the config's, as in Python. On the command line it is merged, as in Hydra.
+        self.replace_dicts = False
+
+    def _register(self) -> None:
+        """Hydra's state is global, and another study may have been composed since."""
+        version.setbase("1.3")
+        schema.register()
+        self.study.register_schemas()
         setup_globals()
-        OmegaConf.register_new_resolver("now", datetime.now().strftime, replace=True)
+        self._register_resolvers()
+
+    def _register_resolvers(self) -> None:
+        OmegaConf.register_new_resolver("now", self._began.strftime, replace=True)
         OmegaConf.register_new_resolver("hydra", self._hydra_value, replace=True)
 
     def choices(self, group: str) -> list[str]:
@@ -97,6 +107,7 @@ class Composer:
         self._search_path_typed |= any(read(text).key_or_group == "hydra.searchpath" for text in overrides)
         choices = tuple(self._as_choice(text) for text in overrides if not self._is_value(text))
         if choices not in self._composed:
+            self._register()
             with config_errors():
                 try:
                     config = self.hydra.config_loader.load_configuration(self.config_name, list(choices), RunMode.RUN)
@@ -117,10 +128,11 @@ class Composer:
 
     def _with_values(self, overrides: Sequence[str], config: DictConfig) -> DictConfig:
         self._latest = overrides
+        self._register_resolvers()
         with config_errors():
             for text in filter(self._is_value, overrides):
                 if not self.option_in(text, config):
-                    hydra_internals.apply_override(read(text), config)
+                    hydra_internals.apply_override(read(text), config, self.replace_dicts)
         return config
 
     def _is_value(self, text: str) -> bool:

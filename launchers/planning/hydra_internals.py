@@ -1,7 +1,9 @@
 """The one module that touches the private parts of Hydra and OmegaConf."""
 
+import contextlib
 import importlib
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,13 +13,23 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_d
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.grammar import grammar_functions
 from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_automatic_config_search_path, create_config_search_path
-from hydra._internal.utils import detect_calling_file_or_module_from_task_function as place_of
+from hydra._internal.utils import (
+    create_automatic_config_search_path,
+    create_config_search_path,
+    detect_calling_file_or_module_from_task_function,
+    detect_task_name,
+)
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Override
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime
+from hydra.version import VersionBase
 from omegaconf import Container, DictConfig, IntegerNode, ListConfig, OmegaConf
 from omegaconf._impl import select_node
+from omegaconf.basecontainer import BaseContainer
 
-__all__ = ["Callbacks", "Hydra", "create_automatic_config_search_path", "create_config_search_path", "place_of"]
+__all__ = ["Callbacks", "Hydra", "create_config_search_path"]
 
 sort = grammar_functions.sort
 
@@ -30,7 +42,7 @@ class FileSource(FileConfigSource):
         return self._get_header_dict(comments)
 
 
-def apply_override(override: Override, config: DictConfig) -> None:
+def apply_override(override: Override, config: DictConfig, replace_dicts: bool = False) -> None:
     """As Hydra applies it, but `steps=1e4` is a whole number, which OmegaConf would refuse as a float."""
     value = override.value()
     node = select_node(config, override.key_or_group, throw_on_resolution_failure=False)
@@ -42,6 +54,9 @@ def apply_override(override: Override, config: DictConfig) -> None:
         override = replace(override, _value=whole(value))
     if isinstance(node, ListConfig) and node._metadata.element_type is int and isinstance(value, list):
         override = replace(override, _value=list(map(whole, value)))
+    if replace_dicts and isinstance(node, DictConfig) and OmegaConf.get_type(node) is dict and isinstance(value, dict):
+        OmegaConf.update(config, override.key_or_group, value, merge=False)
+        return
     ConfigLoaderImpl._apply_overrides_to_config([override], config)
 
 
@@ -70,8 +85,33 @@ def keep_keys(node: DictConfig, keys: Sequence[Any]) -> None:
     node.__dict__["_content"] = {key: content[key] for key in keys}
 
 
+def application_hydra(function: Callable[..., Any], config_path: str | None, config_dir: str | None) -> Hydra:
+    """Hydra as `@hydra.main` sets it up for a function."""
+    file, module = detect_calling_file_or_module_from_task_function(function)
+    file = file if file or module else sys.modules["__main__"].__file__
+    search_path = create_automatic_config_search_path(file, module, config_path)
+    if config_dir is not None:
+        search_path.prepend("command-line", f"file://{Path(config_dir).absolute()}", SearchPathQuery(provider="schema"))
+    return Hydra.create_main_hydra2(detect_task_name(file, module), search_path)
+
+
 def intercept_main(instead: Callable[..., None]) -> Callable[..., None]:
     """Have `@hydra.main` call `instead` with its function and its arguments. Returns what it has called so far."""
     module: Any = importlib.import_module("hydra.main")
     before, module._run_hydra = module._run_hydra, instead
     return before
+
+
+@contextlib.contextmanager
+def globals_kept() -> Iterator[None]:
+    """Hydra and OmegaConf keep their state in globals, and a Python caller may be using those too."""
+    resolvers, instances = dict(BaseContainer._resolvers), dict(Singleton._instances)
+    for kind in (GlobalHydra, VersionBase, JobRuntime):
+        Singleton._instances.pop(kind, None)
+    try:
+        yield
+    finally:
+        BaseContainer._resolvers = resolvers
+        for kind in (GlobalHydra, VersionBase, JobRuntime):
+            Singleton._instances.pop(kind, None)
+        Singleton._instances.update(instances)

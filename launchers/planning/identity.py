@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +80,8 @@ def told_apart(units: list[Unit]) -> list[Unit]:
 
 def _as_given(cell: Cell) -> dict[str, str]:
     exact = cell.exact if isinstance(cell.exact, dict) else cell.config
-    return {key: repr(value) for key, value in exact.items()}
+    resources = {} if cell.application_device else cell.resources  # An application's differ with the job's number.
+    return {key: repr(value) for key, value in (exact | resources).items()}
 
 
 def _with_standing(study: BaseStudy, cell: Cell) -> Cell:
@@ -96,7 +97,7 @@ def _secrets(written: Config, variables: Mapping[str, str]) -> dict[str, str]:
     return found | {name: value for name, value in variables.items() if is_secret(name)}
 
 
-@cache
+@lru_cache(maxsize=4)
 def _project_of(study: BaseStudy) -> str:
     """The folder that a script's project lies in. A packaged study has none."""
     if not (source := study.source()).script:

@@ -1,6 +1,7 @@
 """The contract between the launcher and a study."""
 
 import inspect
+import logging
 import math
 import sys
 from abc import ABC, abstractmethod
@@ -10,21 +11,24 @@ from enum import Enum
 from functools import cache, cached_property
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from replab.launchers.evidence.lock import Lock
 from replab.launchers.evidence.run import Run
-from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.config import Config, flatten
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
-from replab.launchers.model.units import Cell
-from replab.launchers.model.values import encode, plain
+from replab.launchers.model.units import Cell, Unit
+from replab.launchers.model.values import decode, encode, layout, plain
 from replab.launchers.provenance.tree import own_search_path
+
+if TYPE_CHECKING:  # Units load this module, and must start without any library.
+    from replab.launchers.evidence.store import Evidence
 
 ENTRY_POINT_GROUP = "replab.studies"
 CONF = Path(__file__).parents[2] / "conf"
+OTHER_LAYOUT = "the order or the types of the config's keys"
 
 
 class BaseStudy(ABC):
@@ -68,9 +72,8 @@ class BaseStudy(ABC):
 
     def config_change(self, stored: Cell, cell: Cell) -> str:
         """Of two cells with one identity: in words, how the config that a unit gets differs, if it does."""
-        before, now = (found.config if found.exact is None else found.exact for found in (stored, cell))
-        same = stored.exact is cell.exact or repr(before) == repr(now)
-        return "" if same else "the order or the types of the config's keys"
+        before, now = (layout(found.config if found.exact is None else decode(found.exact)) for found in (stored, cell))
+        return "" if stored.exact is cell.exact or before == now else OTHER_LAYOUT
 
     def arm_of(self, cell: Cell) -> str | None:
         """The protocol's arm that a cell is held against. The default is the nearest."""
@@ -91,8 +94,28 @@ class BaseStudy(ABC):
     def run(self, run: Run) -> Mapping[str, float] | Any:
         """Do one unit and return its final metrics."""
 
+    def run_unit(self, run: Run, verbose: bool | str | list[str] = False) -> Any:
+        """How the launcher calls `run`: with the config's own types, and a log like that of a Hydra job."""
+        layout = "[%(asctime)s][%(name)s][%(levelname)s] - %(message)s"
+        logging.basicConfig(stream=sys.stdout, format=layout, level=logging.INFO)  # Unless the user has set one up.
+        for name in [""] if verbose is True else [verbose] if isinstance(verbose, str) else verbose or []:
+            logging.getLogger(name).setLevel(logging.DEBUG)
+        run.config = decode(run.config)
+        return self.run(run)
+
+    def needs_of(self, unit: Unit) -> "dict[str, tuple[BaseStudy, Unit]]":
+        """The units of other studies that this one builds on, by name."""
+        return {}
+
+    def pack(self, runs: Path) -> None:  # noqa: B027
+        """Write into the study's `runs` folder whatever its workers need to load it."""
+
+    def held(self) -> tuple[dict[str, bytes], dict[str, str]]:
+        """For a study that is in no file: its functions' source, and the hash of each global that they use."""
+        return {}, {}
+
     @abstractmethod
-    def analyse(self, evidence: Evidence, report: bool) -> None:
+    def analyse(self, evidence: "Evidence", report: bool) -> None:
         """Write the tables, and the report if asked, and print the result."""
 
     @property
@@ -160,7 +183,7 @@ def load_study(name: str) -> BaseStudy:
     raise InputError(f"no study named {name!r} is installed under the entry point group {ENTRY_POINT_GROUP}")
 
 
-def installed_for(evidence: Evidence) -> BaseStudy | None:
+def installed_for(evidence: "Evidence") -> BaseStudy | None:
     """A script may have the name of an installed study."""
     name, scripted = evidence.folder.study, any(b.plan.source and b.plan.source.script for b in evidence.batches)
     return load_study(name) if name in installed_studies() and not scripted else None

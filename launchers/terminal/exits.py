@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from replab.launchers.model.errors import InputError, ReplabError, harmless
+from replab.launchers.model.errors import FROM_THE_UNIT, InputError, ReplabError, harmless
 
 
 class OneLineParser(argparse.ArgumentParser):
@@ -47,6 +47,8 @@ def exit_on_error() -> Iterator[None]:
         print("stopped: what had finished is kept, and the same command resumes", file=sys.stderr)
         sys.exit(130)
     except (ReplabError, OSError) as error:
+        if FROM_THE_UNIT in getattr(error, "__notes__", []):
+            raise
         print("error:", harmless(" ".join(str(error).split())), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
 

@@ -1,105 +1,103 @@
 """One batch of a sweeper's jobs, as a launch."""
 
-import re
+import contextlib
+import inspect
+import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobReturn, JobStatus, configure_log
 from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, flag_override
 
-from replab.application.settings import describe
+from replab import scripts
+from replab.application.planner import ApplicationPlanner, study_name
 from replab.application.study import Application
 from replab.commands.outcome import conclude
 from replab.commands.sweep import typed_command
 from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.execution.hardware import visible_gpus
-from replab.launchers.model.config import Config, fingerprint
+from replab.launchers.evidence.files import RESULT_FILE
+from replab.launchers.execution.links import link
 from replab.launchers.model.errors import ReplabError, require
-from replab.launchers.model.options import OPTION_KEYS
-from replab.launchers.model.sweep import Sweep
-from replab.launchers.model.units import Cell, Unit
-from replab.launchers.model.values import plain
+from replab.launchers.model.values import decode
 from replab.launchers.planning.composer import config_errors
-from replab.launchers.planning.hydra_settings import checked_options, refuse_unsupported, split_launcher
+from replab.launchers.planning.identity import told_apart
 from replab.launchers.planning.overrides import MAX_UNITS, TOO_MANY_UNITS
-from replab.launchers.planning.planner import DEVICES
-from replab.launchers.terminal import warn
 from replab.launchers.terminal.exits import exit_on_error
-from replab.pipeline import run_sweep
-
-PREFIX = "hydra.launcher."
+from replab.pipeline import Result, run_sweep
 
 
-def launch(context: HydraContext, config: DictConfig, jobs: Sequence[Sequence[str]]) -> list[JobReturn]:
-    configure_log(config.hydra.hydra_logging, config.hydra.verbose)
-    reads_results = not config.hydra.sweeper._target_.endswith(".BasicSweeper")
-    with exit_on_error():
-        Path(config.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)  # Sweepers count on their launcher for that.
-        name = config.hydra.job.name
-        require(re.fullmatch(r"\w[\w .-]*", name), f"hydra.job.name={name} cannot name a folder")
+def launch(
+    context: HydraContext,
+    function: Callable[..., Any],
+    master: DictConfig,
+    jobs: Sequence[Sequence[str]],
+    first_number: int,
+) -> list[JobReturn]:
+    configure_log(master.hydra.hydra_logging, master.hydra.verbose)
+    # `hydra_zen.launch` and tests call a launcher too. They get errors, where a command ends with an exit code.
+    is_command = any(frame.function == "decorated_main" for frame in inspect.stack(0))
+    script = scripts.main_script() if is_command else None
+    with exit_on_error() if script else contextlib.nullcontext():
         require(len(jobs) <= MAX_UNITS, TOO_MANY_UNITS)
-        batched = not reads_results and config.hydra.sweeper.max_batch_size
-        require(not batched, f"hydra.sweeper.max_batch_size is not supported: use {PREFIX}workers")
-        for key in ("hydra.sweep.dir", "hydra.sweep.subdir", "hydra.run.dir"):
-            if any(override.lstrip("+").startswith(f"{key}=") for override in config.hydra.overrides.hydra):
-                warn(f"{key} places only the sweeper's own files: {PREFIX}output_dir says where the jobs' go")
-        typed = (override.lstrip("+").partition("=")[0] for override in config.hydra.overrides.hydra)
-        refuse_unsupported(key for key in typed if key.startswith(PREFIX))
-        with config_errors():
-            on_slurm = "partition" in config.hydra.launcher
-            given, backend = split_launcher(config.hydra.launcher, "slurm" if on_slurm else "local")
-            composed = [context.config_loader.load_sweep_config(config, list(overrides)) for overrides in jobs]
-            units = _units(name, composed, given, _device(given, on_slurm))
-        options = checked_options({key: value for key, value in given.items() if key in OPTION_KEYS})
-        sweep = Sweep(
-            list({unit.id: unit for unit in units}.values()), options, typed_command(), backend, long_keys=OPTION_KEYS
+        Path(master.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)  # Sweepers count on their launcher for that.
+        typed = OmegaConf.to_container(master.hydra.overrides)
+        study = Application(
+            study_name(master, script), function, script, scripts.flags([*typed["hydra"], *typed["task"]])
         )
-        result = run_sweep(Application(name), sweep)
+        planner = ApplicationPlanner(study, typed_command(), context.config_loader, master)
+        composed = [planner.compose(overrides) for overrides in jobs]
+        units = told_apart(planner.jobs(composed, first_number))
+        units = [replace(unit, link=_place(job, unit.number)) for unit, job in zip(units, composed, strict=True)]
+        distinct = {unit.id: unit for unit in reversed(units)}
+        result = run_sweep(study, replace(planner.empty_sweep([]), units=[u for u in units if distinct[u.id] is u]))
         code = conclude(result)
-    if options.dry_run or (code and not reads_results):
+    if script and (result.sweep.options.dry_run or (code and master.hydra.sweeper._target_.endswith(".BasicSweeper"))):
         sys.exit(code)  # The plain sweeper would raise the first failure again, as a traceback.
-    return [_as_returned(result.evidence.counted(unit), job) for unit, job in zip(units, composed, strict=True)]
+    # A stored unit may have another identity than it was planned with.
+    stored = {unit.number: unit for unit in result.sweep.units}
+    attempts = [result.evidence.counted(stored[distinct[unit.id].number]) for unit in units]
+    for unit, attempt in zip(units, attempts, strict=True):
+        if attempt and not (result.sweep.options.dry_run or result.sweep.options.foreground):
+            link(Path(unit.link), attempt.folder)
+    return [_as_returned(result, attempt, job) for attempt, job in zip(attempts, composed, strict=True)]
 
 
-def _device(given: Config, on_slurm: bool) -> str:
-    found = not on_slurm and {"torch", "jax"} & set(sys.modules) and visible_gpus()
-    device = given.get("device", "cuda" if found else "cpu")
-    require(device in DEVICES, f"{PREFIX}device={device}: choose from {', '.join(DEVICES)}")
-    return device
+def _place(job: DictConfig, number: int) -> str:
+    """Where stock Hydra would put the job's files."""
+    with config_errors(), flag_override(job.hydra, "readonly", False):
+        job.hydra.job.id = job.hydra.job.num = number
+        before = HydraConfig.instance().cfg
+        HydraConfig.instance().set_config(job)
+        try:
+            return str(Path(str(job.hydra.sweep.dir), str(job.hydra.sweep.subdir)))
+        finally:
+            HydraConfig.instance().cfg = before
 
 
-def _units(name: str, composed: list[DictConfig], given: Config, device: str) -> list[Unit]:
-    cells: dict[str, Cell] = {}
-    units, key, ignore = [], given.get("seed_key", "seed"), given.get("ignore", [])
-    for number, job in enumerate(composed):
-        seed = OmegaConf.select(job, key, throw_on_resolution_failure=False)
-        seeded = type(seed) is int
-        require(seeded or "seed_key" not in given, f"{PREFIX}seed_key={key}: the config has no integer there")
-        for ignored in ignore:
-            absent = OmegaConf.select(job, ignored, default=job, throw_on_resolution_failure=False) is job
-            require(not absent, f"{PREFIX}ignore: the config has no key {ignored}")
-        settings, resources = plain(describe(job, key if seeded else "", ignore))
-        resources |= {"seed_key": key if seeded else "", "numbers": {}}
-        made = Cell({"method": name}, settings, outputs=None, resources=resources, application_device=device)
-        cell = cells.setdefault(fingerprint(settings), made)
-        units.append(Unit(cell, seed if seeded else 0))
-        cell.resources["numbers"].setdefault(str(units[-1].seed), number)
-    return units
-
-
-def _as_returned(attempt: Attempt | None, job: DictConfig) -> JobReturn:
+def _as_returned(result: Result, attempt: Attempt | None, job: DictConfig) -> JobReturn:
     task = OmegaConf.masked_copy(job, [str(key) for key in job if key != "hydra"])
-    returned = JobReturn(list(job.hydra.overrides.task), task, OmegaConf.masked_copy(job, "hydra"))
-    if attempt is None or attempt.status is not Status.SUCCEEDED:
+    overrides = list(OmegaConf.to_container(job.hydra.overrides.task))
+    returned = JobReturn(overrides, task, OmegaConf.masked_copy(job, "hydra"), task_name=job.hydra.job.name)
+    returned.status, returned.working_dir = JobStatus.COMPLETED, attempt and str(attempt.folder.absolute())
+    if result.sweep.options.foreground or result.sweep.options.dry_run:
+        returned.return_value = result.returned
+    elif attempt and (attempt.status is Status.SUCCEEDED or attempt.cause.startswith("metrics are not finite")):
+        returned.return_value = _value(json.loads(attempt.read(RESULT_FILE)))
+    else:
         returned.status, returned.return_value = JobStatus.FAILED, ReplabError(attempt.cause if attempt else "not run")
-        return returned
-    value: Any = attempt.metrics or None
-    if list(attempt.metrics) == ["value"]:
-        value = attempt.metrics["value"]
-    elif attempt.metrics and list(attempt.metrics) == [f"value_{index}" for index in range(len(attempt.metrics))]:
-        value = list(attempt.metrics.values())
-    returned.status, returned.return_value, returned.working_dir = JobStatus.COMPLETED, value, str(attempt.folder)
     return returned
+
+
+def _value(result: dict[str, Any]) -> Any:
+    """What the job returned. Where only its metrics were stored, it is put together from those."""
+    if "returned" in result:
+        return decode(result["returned"])
+    metrics = result["metrics"]
+    if metrics and list(metrics) == [f"value_{index}" for index in range(len(metrics))]:
+        return list(metrics.values())
+    return metrics["value"] if list(metrics) == ["value"] else metrics or None

@@ -1,76 +1,190 @@
-"""The application inside a worker."""
+"""A Hydra application as a study, and one of its jobs inside a worker."""
 
-import importlib
+import os
+import shutil
 import sys
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hydra._internal.callbacks import Callbacks
 from hydra.conf import HydraConf
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime, run_job, setup_globals
 from hydra.types import HydraContext
-from omegaconf import OmegaConf, flag_override
+from omegaconf import DictConfig, OmegaConf, flag_override
 
 from replab import scripts
-from replab.application.settings import rebuild
+from replab.application.config import lacks_fields, rebuild
 from replab.launchers.evidence.run import Run
-from replab.launchers.model.config import Config
+from replab.launchers.model.config import Config, without
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source
 from replab.launchers.model.units import Cell
-from replab.packaged import Study
+from replab.launchers.model.values import decode, layout, literal
+from replab.launchers.planning import hydra_internals
+from replab.launchers.planning.study import OTHER_LAYOUT, BaseStudy
+
+if TYPE_CHECKING:
+    from replab.definitions import Definition
+    from replab.launchers.evidence.store import Evidence
 
 
 @dataclass(eq=False)
-class Application(Study):
+class Application(BaseStudy):
     name: str
-    #: In a worker: what `@hydra.main` decorates.
-    function: Any = None
-    registration = None
+    #: What `@hydra.main` decorates.
+    function: Any
+    #: The script that calls it, and that script's flags. Where there is none, the function travels as a `definition`.
+    script: scripts.Script | None = None
+    flags: list[str] = field(default_factory=list)
+    definition: "Definition | None" = None
+
+    @property
+    def protocol_file(self) -> Path:
+        return Path(self.source().script).with_suffix(".protocol.yaml")
 
     def source(self) -> Source:
-        return scripts.source_of(sys.modules["__main__"], f"{__name__}:load", self.name, sys.argv)
+        if self.script:
+            return self.script.source(f"{__name__}:MainScript", self.name, ["", *self.flags])
+        assert self.definition
+        return self.definition.source
+
+    def held(self) -> tuple[dict[str, bytes], dict[str, str]]:
+        return self.definition.held if self.definition else ({}, {})
+
+    def pack(self, runs: Path) -> None:
+        if self.definition:
+            self.definition.save(runs)
 
     def plan(self, config: Config) -> Cell:
-        raise InputError(f"{self.name} is a Hydra application, whose sweeper plans its jobs")
+        raise InputError(f"{self.name} is a Hydra application, whose jobs Hydra composes")
+
+    def config_change(self, stored: Cell, cell: Cell) -> str:
+        if stored.exact is None:  # Its jobs got their config through JSON, and with every field of its dataclasses.
+            changed = stored.resources["number_keys"] or lacks_fields(cell.exact, cell.resources)
+            return OTHER_LAYOUT if changed or layout(stored.config) != layout(cell.config) else ""
+        before, now = (layout(without(decode(found.exact), cell.resources["ignored"])) for found in (stored, cell))
+        return "" if before == now else OTHER_LAYOUT
+
+    def run_unit(self, run: Run, verbose: bool | str | list[str] = False) -> Any:
+        return self.run(run)  # Hydra sets up an application's log.
 
     def run(self, run: Run) -> Any:
-        config = rebuild(run.config, run.resources, run.seed)
-        hydra = OmegaConf.structured(HydraConf)
-        with flag_override(hydra, "struct", False):
-            hydra.merge_with(run.resources["hydra"])
-        hydra.sweep.subdir, hydra.runtime.output_dir = ".", scripts.literal(str(run.folder))
-        hydra.job.id, hydra.job.num = run.folder.name, run.resources["numbers"].get(str(run.seed), 0)
-        hydra.runtime.cwd = scripts.literal(str(Path.cwd()))
-        if key := run.resources["seed_key"]:
-            named = [text.partition("=")[0] for text in hydra.overrides.task]
-            seeded = [
-                f"{name}={run.seed}" if name.lstrip("+") == key else text
-                for name, text in zip(named, hydra.overrides.task, strict=True)
-            ]
-            hydra.overrides.task = seeded
-        with flag_override(config, ["struct", "readonly"], False):
-            config.hydra = hydra
-        OmegaConf.set_struct(config, True)
-        OmegaConf.set_readonly(config.hydra, False)
-        JobRuntime.instance().set("name", self.name)
+        config = _job_config(run)
+        JobRuntime.instance().set("name", config.hydra.job.name)
         loader: Any = GlobalHydra.instance().hydra and GlobalHydra.instance().config_loader()
-        context = HydraContext(loader, Callbacks(config))
-        return run_job(self.function, config, "hydra.runtime.output_dir", None, context).return_value
+        context = HydraContext(loader, hydra_internals.Callbacks(config))
+        if patterns := run.resources.get("carry"):
+            _carry(run, patterns)
+        try:
+            return run_job(self.function, config, "hydra.runtime.output_dir", None, context).return_value
+        except SystemExit as request:
+            if request.code:
+                raise
+            return None
+
+    def analyse(self, evidence: "Evidence", report: bool) -> None:
+        from replab.analysis.publish import write_results
+
+        write_results(evidence, report)
 
 
-def load(script: str, package: str, name: str, argv: list[str]) -> Application:
-    """Run the script as it was run, up to the point where Hydra would take over."""
+def _job_config(run: Run) -> DictConfig:
+    config, hydra = rebuild(run.config, run.resources, run.seed), OmegaConf.structured(HydraConf)
+    with flag_override(hydra, "struct", False):
+        hydra.merge_with(run.resources["hydra"])
+    overrides = OverridesParser.create().parse_overrides(list(run.overrides))
+    task = [override for override in overrides if not override.is_hydra_override()]
+    hydra.overrides.task = [override.input_line for override in task]
+    hydra.overrides.hydra = [override.input_line for override in overrides if override.is_hydra_override()]
+    hydra.job.override_dirname = hydra_internals.override_dirname(task, hydra)
+    hydra.job.id = hydra.job.num = run.number
+    # Lightning gives the other ranks `run.dir` as their folder.
+    hydra.runtime.output_dir = hydra.run.dir = literal(str(run.folder))
+    hydra.runtime.cwd = literal(str(Path.cwd()))
+    with flag_override(config, ["struct", "readonly"], False):
+        config.hydra = hydra
+    OmegaConf.set_struct(config, True)
+    OmegaConf.set_readonly(config.hydra, False)
+    return config
 
-    def stop(task_function: Any, **_: Any) -> None:
-        raise scripts.Launched(task_function)
 
-    importlib.import_module("hydra.main")._run_hydra = stop  # type: ignore[attr-defined]
-    sys.argv = argv
-    setup_globals()
-    _, function = scripts.load(script, package, as_main=True)
-    if function is None:
-        raise InputError(f"{script} ended without calling its @hydra.main function")
-    return Application(name, function)
+def _carry(run: Run, patterns: list[str]) -> None:
+    """Brings over the application's own checkpoints. An empty one of replab's says which code has saved them."""
+    earlier = run.resumes
+    for path in (path for pattern in patterns if earlier for path in earlier.glob(pattern)):
+        target = run.folder / path.relative_to(str(earlier))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copytree(path, target, dirs_exist_ok=True) if path.is_dir() else shutil.copyfile(path, target)
+    marked_at, pid = 0, os.getpid()
+
+    def mark(event: str = "os.rename", arguments: tuple[Any, ...] = ()) -> None:
+        """Again before each file that is written, if more code has been loaded since."""
+        nonlocal marked_at
+        writes = event == "os.rename" or (event == "open" and "w" in (arguments[1] or ""))
+        if writes and marked_at != len(sys.modules) and os.getpid() == pid and not busy.locked():
+            with busy:
+                run.save_checkpoint(run.checkpoint or b"")
+                marked_at = len(sys.modules)
+
+    busy = threading.Lock()
+    mark()
+    sys.addaudithook(mark)
+
+
+@dataclass(frozen=True)
+class MainScript:
+    """In a worker: runs the application's script as Python would, and the job where Hydra would take over."""
+
+    script: str
+    package: str
+    name: str
+    argv: list[str]
+
+    def run_unit(self, run: Run, verbose: object) -> Any:
+        returned = []
+
+        def work(function: Callable[..., Any], config_name: str | None) -> None:
+            returned.append(Application(self.name, function).run(run))
+
+        run_until_main(self.script, self.package, [*self.argv[1:], *run.overrides], work)
+        return returned[0]
+
+
+#: Stored plans name it so.
+load = MainScript
+
+
+@dataclass
+class PickledJob:
+    """An application's function with Hydra's global state, such as its resolvers, for a worker that runs no script."""
+
+    name: str
+    function: Any
+    state: Any = field(default_factory=Singleton.get_state)
+
+    def run_unit(self, run: Run, verbose: object) -> Any:
+        Singleton.set_state(self.state)
+        setup_globals()
+        return Application(self.name, self.function).run(run)
+
+
+def run_until_main(
+    script: str, package: str, argv: list[str], then: Callable[[Callable[..., Any], str | None], object]
+) -> None:
+    """Runs a script up to its `@hydra.main` call. With Hydra set up, `then` gets the function and the config's name."""
+    called = []
+
+    def instead(args: Any, task_function: Any, config_path: str | None, config_name: str | None, **_: Any) -> None:
+        hydra_internals.intercept_main(hydras_own)
+        hydra_internals.application_hydra(task_function, args.config_path or config_path, args.config_dir)
+        called.append(then(task_function, args.config_name or config_name))
+
+    hydras_own = hydra_internals.intercept_main(scripts.stop_if_loading)
+    scripts.load(script, package, instead, argv)
+    if not called:
+        raise InputError(f"{script} has no @replab.study function, and ended without calling a @hydra.main one")

@@ -1,54 +1,64 @@
-"""Imports a study once, then forks one process for each task that arrives on standard input.
+"""Imports what the units share, and then forks one process for each task that the launcher sends.
 
-It reports each exit on standard output, and kills its workers when that input closes.
+It reports each exit, and kills its workers when the launcher hangs up.
 """
 
 import contextlib
 import gc
-import json
 import os
-import pkgutil
 import select
 import signal
+import socket
 import sys
-import tempfile
 import time
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn, TextIO
+from typing import Any, NoReturn
 
+from replab.launchers.evidence.files import STDERR_FILE, STDOUT_FILE
+from replab.launchers.execution.local import shared_imports, worker
+from replab.launchers.execution.local.messages import receive, send
 from replab.launchers.execution.local.orphans import adopt_orphans, children, die_with_parent, end_adopted
-from replab.launchers.execution.local.worker import ORIGIN_FILE, STDERR_FILE, STDOUT_FILE, load, work
-from replab.launchers.model.config import Config
-from replab.launchers.planning.study import BaseStudy
+from replab.launchers.execution.local.task import report_file
+from replab.launchers.model.config import Json
+from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine
-from replab.launchers.provenance.environment import usable_cores
-from replab.launchers.provenance.recorder import Recorder
 
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 LONGEST_WAIT = 3600.0
 
 
+@dataclass(frozen=True)
+class Order:
+    """The launcher's request for one worker."""
+
+    attempt_id: str
+    task_file: str
+    folder: str
+    time_limit: float | None
+    #: Whether it needs an interpreter of its own. CUDA and Metal do not survive a fork.
+    afresh: bool
+    variables: dict[str, str]
+
+
 @dataclass
 class Child:
-    task: Config
+    order: Order
     started: float
     timed_out: bool = False
 
     @property
     def deadline(self) -> float | None:
-        limit = self.task["time_limit"]
+        limit = self.order.time_limit
         return self.started + limit if limit and not self.timed_out else None
 
 
 class ForkServer:
-    def __init__(self, study: BaseStudy | None, replies: TextIO) -> None:
-        #: Without one, each worker loads the study in a fresh interpreter.
-        self.study = study
-        #: Processes that importing the study started.
+    def __init__(self, launcher: socket.socket, hidden: list[shared_imports.Made], warm_study: Any) -> None:
+        self.launcher, self.hidden, self.warm_study = launcher, hidden, warm_study
+        #: Processes that the warm-up started.
         self.helpers = children()
-        self.replies = replies
         self.children: dict[int, Child] = {}
 
     def serve(self) -> None:
@@ -58,21 +68,19 @@ class ForkServer:
         signal.set_wakeup_fd(wakeup_writer)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-        self._reply({"ready": True})
-        unread = b""
+        self._reply({"steps": len(self.hidden)})
         try:
             while True:
-                ready, _, _ = select.select([0, wakeup], [], [], self._until_next_limit())
+                ready, _, _ = select.select([self.launcher, wakeup], [], [], self._until_next_limit())
                 if wakeup in ready:
                     os.read(wakeup, 4096)
                 self._reap()
                 self._enforce_time_limits()
-                if 0 in ready:
-                    if not (data := os.read(0, 2**16)):
+                if self.launcher in ready:
+                    if not (received := receive(self.launcher)):
                         return
-                    *lines, unread = (unread + data).split(b"\n")
-                    for line in lines:
-                        self._fork(json.loads(line))
+                    message, [batch_lock] = received
+                    self._fork(Order(**message), batch_lock)
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             for pid in self.children:
@@ -81,16 +89,19 @@ class ForkServer:
                 os.waitpid(pid, 0)
             end_adopted(())
 
-    def _fork(self, task: Config) -> None:
+    def _fork(self, order: Order, batch_lock: int) -> None:
+        """The worker shares the batch's lock, so that nobody seals the batch while it still writes."""
         started = time.monotonic()
         if not (pid := os.fork()):
-            self._become_worker(task)
+            os.set_inheritable(batch_lock, True)
+            self._become_worker(order)
+        os.close(batch_lock)
         # Both sides set the group, so that it exists whichever runs first.
         with contextlib.suppress(OSError):
             os.setpgid(pid, pid)
-        self.children[pid] = Child(task, started)
+        self.children[pid] = Child(order, started)
 
-    def _become_worker(self, task: Config) -> NoReturn:
+    def _become_worker(self, order: Order) -> NoReturn:
         try:
             os.setpgid(0, 0)
             die_with_parent()
@@ -98,18 +109,12 @@ class ForkServer:
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
-            self.replies.close()
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            self.launcher.close()
             for descriptor, name in ((1, STDOUT_FILE), (2, STDERR_FILE)):
-                os.dup2(os.open(Path(task["folder"], name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), descriptor)
-            os.environ.update(task["variables"])
-            if self.study and task["device"] == "cpu":  # CUDA and Metal do not survive a fork.
-                work(self.study, task)
-            with tempfile.TemporaryFile() as request:
-                request.write(json.dumps(task).encode())
-                request.seek(0)
-                os.dup2(request.fileno(), 0)
-            os.execv(sys.executable, [sys.executable, "-P", "-m", "replab.launchers.execution.local.worker"])
+                os.dup2(os.open(Path(order.folder, name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), descriptor)
+            if order.afresh:
+                worker.start_afresh(order.task_file, dict(os.environ) | order.variables, ".")
+            worker.Worker(order.task_file).work(self.hidden, self.warm_study)
         except BaseException:
             traceback.print_exc()
         finally:
@@ -122,11 +127,11 @@ class ForkServer:
                 return
             if child := self.children.pop(pid, None):
                 _kill_group(pid)  # Whatever the unit itself started must not write on.
-                if not Path(child.task["folder"], ORIGIN_FILE).exists():  # It had no time to end them itself.
+                if not report_file(child.order.task_file).exists():  # It had no time to end them itself.
                     end_adopted({*self.children, *self.helpers})
                 self._reply(
                     {
-                        "attempt_id": child.task["attempt_id"],
+                        "attempt_id": child.order.attempt_id,
                         "exit_code": os.waitstatus_to_exitcode(status),
                         "timed_out": child.timed_out,
                         "wall_seconds": round(time.monotonic() - child.started, 4),
@@ -144,8 +149,8 @@ class ForkServer:
                 child.timed_out = True
                 _kill_group(pid)
 
-    def _reply(self, message: Config) -> None:
-        print(json.dumps(message), file=self.replies, flush=True)
+    def _reply(self, message: Json) -> None:
+        send(self.launcher, message)
 
 
 def _kill_group(pid: int) -> None:
@@ -153,76 +158,41 @@ def _kill_group(pid: int) -> None:
         os.killpg(pid, signal.SIGKILL)
 
 
-def _call(name: str) -> None:
-    with contextlib.suppress(Exception):
-        if callable(loaded := pkgutil.resolve_name(name)):
-            loaded()
-
-
-def _has_compiled() -> bool:
-    return (jit := sys.modules.get("replab.simd.jit")) is not None and jit.has_compiled()
-
-
-def _compile_side_by_side(warm_ups: list[str]) -> None:
-    """Fill the kernels' cache on every core. Each helper takes the next warm-up, as one byte from a pipe."""
-    if (count := min(len(warm_ups), usable_cores())) < 2:
-        return
-    tickets, writer = os.pipe()
-    os.write(writer, bytes(range(min(len(warm_ups), 256))))
-    os.close(writer)
-    helpers = []
-    for _ in range(count):
-        if not (pid := os.fork()):
-            try:
-                die_with_parent()
-                while ticket := os.read(tickets, 1):
-                    _call(warm_ups[ticket[0]])
-            finally:
-                os._exit(0)
-        helpers.append(pid)
-    for pid in helpers:
-        os.waitpid(pid, 0)
-    os.close(tickets)
-
-
-def _warm_up(preload: list[str]) -> None:
-    """In order. Once one has had to compile, so will the rest."""
-    rest = list(preload)
-    while rest:
-        _call(rest.pop(0))
-        if _has_compiled():
-            break
-    _compile_side_by_side([name for name in rest if ":" in name])
-    for name in rest:
-        _call(name)
-
-
-def _preloaded(source: Config, batch: str, preload: list[str]) -> BaseStudy | None:
+def _warm_study(source: Json, about: Json, batch: str, preload: list[str]) -> Any:
     """What fails here fails again in each worker, where it is recorded as that attempt's failure."""
+    from replab.launchers.execution.local.warm_up import warm_up
+
+    recorder = worker.start_recording(source, about, batch)
     try:
-        study = load(source, batch)
+        study = worker.load(Source(**source))
     except (Exception, SystemExit):
         return None
-    _warm_up(preload)
+    warm_up(preload)
     with contextlib.suppress(OSError):
-        assert Recorder.current
-        Recorder.current.store()
-    machine.observe()
+        recorder.origin()  # It stores the code once, for all workers.
     return study
 
 
-def main(request: Config) -> None:
+def main(launcher: socket.socket) -> None:
     die_with_parent(signal.SIGTERM)
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # An import that prints must not be taken for a reply.
+    if not (received := receive(launcher)):
+        return
+    request = received[0]
     gc.disable()
-    study = _preloaded(**request) if request else None
+    sys.path[:] = worker.search_path(request["path"])
+    warm_study = _warm_study(**request["warm_up"]) if request["warm_up"] else None
+    steps = [shared_imports.Step(*step) for step in request["steps"]]
+    made, before = shared_imports.make(steps), set(sys.modules)
+    machine.observe()  # It remembers what it finds, which spares each worker the search.
+    for name in sys.modules.keys() - before:
+        del sys.modules[name]
+    shared_imports.hide(made)
     gc.freeze()
     gc.enable()
-    with contextlib.suppress(BrokenPipeError):
-        ForkServer(study, replies).serve()
-    os._exit(0)
+    with contextlib.suppress(ConnectionError):
+        ForkServer(launcher, made, warm_study).serve()
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    main(socket.socket(fileno=int(sys.argv[1])))
+    os._exit(0)

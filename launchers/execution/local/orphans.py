@@ -7,8 +7,6 @@ import signal
 import sys
 from collections.abc import Collection
 
-import psutil
-
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
 
@@ -29,6 +27,8 @@ def children() -> set[int]:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # Far quicker than listing every process.
     except (ChildProcessError, AttributeError):
         return set()
+    import psutil
+
     return {child.pid for child in psutil.Process().children()}
 
 

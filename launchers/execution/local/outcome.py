@@ -17,7 +17,10 @@ LONGEST_CAUSE = 500
 
 
 def judge(attempt: Attempt, exit_code: int, timed_out: bool, reported: bool = True) -> Config:
-    """The `metrics` and `facts` of a success, or the `cause` of a failure. `reported` is false after a sudden exit."""
+    """The attempt's finite `metrics`, its `facts`, and the `cause` of a failure.
+
+    `reported` is false after a sudden exit.
+    """
     if exit_code < 0:
         limit = attempt.batch.plan.time_limit
         killed = f"killed by signal {-exit_code} ({signal.strsignal(-exit_code)})"
@@ -28,14 +31,15 @@ def judge(attempt: Attempt, exit_code: int, timed_out: bool, reported: bool = Tr
         how = f"exit code {exit_code}" if exit_code else "exit code 0 without a result"
         return {"cause": ": ".join([how, *last_lines])[:LONGEST_CAUSE]}
     cause = _metric_fault(attempt, result["metrics"]) or _output_fault(attempt)
-    return {"cause": cause[:LONGEST_CAUSE], "facts": result["facts"]} if cause else result
+    finite = {name: value for name, value in result["metrics"].items() if math.isfinite(value)}
+    return {"metrics": finite, "facts": result["facts"]} | ({"cause": cause[:LONGEST_CAUSE]} if cause else {})
 
 
 def _result(attempt: Attempt) -> Config | None:
     """None if the file is missing, or is one that the unit wrote for itself."""
     try:
         result = json.loads((attempt.folder / RESULT_FILE).read_bytes())
-        return result if list(result) == ["metrics", "facts"] else None
+        return result if list(result)[:2] == ["metrics", "facts"] else None
     except (FileNotFoundError, ValueError, TypeError):
         return None
 

@@ -4,11 +4,9 @@ import contextlib
 import errno
 import json
 import os
-import select
 import signal
-import subprocess
-import sys
 import tempfile
+import threading
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -17,28 +15,22 @@ from pathlib import Path
 
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.batch import RECORDS, Attempt, Status
+from replab.launchers.evidence.files import RESULT_FILE, STDERR_FILE, STDOUT_FILE, scratch_of
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.hardware import visible_gpus
+from replab.launchers.execution.links import link
+from replab.launchers.execution.local.fork_server import Order
+from replab.launchers.execution.local.messages import send
 from replab.launchers.execution.local.outcome import judge
-from replab.launchers.execution.local.worker import ORIGIN_FILE
+from replab.launchers.execution.local.servers import Server, ServerDiedError, Servers
+from replab.launchers.execution.local.task import Given, Task, report_file
 from replab.launchers.execution.progress import Progress
-from replab.launchers.model.config import Config
 from replab.launchers.model.errors import EvidenceError, ReplabError
-from replab.launchers.model.units import Unit
+from replab.launchers.model.secrets import concealed, revealed
+from replab.launchers.model.units import Cell, Unit
+from replab.launchers.provenance import origin, recorder
 from replab.launchers.provenance.environment import usable_cores
-from replab.launchers.provenance.recorder import stored_in
-from replab.launchers.provenance.tree import digests
 
-THREAD_VARIABLES = ("OMP", "MKL", "OPENBLAS", "NUMBA", "NUMEXPR")
-WORKER_ENVIRONMENT = {
-    **{f"{library}_NUM_THREADS": "1" for library in THREAD_VARIABLES},
-    "VECLIB_MAXIMUM_THREADS": "1",
-    # glibc would hand each large array back to the system, and fault its pages in again at the next step.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
-    "PYTHONUNBUFFERED": "1",  # What a killed unit printed is evidence too.
-    "PYTHONFAULTHANDLER": "1",
-}
 #: Slurm announces a job's end with SIGUSR2.
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2)
 POLL_SECONDS = 0.2
@@ -61,14 +53,14 @@ class Pool:
         #: For each kind of accelerator, the names of those that are there.
         self.accelerators = {kind: (kind == "cuda" and visible_gpus()) or [""] for kind in devices - {"cpu"}}
         self.placed: dict[str, str] = {}
-        self.digests: dict[str, dict[str, str]] = {}
 
     def run(self) -> None:
         """Run every unit and seal the batch. Raises KeyboardInterrupt if a signal stopped it."""
         with self._deferred_signals():
             try:
-                with self._fork_server() as server:
-                    self._feed(server)
+                recorder.pin(self.source, self.folder)
+                with contextlib.closing(self._servers()) as servers:
+                    self._feed(servers)
             except BaseException:
                 # The first error is the one to show. If the disk is full, the next launch seals the batch.
                 with contextlib.suppress(OSError, EvidenceError):
@@ -79,27 +71,31 @@ class Pool:
         if self.stopping:
             raise KeyboardInterrupt
 
-    def _feed(self, server: subprocess.Popen[bytes]) -> None:
-        assert server.stdin and server.stdout
+    def _servers(self) -> Servers:
+        forked = [cell for cell in self.plan.cells if cell.computes_on == "cpu" and self.plan.share_imports]
+        preload = list(dict.fromkeys(name for cell in forked for name in cell.preload))
+        warm_up = {"source": asdict(self.source), "about": asdict(self.plan.about), "batch": str(self.folder)}
+        return Servers(
+            self.plan.study, self.source.path, self.plan.threads, warm_up | {"preload": preload} if preload else None
+        )
+
+    def _feed(self, servers: Servers) -> None:
         waiting = deque(self.plan.units)
-        per_gpu = self.plan.units_per_gpu or 1
-        workers = self.plan.workers or max([usable_cores(), *(per_gpu * len(n) for n in self.accelerators.values())])
-        ready, unread = False, b""
+        on_gpus = ((self.plan.units_per_gpu or 1) * len(names) for names in self.accelerators.values())
+        workers = self.plan.workers or max([1, usable_cores() // self.plan.threads, *on_gpus])
         while (waiting or self.running) and not self.stopping:
             self._require_in_place()
-            while ready and waiting and len(self.running) < workers and (gpu := self._place(waiting[0])) is not None:
-                line = json.dumps(self._start(waiting.popleft(), gpu)).encode() + b"\n"
-                while line:
-                    line = line[server.stdin.write(line) :]
-            if select.select([server.stdout], [], [], POLL_SECONDS)[0]:
-                data = os.read(server.stdout.fileno(), 2**16)
-                if not data and not self._stop_arrives():
-                    raise ReplabError("the process that starts the workers died; run the same command again")
-                *lines, unread = (unread + data).split(b"\n")
-                for reply in map(json.loads, lines):
-                    ready = True
-                    if "attempt_id" in reply:
-                        self._finish(**reply)
+            while waiting and len(self.running) < workers and (gpu := self._place(waiting[0])) is not None:
+                if not (server := servers.ready_for(_variables(waiting[0].cell))):
+                    break
+                self._start(waiting.popleft(), gpu, server)
+            try:
+                for server, ended in servers.exits(POLL_SECONDS):
+                    if (steps := self._finish(**ended)) is not None:
+                        servers.learn(server, steps)
+            except ServerDiedError:
+                if not self._stop_arrives():
+                    raise ReplabError("the process that starts the workers died; run the same command again") from None
             self.progress.show_running(self.running.values())
 
     def _place(self, unit: Unit) -> str | None:
@@ -110,55 +106,55 @@ class Pool:
         gpu = min(self.accelerators[unit.cell.computes_on], key=load.__getitem__)
         return gpu if load[gpu] < (self.plan.units_per_gpu or self.plan.workers or 1) else None
 
-    def _start(self, unit: Unit, gpu: str) -> Config:
-        earlier = self.folder.parent / self.plan.checkpoints.get(unit.id, "")
-        resumes = unit.id in self.plan.checkpoints and (earlier / checkpoints.FILE).exists()
+    def _start(self, unit: Unit, gpu: str, server: Server) -> None:
+        plan, cell, earlier = self.plan, unit.cell, self.folder.parent / self.plan.checkpoints.get(unit.id, "")
+        resumes = unit.id in plan.checkpoints and (earlier / checkpoints.FILE).exists()
         attempt = self.writer.start(unit, **({"resumed_from": earlier.name} if resumes else {}))
         self.running[attempt.id] = attempt
-        if unit.cell.computes_on != "cpu":
+        if cell.computes_on != "cpu":
             self.placed[attempt.id] = gpu
-        return {
-            "attempt_id": attempt.id,
-            "folder": str(self.folder / "attempts" / attempt.id),
-            "config": unit.cell.config,
-            "seed": unit.seed,
-            "resources": unit.cell.resources,
-            "time_limit": self.plan.time_limit,
-            "device": unit.cell.computes_on,
-            "variables": {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {},
-            "verbose": self.plan.verbose,
-            "resumes": str(earlier) if resumes else None,
-            "source": asdict(self.source),
-            "batch": str(self.folder),
-        }
+        folder, task_file = self.folder / "attempts" / attempt.id, self._task_file(attempt.id)
+        if unit.link and not plan.repeats:
+            link(Path(unit.link), folder)
+        given = Given.to(unit, folder, self.folder.parents[3], earlier if resumes else None)
+        about, application = asdict(plan.about), bool(cell.application_device)
+        task = Task(
+            plan.study, given, cell.settings, application, asdict(self.source), about, str(self.folder), plan.verbose
+        )
+        task_file.parent.mkdir(exist_ok=True)
+        task.write(task_file)
+        afresh = cell.computes_on != "cpu" or not plan.share_imports
+        variables = ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}) | _variables(cell)
+        order = Order(attempt.id, str(task_file), str(folder), plan.time_limit, afresh, variables)
+        server.attempts.add(attempt.id)
+        with contextlib.suppress(ConnectionError):  # Its death shows when its answer is due.
+            send(server.channel, vars(order), [self.writer.descriptor])
 
-    def _finish(self, attempt_id: str, exit_code: int, timed_out: bool, **usage: float) -> None:
+    def _task_file(self, attempt_id: str) -> Path:
+        return scratch_of(self.folder) / f"{attempt_id}.task"
+
+    def _finish(self, attempt_id: str, exit_code: int, timed_out: bool, **usage: float) -> list[object] | None:
+        """Puts an attempt's end on record. Returns the imports that it made, if it was forked and could tell."""
         attempt = self.running[attempt_id]
         if exit_code < 0 and not timed_out and self._stop_arrives():
-            return
-        origin = self._take_origin(attempt)
-        outcome = judge(attempt, exit_code, timed_out, bool(origin))
+            return None
+        try:
+            report = json.loads(report_file(self._task_file(attempt_id)).read_bytes())
+        except (FileNotFoundError, ValueError):
+            report = {}  # It was killed.
+        _conceal_secrets(attempt)
+        outcome = judge(attempt, exit_code, timed_out, bool(report))
         if "cause" in outcome:  # Neither of these would be the unit's fault.
             self._require_in_place()
             _require_room(attempt.folder)
+        if report:
+            outcome |= origin.record(self.writer, attempt, report["origin"]) | {"time_marks": report["time_marks"]}
         status = Status.FAILED if "cause" in outcome else Status.SUCCEEDED
-        attempt = self.writer.end(attempt, status, exit_code=exit_code, **usage, **outcome, **origin)
+        attempt = self.writer.end(attempt, status, exit_code=exit_code, **usage, **outcome)
         del self.running[attempt_id]
         self.progress.show_ended(attempt)
-
-    def _take_origin(self, attempt: Attempt) -> Config:
-        try:
-            origin = json.loads((attempt.folder / ORIGIN_FILE).read_bytes())
-        except (FileNotFoundError, ValueError):
-            return {}  # It was killed.
-        (attempt.folder / ORIGIN_FILE).unlink()
-        if unknown := set(origin["code"].values()) - set(self.digests):
-            stored = stored_in(self.folder.parent)
-            self.digests |= {digest: digests(stored[digest].read_bytes()) for digest in unknown}
-        code = {name: self.digests[digest] for name, digest in origin["code"].items()}
-        described = {"code": code, "machine": origin["machine"]}
-        ids = {f"{event}_id": self.writer.describe(event, value) for event, value in described.items()}
-        return ids | {"time_marks": origin["time_marks"]}
+        forked = self.plan.share_imports and attempt.unit.cell.computes_on == "cpu"
+        return report.get("steps") if forked else None
 
     def _require_in_place(self) -> None:
         if not (self.folder / RECORDS).exists():
@@ -174,30 +170,10 @@ class Pool:
 
     def _close(self, cause: str) -> None:
         for attempt in self.running.values():
+            _conceal_secrets(attempt)
             self.writer.end(attempt, Status.INTERRUPTED, cause=cause)
         self._require_in_place()
         self.writer.seal()
-
-    @contextlib.contextmanager
-    def _fork_server(self) -> Iterator[subprocess.Popen[bytes]]:
-        forked = [cell for cell in self.plan.cells if cell.computes_on == "cpu"]
-        preload = list(dict.fromkeys(module for cell in forked for module in cell.preload))
-        request = {"source": asdict(self.source), "batch": str(self.folder), "preload": preload} if forked else {}
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", "replab.launchers.execution.local.fork_server", json.dumps(request)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            env=os.environ | WORKER_ENVIRONMENT | self.plan.cells[0].variables,
-            start_new_session=True,
-            # The workers share the batch's lock, so that nobody seals it while one of them still writes.
-            pass_fds=[self.writer.descriptor],
-        ) as server:
-            try:
-                yield server
-            finally:
-                server.terminate()
-                server.wait()
 
     @contextlib.contextmanager
     def _deferred_signals(self) -> Iterator[None]:
@@ -207,12 +183,32 @@ class Pool:
             self.stopping = True
 
         heeded = [number for number in STOP_SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
-        previous = {number: signal.signal(number, stop) for number in heeded}
+        in_main_thread = threading.current_thread() is threading.main_thread()  # No other may handle signals.
+        previous = {number: signal.signal(number, stop) for number in heeded if in_main_thread}
         try:
             yield
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
+
+
+def _secrets(cell: Cell) -> dict[str, str]:
+    return {name: os.environ[name] for name in cell.secrets if name in os.environ}
+
+
+def _variables(cell: Cell) -> dict[str, str]:
+    """Those that are set before a unit starts. Hydra sets an application's itself, once its script has loaded."""
+    variables = {} if cell.application_device else cell.variables
+    return {name: revealed(value, _secrets(cell)) for name, value in variables.items()}
+
+
+def _conceal_secrets(attempt: Attempt) -> None:
+    """A unit that prints its config, or returns it, has written them out."""
+    secrets = _secrets(attempt.unit.cell)
+    for path in (attempt.folder / name for name in (STDOUT_FILE, STDERR_FILE, RESULT_FILE) if secrets):
+        text = path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
+        if (hidden := concealed(text, secrets)) != text:
+            path.write_bytes(hidden.encode(errors="surrogateescape"))
 
 
 def _require_room(folder: Path) -> None:

@@ -1,82 +1,148 @@
-"""The inside of one attempt's process."""
+"""The inside of one attempt's process. It imports only the standard library, so that a unit's libraries are its own."""
 
 import atexit
 import contextlib
+import gc
 import json
-import logging
 import os
 import pkgutil
+import shutil
 import sys
+import threading
 import traceback
-from collections.abc import Mapping
+import weakref
 from pathlib import Path
 from typing import Any, NoReturn
 
 from replab.launchers.evidence import checkpoints
-from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, files_under, flush_to_disk
-from replab.launchers.evidence.files import STDERR_FILE as STDERR_FILE
-from replab.launchers.evidence.files import STDOUT_FILE as STDOUT_FILE
-from replab.launchers.evidence.run import Run, to_json
+from replab.launchers.evidence.files import CURVE_FILE, STDERR_FILE, STDOUT_FILE, files_under, flush_to_disk
+from replab.launchers.evidence.run import Run
+from replab.launchers.execution.local import shared_imports
 from replab.launchers.execution.local.orphans import end_adopted
-from replab.launchers.model.config import Config, flatten
+from replab.launchers.execution.local.result import write_result
+from replab.launchers.execution.local.task import TASK_VARIABLE, Task, report_file
+from replab.launchers.execution.logged import mlflow_variables
+from replab.launchers.model.config import Json
+from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
-from replab.launchers.planning.study import BaseStudy
 from replab.launchers.provenance import machine
 from replab.launchers.provenance.recorder import Recorder
-from replab.launchers.provenance.tree import Tree
-
-#: What varies between two runs of a unit. The parent moves it into the attempt's record.
-ORIGIN_FILE = ".origin.json"
+from replab.launchers.provenance.tree import Tree, is_library
 
 
-def load(source: Config, batch: str) -> BaseStudy:
-    found = Source(**source)
-    Recorder(Tree.of(found), Path(batch)).start()
-    sys.path[:] = dict.fromkeys([*found.path, *sys.path])
-    return pkgutil.resolve_name(found.loader)(*found.arguments)
+def search_path(own: list[str]) -> list[str]:
+    return list(dict.fromkeys([*own, *sys.path]))
 
 
-def work(study: BaseStudy, task: Config) -> NoReturn:
-    run = Run(task["config"], task["seed"], Path(task["folder"]), task["resources"], device=task["device"])
-    run.origin = lambda: {"code": Recorder.current.store() if Recorder.current else {}, "machine": machine.observe()}
-    Run.current, code = run, 1
-    try:
-        _set_up_logging(task["verbose"])
-        if task["resumes"]:
-            _resume(run, Path(task["resumes"]))
-        atexit._clear()  # Those of the server are not this unit's to run.
-        returned = study.run(run)
-        atexit._run_exitfuncs()  # Loggers and the like write their last lines there.
-        _write_result(run, returned)
-        code = 0
-    except SystemExit as request:
-        code = request.code if isinstance(request.code, int) else int(request.code is not None)
-        print(f"the unit called sys.exit({request.code!r})", file=sys.stderr)
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        # Leave at once: a forked process must not run the server's clean-up, or wait for a unit's stray threads.
+def start_recording(source: Json, about: Json, batch: str) -> Recorder:
+    recorder = Recorder(Source(**source), About(**about), Path(batch))
+    Run.note_input, Run.origin = recorder.add_input, recorder.checkpoint_origin
+    recorder.start()
+    return recorder
+
+
+def load(source: Source) -> Any:
+    """Something with the method `run`."""
+    return pkgutil.resolve_name(source.loader)(*source.arguments)
+
+
+def start_afresh(task_file: str, variables: dict[str, str], directory: str, steps_taken: int | None = None) -> NoReturn:
+    """Become a new interpreter that works on the task, with nothing left of what this process did."""
+    folder = Path(Task.read(task_file).given.folder)
+    for path in (path for path in folder.iterdir() if path.name not in (STDOUT_FILE, STDERR_FILE)):
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    for descriptor, name in ((1, STDOUT_FILE), (2, STDERR_FILE)):
+        os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666), descriptor)
+    os.chdir(directory)
+    module = "replab.launchers.execution.local.worker"
+    os.execve(sys.executable, [sys.executable, "-P", "-m", module, task_file, json.dumps(steps_taken)], variables)
+
+
+class Worker:
+    def __init__(self, task_file: str, most_steps: int | None = None) -> None:
+        """`most_steps` is how many shared imports the unit had made when it strayed, if it is being started again."""
+        self.task_file, self.task, self.most_steps = task_file, Task.read(task_file), most_steps
+        self.source, self.run = Source(**self.task.source), self.task.given.as_run()
+        self.watch: shared_imports.Watch | None = None
+        self.inherited, self.pid = set(sys.modules), os.getpid()
+
+    def work(self, hidden: list[shared_imports.Made], warm_study: Any = None) -> NoReturn:
+        code = 1
         try:
-            with contextlib.suppress(ValueError):  # The unit closed it.
-                sys.stdout.flush()
-            _close(run)
+            self._prepare(hidden, warm=warm_study is not None)
+            returned = (warm_study or load(self.source)).run_unit(self.run, self.task.verbose)
+            self._end_as_python_does()
+            write_result(self.run, returned, self.task.is_application)
+            code = 0
+        except SystemExit as request:
+            code = request.code if isinstance(request.code, int) else int(request.code is not None)
+            print(f"the unit called sys.exit({request.code!r})", file=sys.stderr)
         except BaseException:
-            code = code or 1
             traceback.print_exc()
         finally:
-            os._exit(code)
+            try:
+                if os.getpid() == self.pid:  # And not a process that the unit has forked.
+                    self._close()
+            except BaseException:
+                code = code or 1
+                traceback.print_exc()
+            finally:
+                os._exit(code)  # A fork must not return into the server's code.
 
+    def _prepare(self, hidden: list[shared_imports.Made], warm: bool) -> None:
+        task, run, variables, directory = self.task, self.run, dict(os.environ), str(Path.cwd())
+        for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+            finalizer.atexit = False  # Such as the removal of a temporary folder that the server's libraries share.
+        sys.path[:], Run.current = search_path(self.source.path), run
+        shared_imports.set_variables({TASK_VARIABLE: self.task_file, **mlflow_variables(run.folder)})
+        recorder = Recorder.current or start_recording(task.source, task.about, task.batch)
+        recorder.begin_unit(run.folder, {"config": task.settings, "resources": task.given.resources})
+        if run.resumes:
+            _resume(run, run.resumes)
+        if warm:
+            shared_imports.reseed(sys.modules)
+            return
+        own = [name for name in variables | dict(os.environ) if variables.get(name) != os.environ.get(name)]
 
-def _set_up_logging(verbose: bool | str | list[str]) -> None:
-    """As Hydra does for a job, with `hydra.verbose`."""
-    layout = "[%(asctime)s][%(name)s][%(levelname)s] - %(message)s"
-    logging.basicConfig(stream=sys.stdout, format=layout, level=logging.INFO)
-    for name in [""] if verbose is True else [verbose] if isinstance(verbose, str) else verbose or []:
-        logging.getLogger(name).setLevel(logging.DEBUG)
+        def restart() -> NoReturn:
+            start_afresh(self.task_file, variables, directory, len(watch.steps))
+
+        runs = str(Path(task.batch).parent.parent)
+        self.watch = watch = shared_imports.Watch(hidden, Tree.of(self.source), runs, own, restart)
+
+    def _end_as_python_does(self) -> None:
+        if self.watch:
+            self.watch.end()
+        threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()  # Loggers and the like write their last lines there.
+
+    def _close(self) -> None:
+        if self.watch:
+            self.watch.end()
+        atexit._run_exitfuncs()
+        end_adopted(())
+        assert Recorder.current
+        steps = self.watch.steps[: self.most_steps] if self.watch else []
+        marks = [(points, round(time, 4)) for points, time in self.run.time_marks]
+        report = {"origin": Recorder.current.origin(), "time_marks": marks, "steps": steps}
+        self._drop_own_modules()
+        with contextlib.suppress(ValueError):  # The unit closed it.
+            sys.stdout.flush()
+        for name in files_under(self.run.folder):
+            flush_to_disk(self.run.folder / name)
+        flush_to_disk(self.run.folder)
+        report_file(self.task_file).write_text(json.dumps(report))
+
+    def _drop_own_modules(self) -> None:
+        """As Python does on its way out. That closes the files which a script has opened and never closed."""
+        for name in {"__main__", *(sys.modules.keys() - self.inherited)}:
+            names = getattr(sys.modules.get(name), "__dict__", {})
+            if isinstance(file := names.get("__file__"), str) and not is_library(file):
+                names.update({key: None for key in names if not key.startswith("__")})
+        gc.collect()
 
 
 def _resume(run: Run, earlier: Path) -> None:
-    run.resumes = earlier
     if curve := checkpoints.curve_until_saved(earlier):
         (run.folder / CURVE_FILE).write_bytes(curve)
         run.points = curve.count(b"\n")
@@ -84,37 +150,5 @@ def _resume(run: Run, earlier: Path) -> None:
         run.facts["began_on"] = machine.describe(began)
 
 
-def _write_result(run: Run, returned: Any) -> None:
-    """Numbers become metrics, and whatever else was returned is kept as a fact."""
-    if isinstance(returned, Mapping):
-        named = flatten(returned)
-    elif isinstance(returned, list | tuple):
-        named = {f"value_{index}": value for index, value in enumerate(returned)}
-    else:
-        named = {} if returned is None else {"value": returned}
-    metrics, facts = {}, dict(run.facts)
-    for name, value in named.items():
-        try:
-            metrics[name] = float(value.item() if hasattr(value, "item") else value)
-        except (TypeError, ValueError, RuntimeError, OverflowError):
-            facts[name] = value
-    facts = {name: value if isinstance(value, str) else to_json(value) for name, value in facts.items()}
-    if (theirs := run.folder / RESULT_FILE).exists():
-        theirs.rename(run.folder / f"own-{RESULT_FILE}")
-    (run.folder / RESULT_FILE).write_text(to_json({"metrics": metrics, "facts": facts}) + "\n")
-    (run.folder / checkpoints.FILE).unlink(missing_ok=True)
-
-
-def _close(run: Run) -> None:
-    end_adopted(())
-    for name in files_under(run.folder):
-        flush_to_disk(run.folder / name)
-    flush_to_disk(run.folder)
-    assert Recorder.current
-    origin = {"code": Recorder.current.store(), "machine": machine.observe(), "time_marks": run.time_marks}
-    (run.folder / ORIGIN_FILE).write_text(json.dumps(origin))
-
-
 if __name__ == "__main__":
-    request = json.load(sys.stdin)
-    work(load(request["source"], request["batch"]), request)
+    Worker(sys.argv[1], json.loads(sys.argv[2])).work([])

@@ -1,0 +1,27 @@
+"""Messages between the launcher and a fork server: JSON after its length, and with it any open files."""
+
+import json
+import socket
+from collections.abc import Sequence
+
+from replab.launchers.model.config import Json
+
+LENGTH_BYTES = 4
+
+
+def send(channel: socket.socket, message: Json, descriptors: Sequence[int] = ()) -> None:
+    content = json.dumps(message).encode()
+    socket.send_fds(channel, [len(content).to_bytes(LENGTH_BYTES)], descriptors)
+    channel.sendall(content)
+
+
+def receive(channel: socket.socket) -> tuple[Json, list[int]] | None:
+    """None once the other side has hung up."""
+    try:
+        length, descriptors, *_ = socket.recv_fds(channel, LENGTH_BYTES, 1)
+        content = b""
+        while len(content) < int.from_bytes(length) and (more := channel.recv(int.from_bytes(length) - len(content))):
+            content += more
+        return json.loads(content), descriptors
+    except (ConnectionError, ValueError):
+        return None

@@ -1,0 +1,59 @@
+"""What a unit returned and logged, as its `result.json`."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from replab.launchers.evidence import checkpoints
+from replab.launchers.evidence.files import RESULT_FILE
+from replab.launchers.evidence.run import MOST_POINTS, Run, plain, to_json
+from replab.launchers.execution.logged import logged_points
+from replab.launchers.model.attempt import Metrics
+from replab.launchers.model.config import flatten
+from replab.launchers.model.values import encode
+
+
+def write_result(run: Run, returned: Any, is_application: bool) -> None:
+    metrics, facts = metrics_and_facts(returned, run.facts)
+    result: dict[str, Any] = {"metrics": metrics, "facts": facts}
+    if is_application:
+        result["returned"] = encode(returned)  # For its sweeper.
+        logged = {name: value for name, value in _add_logged(run).items() if name not in metrics}
+        facts |= {"logged_metrics": json.dumps(list(logged))} if logged and metrics else {}
+        metrics |= logged
+    if (theirs := run.folder / RESULT_FILE).exists():
+        theirs.rename(run.folder / f"own-{RESULT_FILE}")
+    (run.folder / RESULT_FILE).write_text(to_json(result) + "\n")
+    if all(map(math.isfinite, metrics.values())):  # One that diverged keeps it.
+        (run.folder / checkpoints.FILE).unlink(missing_ok=True)
+
+
+def metrics_and_facts(returned: Any, facts: Mapping[str, Any]) -> tuple[Metrics, dict[str, str]]:
+    """Numbers become metrics, and whatever else was returned is kept as a fact. Text stays text."""
+    if isinstance(returned, Mapping):
+        named = flatten(returned)
+    elif isinstance(returned, list | tuple):
+        named = {f"value_{index}": value for index, value in enumerate(returned)}
+    else:
+        named = {} if returned is None else {"value": returned}
+    metrics, others = {}, dict(facts)
+    for name, value in named.items():
+        try:
+            metrics[name] = float(_number(value))
+        except (TypeError, ValueError, RuntimeError, OverflowError):
+            others[name] = value
+    return metrics, {name: value if isinstance(value, str) else to_json(value) for name, value in others.items()}
+
+
+def _number(value: Any) -> Any:
+    number = plain(value)
+    return None if isinstance(number, str | bytes) else number
+
+
+def _add_logged(run: Run) -> Metrics:
+    """Adds what an application's own loggers wrote to its curve, and returns the last value of each finite one."""
+    points = logged_points(run.folder)
+    run.log_points(points[: MOST_POINTS - run.points])
+    last = {name: value for point in points for name, value in point.items() if name != "step"}
+    return {name: value for name, value in last.items() if math.isfinite(value)}

@@ -1,0 +1,260 @@
+"""Spares a unit the time that its libraries take to import, and changes nothing that it sees.
+
+Every unit notes the libraries that it imports, in order, and the circumstances of each import. A fork server then makes
+the imports on which all units so far agree, and hides their modules. A unit that is forked from it gets each module
+when it imports it. If it strays from that order or those circumstances, it starts again in a new interpreter. That is
+harmless, since it has had no effect outside its own folder yet: any such effect ends the list of imports.
+"""
+
+import contextlib
+import importlib
+import importlib.util
+import os
+import pickle
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple, NoReturn
+
+from replab.launchers.provenance.tree import Tree
+
+#: An import is not shared after a unit has spent this long on other things.
+LONGEST_LEAD_SECONDS = 2.0
+#: A unit that has not made all the shared imports by then is taken to have strayed.
+PATIENCE_SECONDS = 30.0
+#: Audit events that change a path, which is their first argument, and others that reach outside the process.
+WRITES = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.link", "os.symlink", "os.truncate"}
+REACHES = {"subprocess.Popen", "os.system", "os.fork", "os.posix_spawn", "socket.connect", "sqlite3.connect"}
+#: For each module with a global random generator: its state.
+GENERATORS: dict[str, Callable[[Any], object]] = {
+    "random": lambda module: module.getstate(),
+    "numpy.random": lambda module: pickle.dumps(module.get_state(legacy=False)),
+    "torch": lambda module: module.get_rng_state().tolist(),
+}
+#: Every import that is not done yet goes through this function, which Python looks up anew each time.
+_bootstrap: Any = importlib._bootstrap  # type: ignore[attr-defined]
+
+
+class Step(NamedTuple):
+    """One import of a library, and its circumstances."""
+
+    module: str
+    origin: str
+    #: What the unit has changed since the step before. A variable that it removed is None.
+    variables: dict[str, str | None]
+    search_path: list[str] | None
+    directory: str
+    #: Global settings that decide what a library builds as it is imported.
+    settings: str
+
+
+@dataclass(frozen=True)
+class Made:
+    """A step that the server has made, and what came of it."""
+
+    step: Step
+    modules: dict[str, ModuleType]
+    variables: dict[str, str | None]
+    search_path: list[str]
+
+
+def make(steps: list[Step]) -> list[Made]:
+    """In the server. It stops short at an import that fails, or that a fork would not survive."""
+    made, start = [], (dict(os.environ), list(sys.path), os.getcwd())  # noqa: PTH109
+    for step in steps:
+        try:
+            set_variables(step.variables)
+            sys.path[:] = step.search_path or sys.path
+            os.chdir(step.directory)
+            modules, variables, fits = set(sys.modules), dict(os.environ), step.settings == _settings()
+            importlib.import_module(step.module)
+        except BaseException:
+            break
+        if not fits or _has_threads():
+            break
+        new = {name: module for name, module in sys.modules.items() if name not in modules}
+        made.append(Made(step, new, _changes(variables), list(sys.path)))
+    set_variables(dict.fromkeys(os.environ) | start[0])
+    sys.path[:] = start[1]
+    os.chdir(start[2])
+    return made
+
+
+def hide(made: list[Made]) -> None:
+    for modules in (step.modules for step in reversed(made)):
+        for name in modules:
+            del sys.modules[name]
+        for name, module in modules.items():
+            parent, _, child = name.rpartition(".")
+            if parent in sys.modules and vars(sys.modules[parent]).get(child) is module:
+                delattr(sys.modules[parent], child)
+
+
+def reseed(modules: Mapping[str, Any]) -> None:
+    """A fork copies these modules' global generators. In a new process they start from fresh entropy."""
+    if "numpy.random" in modules:
+        modules["numpy.random"].seed()
+    if "torch" in modules:
+        modules["torch"].default_generator.seed()
+
+
+class Watch:
+    """In a unit's process: notes its steps, and hands it the modules that the server has hidden."""
+
+    def __init__(
+        self,
+        hidden: list[Made],
+        tree: Tree,
+        own_folder: str,
+        own_variables: Collection[str],
+        restart: Callable[[], NoReturn],
+    ) -> None:
+        """Writing below `own_folder` is no effect outside. `own_variables` differ from the server's environment."""
+        self.hidden, self.tree, self.restart = list(hidden), tree, restart
+        self.own_folder, self.own_variables = own_folder, own_variables
+        self.steps: list[Step] = []
+        self.watching, self.importing, self.shareable = True, False, True
+        self.variables, self.search_path = dict(os.environ), list(sys.path)
+        self.deadline = time.monotonic() + LONGEST_LEAD_SECONDS
+        self.states: dict[str, object] = {}
+        self.timer = threading.Timer(PATIENCE_SECONDS, self.end)
+        self.load, _bootstrap._find_and_load = _bootstrap._find_and_load, self._import
+        self.get_variable = os.environ.get
+        vars(os.environ)["get"] = self._get_variable
+        sys.addaudithook(self._audit)
+        if hidden:
+            self.timer.start()
+
+    def end(self) -> None:
+        """No later import is shared. With modules still hidden, the unit would see what their import has changed."""
+        if self.watching:
+            self.watching, _bootstrap._find_and_load = False, self.load
+            vars(os.environ).pop("get")
+            if self.hidden:
+                self.restart()
+
+    def _import(self, name: str, import_: Any) -> Any:
+        if name in sys.modules or not self.watching:
+            return self.load(name, import_)
+        if threading.current_thread() is not threading.main_thread():
+            self.end()
+        elif not self.importing and (parent := name.rpartition(".")[0]):
+            importlib.import_module(parent)
+        if self.watching and not self.importing and name not in sys.modules and (origin := self._library(name)):
+            return self._take_step(name, origin, import_)
+        module = self.load(name, import_)
+        if name in GENERATORS and self.importing:
+            self.states |= _states([name])
+        return module
+
+    def _library(self, name: str) -> str | None:
+        """Where the module is, unless it is missing or is the user's own."""
+        with contextlib.suppress(ImportError, ValueError):
+            if spec := importlib.util.find_spec(name):
+                places = [str(spec.origin)] if spec.origin else list(spec.submodule_search_locations or [])
+                return None if any(map(self._is_own, places)) else os.pathsep.join(places)
+        return None
+
+    def _is_own(self, path: object) -> bool:
+        return isinstance(path, str) and path.startswith(os.sep) and bool(self.tree.name_of(path))
+
+    def _take_step(self, name: str, origin: str, import_: Any) -> Any:
+        began, search_path = time.monotonic(), list(sys.path) if sys.path != self.search_path else None
+        step = Step(name, origin, _changes(self.variables), search_path, os.getcwd(), _settings())  # noqa: PTH109
+        if self.hidden:
+            if step != self.hidden[0].step:
+                self.end()
+            self._reveal(self.hidden.pop(0))
+        else:
+            self.shareable = began < self.deadline
+            try:
+                self._import_anew(name, import_)
+            except BaseException:
+                self.end()
+                raise
+        if self.shareable and self.watching:
+            self.steps.append(step)
+            self.variables, self.search_path = dict(os.environ), list(sys.path)
+            self.deadline += time.monotonic() - began
+        else:
+            self.end()
+        return sys.modules[name]
+
+    def _import_anew(self, name: str, import_: Any) -> None:
+        before, self.states, self.importing = set(sys.modules), _states(GENERATORS), True
+        try:
+            self.load(name, import_)
+        finally:
+            self.importing = False
+        files = (getattr(sys.modules[new], "__dict__", {}).get("__file__") for new in sys.modules.keys() - before)
+        # An import that draws random numbers, or seeds a generator, has to happen where the unit makes it.
+        self.shareable &= not any(map(self._is_own, files)) and self.states == _states(self.states)
+
+    def _reveal(self, made: Made) -> None:
+        for name, module in made.modules.items():
+            parent, _, child = name.rpartition(".")
+            if parent in sys.modules and parent not in made.modules:
+                setattr(sys.modules[parent], child, module)
+        sys.modules.update(made.modules)
+        set_variables(made.variables)
+        sys.path[:] = made.search_path
+        reseed(made.modules)
+        if not self.hidden:
+            self.timer.cancel()
+            self.timer.join()
+
+    def _get_variable(self, name: str, default: Any = None) -> Any:
+        self.shareable &= not (self.importing and name in self.own_variables)
+        return self.get_variable(name, default)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if (
+            self.watching
+            and not self.importing
+            and (event in REACHES or (event in WRITES and self._writes(event, *arguments)))
+        ):
+            self.end()
+
+    def _writes(self, event: str, path: Any, *details: Any) -> bool:
+        if isinstance(path, int) or (event == "open" and not details[1] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT)):
+            return False
+        path = os.path.abspath(os.fsdecode(path))  # noqa: PTH100
+        return not (path.startswith((self.own_folder, os.devnull)) or (event == "os.mkdir" and os.path.isdir(path)))  # noqa: PTH112
+
+
+def set_variables(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _changes(before: dict[str, str]) -> dict[str, str | None]:
+    now = dict(os.environ)
+    return {name: now.get(name) for name in before | now if before.get(name) != now.get(name)}
+
+
+def _settings() -> str:
+    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
+    return f"{torch and (torch.get_default_dtype(), torch.is_grad_enabled())} {jax and jax.config.jax_enable_x64}"
+
+
+def _states(names: Iterable[str]) -> dict[str, object]:
+    return {name: GENERATORS[name](sys.modules[name]) for name in names if name in sys.modules}
+
+
+def _has_threads() -> bool:
+    """Whether an import has started threads, which a fork would lack. Those of BLAS and jemalloc prepare for forks."""
+
+    def count() -> int:
+        names = (path.read_text() for path in Path("/proc/self/task").glob("*/comm"))
+        return max(threading.active_count(), sum(not name.startswith("jemalloc") for name in names))
+
+    if count() > 1:
+        os.waitpid(os.fork() or os._exit(0), 0)
+    return count() > 1

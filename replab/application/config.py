@@ -1,0 +1,156 @@
+"""A job's config as a cell, and back."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import operator
+import pkgutil
+from collections.abc import Iterator
+from typing import Any, cast
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import setup_globals
+from omegaconf import Container, DictConfig, ListConfig, OmegaConf, flag_override
+
+from replab.launchers.model.config import Config, Json, flatten, without
+from replab.launchers.model.values import decode, plain
+from replab.launchers.planning.hydra_internals import keep_keys, make_writable, nested
+
+#: A worker needs nothing of these, or is told them for each job.
+NOT_STORED = (
+    "launcher",
+    "sweeper",
+    "help",
+    "hydra_help",
+    "overrides",
+    "runtime.config_sources",
+    "job.override_dirname",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Described:
+    #: What identifies the job, and the same for its `env_set`. Interpolations are resolved where all seeds agree.
+    settings: Config
+    variables: dict[str, str]
+    #: The config as it was composed, and what else a worker needs to rebuild it.
+    written: Config
+    resources: Json
+
+
+def describe(composed: DictConfig, seed_key: str, ignore: list[str]) -> Described:
+    first, second = (_resolved_as_job(composed, seed_key, number) for number in (0, 1))
+    written = cast(Config, OmegaConf.to_container(composed))
+    hydra = written.pop("hydra")
+    values = plain(_settled(written | {"hydra": hydra["job"]["env_set"]}, first, second))
+    variables, settings = values.pop("hydra"), without(values, [seed_key, *ignore])
+    ignored = {
+        key: value for key, value in flatten(without(values, [seed_key])).items() if key not in flatten(settings)
+    }
+    resources = {"ignored": ignored, "hydra": plain(without(hydra, NOT_STORED)), "types": list(_types(composed, []))}
+    resources["now"] = [[*pattern, text] for pattern, text in OmegaConf.get_cache(composed).get("now", {}).items()]
+    return Described(
+        settings, {name: str(value) for name, value in variables.items()}, written, resources | {"seed_key": seed_key}
+    )
+
+
+def rebuild(exact: Any, resources: Json, seed: int) -> DictConfig:
+    values = decode(exact)
+    for *path, key in resources.get("number_keys", []):  # Of a cell that was stored without its exact form.
+        with contextlib.suppress(LookupError):
+            parent = functools.reduce(operator.getitem, path, values)
+            parent[key] = parent.pop(str(key))
+    config = OmegaConf.create(_typed(values, dict(resources["types"]), []))
+    lacking = {key: value for key, value in resources["ignored"].items() if key not in flatten(values)}
+    for key, value in (lacking | ({resources["seed_key"]: seed} if resources["seed_key"] else {})).items():
+        parent = OmegaConf.select(config, key.rpartition(".")[0]) or config
+        with flag_override(parent, "readonly", False):
+            OmegaConf.update(config, key, value, force_add=True)
+    OmegaConf.get_cache(config)["now"].update({tuple(pattern): text for *pattern, text in resources.get("now", [])})
+    return config
+
+
+def _typed(value: Any, types: dict[str, str], path: list[str]) -> Any:
+    """With the dataclass behind each node that had one, which checks and converts the node's values."""
+    if isinstance(value, list):
+        return [_typed(item, types, [*path, str(index)]) for index, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    items = {key: _typed(item, types, [*path, str(key)]) for key, item in value.items()}
+    try:
+        node = OmegaConf.structured(pkgutil.resolve_name(types[".".join(path)]))
+    except (KeyError, AttributeError):  # It had none, or one that was made at run time.
+        return items
+    readonly = OmegaConf.is_readonly(node)
+    make_writable(node)
+    with flag_override(node, "struct", False):
+        for key, item in items.items():
+            node[key] = item
+    keep_keys(node, list(items))
+    OmegaConf.set_readonly(node, readonly)
+    return node
+
+
+def lacks_fields(exact: Any, resources: Json) -> bool:
+    """Whether a node has lost a key that its dataclass has."""
+    config = rebuild(exact, resources, 0)
+    nodes = [OmegaConf.select(config, path) for path, _ in _types(config, [])]
+    return any(field.name not in list(node) for node in nodes for field in dataclasses.fields(OmegaConf.get_type(node)))
+
+
+def _resolved_as_job(composed: DictConfig, seed_key: str, number: int) -> Any:
+    """With made-up values for all that differs between two jobs of one cell."""
+    config = copy.deepcopy(composed)
+    OmegaConf.clear_cache(config)
+    OmegaConf.register_new_resolver("now", lambda _: str(number), replace=True)
+    text = str(number)
+    made_up = {"job.num": number, "job.id": text, "job.override_dirname": text, "overrides.task": [text]}
+    made_up |= dict.fromkeys(("runtime.output_dir", "runtime.cwd", "run.dir", "sweep.dir", "sweep.subdir"), text)
+    with flag_override(config, "readonly", False):
+        for key, value in made_up.items():
+            OmegaConf.update(config.hydra, key, value)
+        if seed_key:
+            OmegaConf.update(config, seed_key, OmegaConf.select(config, seed_key) + number)
+    previous = HydraConfig.instance().cfg
+    HydraConfig.instance().set_config(config)
+    try:
+        task = {key: _resolved(config, key) for key in config if key != "hydra"}
+        return task | {"hydra": _resolved(config.hydra.job, "env_set")}
+    finally:
+        HydraConfig.instance().cfg = previous
+        setup_globals()
+
+
+def _resolved(parent: Any, key: Any) -> Any:
+    try:
+        value = parent[key]
+    except Exception:
+        return object()  # Stock Hydra complains only if the job reads this key. It equals nothing.
+    if isinstance(value, DictConfig):
+        return {name: _resolved(value, name) for name in value}
+    return [_resolved(value, index) for index in range(len(value))] if isinstance(value, ListConfig) else value
+
+
+def _settled(raw: Any, first: Any, second: Any) -> Any:
+    """Interpolations are resolved where both jobs agree. The others stay as written."""
+    if isinstance(raw, dict):
+        return {key: _settled(item, first[key], second[key]) for key, item in raw.items()}
+    if isinstance(raw, list):
+        return list(map(_settled, raw, first, second))
+    return first if isinstance(raw, str) and "${" in raw and _is_plain(first) and first == second else raw
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return value is None or type(value) in (str, int, float, bool)
+
+
+def _types(node: Container, path: list[str]) -> Iterator[tuple[str, str]]:
+    """The dataclass behind each node that has one."""
+    for key, child in nested(node).items():
+        yield from _types(child, [*path, str(key)]) if path or key != "hydra" else []
+    kind = OmegaConf.get_type(node)
+    if kind and dataclasses.is_dataclass(kind) and "<locals>" not in kind.__qualname__:
+        yield ".".join(path), f"{kind.__module__}:{kind.__qualname__}"

@@ -1,0 +1,183 @@
+"""A study that no worker can import, such as one in a notebook's cell. It travels by cloudpickle.
+
+Its source and that of the functions it calls are its code. The other globals that it uses are its data.
+"""
+
+import contextlib
+import dis
+import functools
+import hashlib
+import inspect
+import os
+import pickle
+import sys
+import textwrap
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import cloudpickle
+
+from replab.launchers.model.config import fingerprint
+from replab.launchers.model.errors import InputError
+from replab.launchers.model.source import Source
+from replab.launchers.provenance.recorder import Recorder
+from replab.launchers.provenance.tree import Tree, files_of, is_library, own_search_path
+
+
+class Definition:
+    def __init__(self, root: Any, name: str, script: str | None = None, also: Collection[str] = ()) -> None:
+        """`root` has the method `run_unit`. `also` names more of the main module's globals that a unit looks up."""
+        self.root, self.main = root, vars(sys.modules["__main__"])
+        self.code: dict[str, bytes] = {}
+        self.values: dict[str, str] = {}
+        self.modules: set[str] = set()
+        self.unimportable: set[ModuleType] = set()
+        self.met: dict[int, Any] = {}
+        self.named = {key: self.main[key] for key in also if key in self.main}
+        self._take("the task", root.function)
+        for value in (getattr(root, "config", None), *self.named.values()):
+            self._digest("the config", getattr(value, "kind", value))
+        self.held = self.code, self.values
+        files = [file for module in sorted(self.modules) for file in files_of(module)]
+        key = fingerprint([{key: code.hex() for key, code in self.code.items()}, self.values])[:16]
+        typed = os.path.relpath(script) if script else f"{name}.py"
+        search_path = list(dict.fromkeys([str(Path(typed).absolute().parent), *own_search_path()]))
+        self.source = Source(f"{__name__}:load", [key], search_path, [], Path(script or "").name, typed, files)
+
+    def save(self, runs: Path) -> None:
+        """Write it where the study's workers look for it."""
+        path = file_of(runs, self.source.arguments[0])
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            for module in self.unimportable:
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            (draft := path.with_suffix(f".{os.getpid()}")).write_bytes(
+                cloudpickle.dumps((self.root, self.named, self.held))
+            )
+        draft.replace(path)
+
+    def _take(self, name: str, value: Any) -> None:
+        """A global, or a variable of an enclosing function."""
+        digest = self._digest(name, value)
+        if not isinstance(value, FunctionType | type | ModuleType):
+            # A callable object is code, whatever else it holds.
+            if callable(value):
+                self.code[f"<{name}>"] = f"state = {digest!r}".encode()
+            else:
+                self.values[f"<{name}>"] = digest
+
+    def _digest(self, name: str, value: Any) -> str:
+        digest = hashlib.sha256()
+        kind = type("Digester", (cloudpickle.Pickler,), {"persistent_id": lambda _, item: self._stand_in(item)})
+        pickler = kind(SimpleNamespace(write=digest.update))
+        try:
+            pickler.dump(value)
+        except (pickle.PicklingError, TypeError) as error:
+            raise InputError(f"{name} cannot be sent to a worker ({error}): create it inside the function") from error
+        return digest.hexdigest()
+
+    def _stand_in(self, value: Any) -> Any:
+        """For what pickles to other bytes in each process: something that does not."""
+        if isinstance(value, ModuleType):
+            self.modules.add(value.__name__)
+            return value.__name__
+        if isinstance(value, FunctionType | type):
+            if id(value) not in self.met:
+                self.met[id(value)] = value
+                self._follow(value)
+            return f"{value.__module__}.{value.__qualname__}"
+        if isinstance(value, set | frozenset):
+            return str(sorted(self._digest("a set", item) for item in value))
+        if type(value).__module__.startswith("torch") and hasattr(value, "detach"):
+            return f"{value.dtype} {self._digest('a tensor', value.detach().cpu().double().numpy())}"
+        return None
+
+    def _follow(self, value: Any) -> None:
+        module, name = sys.modules.get(value.__module__), value.__qualname__
+        file = value.__code__.co_filename if isinstance(value, FunctionType) else getattr(module, "__file__", None)
+        own = value.__module__ == "__main__" or bool(file and not is_library(file))
+        if module and own and value.__module__ != "__main__" and not _importable(module):
+            self.unimportable.add(module)
+        elif value.__module__ != "__main__" and _attribute(module, name) is value:
+            self.modules.add(value.__module__)  # A worker imports it, and its file is code like any other.
+            return
+        if self.main.get(name) is value:
+            self.named[name] = value
+        if isinstance(value, type):
+            self._follow_class(value)
+            return
+        # A library's wrapper may have taken the function's name, and a dataclass's own methods are generated.
+        own = own and not is_library(str(file)) and not (file == "<string>" and "." in name)
+        used = dict(zip(value.__code__.co_freevars, _contents(value), strict=True))
+        if own:
+            self.code[f"<{name}>"] = self.code.get(f"<{name}>", b"") + _text_of(value)
+            used |= {key: value.__globals__[key] for key in _globals_in(value.__code__) if key in value.__globals__}
+            used |= {
+                f"the defaults of {name}": found for found in [(value.__defaults__, value.__kwdefaults__)] if any(found)
+            }
+        for key, item in used.items():
+            self._take(key, item) if own else self._digest(key, item if callable(item) else None)
+
+    def _follow_class(self, kind: type) -> None:
+        members = {
+            key: item for key, item in vars(kind).items() if not key.startswith("_") or isinstance(item, FunctionType)
+        }
+        fields = getattr(kind, "__dataclass_fields__", {})  # Their defaults are in a unit's identity.
+        state = [kind.__bases__, {key: item for key, item in members.items() if key not in fields and key[0] != "_"}]
+        self._digest(
+            kind.__name__,
+            [members, [field.default_factory for field in fields.values() if callable(field.default_factory)]],
+        )
+        self.code[f"<{kind.__qualname__}>"] = f"state = {self._digest(kind.__name__, state)!r}".encode()
+
+
+def file_of(runs: Path, key: str) -> Path:
+    return runs / ".definitions" / f"{key}.pickle"
+
+
+def load(key: str) -> Any:
+    recorder = Recorder.current
+    assert recorder
+    root, named, (code, values) = pickle.loads(file_of(recorder.batch.parent.parent, key).read_bytes())
+    vars(sys.modules["__main__"]).update(named)  # For whatever looks them up by name, as pickle and `_target_` do.
+    for name, text in code.items():
+        recorder.add_code(name, text)
+    for name, digest in values.items():
+        recorder.add_value(name, digest)
+    return root
+
+
+def _importable(module: ModuleType) -> bool:
+    found = map(Tree(sys.path, []).find, files_of(module.__name__)[-2:])
+    return any(path and path.samefile(str(module.__file__)) for path in found)
+
+
+def _attribute(module: ModuleType | None, name: str) -> Any:
+    return functools.reduce(lambda found, part: getattr(found, part, None), name.split("."), module)
+
+
+def _contents(function: FunctionType) -> Iterator[Any]:
+    for cell in function.__closure__ or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:  # It has no value yet.
+            yield None
+
+
+def _globals_in(code: CodeType) -> list[str]:
+    own = [step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    return own + [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _globals_in(inner)]
+
+
+def _text_of(function: FunctionType) -> bytes:
+    try:
+        return textwrap.dedent(inspect.getsource(function.__code__)).encode()
+    except OSError:  # It was typed at a prompt, which keeps no source.
+        return f"bytecode = {_bytecode(function.__code__)!r}\n".encode()
+
+
+def _bytecode(code: CodeType) -> object:
+    return code.co_code, code.co_names, [_bytecode(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]

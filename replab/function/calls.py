@@ -1,0 +1,110 @@
+"""The ways to launch a function's study: from the command line, from Python, and as another study's upstream."""
+
+import re
+import shlex
+import sys
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from replab import scripts
+from replab.commands.outcome import conclude
+from replab.commands.sweep import run_command
+from replab.function import FunctionStudy, Need, studies_in
+from replab.function.config_class import written
+from replab.launchers.evidence.batch import Status
+from replab.launchers.execution.local.result import metrics_and_facts
+from replab.launchers.model.config import Config, flatten, map_text
+from replab.launchers.model.errors import require
+from replab.launchers.model.units import Unit
+from replab.launchers.model.values import literal
+from replab.launchers.planning.composer import Composer
+from replab.launchers.planning.hydra_internals import globals_kept
+from replab.launchers.planning.identity import stored_overrides
+from replab.launchers.planning.overrides import MAX_UNITS, TOO_MANY_UNITS, as_text
+from replab.launchers.planning.study_planner import StudyPlanner
+from replab.launchers.terminal import say, warn
+from replab.launchers.terminal.exits import exit_on_error
+from replab.launching import launch
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def run_from_command_line(study: FunctionStudy) -> NoReturn:
+    if script := scripts.main_script():
+        study.main = (
+            script.name,
+            script.package,
+            scripts.flags([word for word in sys.argv if re.match(r"[^-].*=|~", word)]),
+        )
+    with exit_on_error():
+        _carry_if_needed(study)
+    run_command(study)
+
+
+def run_from_python(study: FunctionStudy, settings: Config) -> "pd.DataFrame":
+    import pandas as pd
+
+    from replab.analysis.frames import result_frame
+
+    with globals_kept():
+        planner = _planner(study)
+        overrides = [_override(planner, key, value, sweeps=True) for key, value in settings.items()]
+        planner.command = shlex.join([f"{study.name}.sweep", *stored_overrides(overrides)])
+        vars(study).pop("registration", None)  # It may have been locked since the last call.
+        study.main = None
+        _carry_if_needed(study)
+        result = launch(planner, overrides)
+    if result.sweep.options.foreground:
+        [unit] = result.sweep.units
+        return pd.DataFrame(
+            [{"seed": unit.seed} | flatten(unit.cell.settings) | metrics_and_facts(result.returned, {})[0]]
+        )
+    if result.sweep.options.dry_run:
+        conclude(result)
+    elif not result.complete:
+        lacking = ", ".join(
+            f"{count} {status}" for status, count in result.counts.items() if status != Status.SUCCEEDED
+        )
+        warn(f"some units have no row ({lacking}). {result.sweep.key('retry')}=True runs failed ones again")
+    elif "experiment" in settings:
+        say(result.summary)
+    return result_frame(result.evidence, result.sweep.units)
+
+
+def upstream_unit(need: Need, seed: int) -> Unit:
+    planner, settings = _planner(need.study), dict(need.settings)
+    if not need.study.definition:
+        _carry_if_needed(need.study)
+    seeds = [settings.pop("seed", seed)]
+    return planner.units([_override(planner, key, value, sweeps=False) for key, value in settings.items()], seeds)[0]
+
+
+@lru_cache(maxsize=16)
+def _planner(study: FunctionStudy) -> StudyPlanner:
+    """It is kept, since a loop of small sweeps would spend most of its time in Hydra's composition."""
+    composer = Composer(study)
+    composer.replace_dicts = True
+    return StudyPlanner(composer)
+
+
+def _override(planner: StudyPlanner, key: str, value: Any, sweeps: bool) -> str:
+    values = value if sweeps and isinstance(value, list | range) else [value]
+    require(values, f"{key} has no values")
+    require(len(values) <= MAX_UNITS, TOO_MANY_UNITS)
+
+    def text(one: Any) -> str:
+        is_choice = isinstance(one, str) and (key in ("seed", "experiment") or one in planner.choices(key))
+        return one if is_choice else as_text(map_text(written(one), literal))
+
+    return f"{key}={','.join(map(text, values))}"
+
+
+def _carry_if_needed(study: FunctionStudy) -> None:
+    """A study that a worker can neither import nor reach by running its script again travels by cloudpickle."""
+    names = study.names
+    importable = names["__name__"] != "__main__" and studies_in(names).get(study.name) is study and "__file__" in names
+    if not (importable or study.main):
+        from replab.definitions import Definition
+
+        study.definition = Definition(study, study.name, names.get("__file__"))

@@ -1,0 +1,185 @@
+"""A function's config dataclass: its default values, and the instance that some values stand for."""
+
+import dataclasses
+import inspect
+import re
+import types
+import typing
+from collections.abc import Mapping
+from enum import Enum
+from pathlib import PurePath
+from typing import Any, Literal
+
+from replab.launchers.model.config import Config
+
+#: OmegaConf's word for a value that has to be given.
+REQUIRED = "???"
+
+
+class ConfigClass:
+    def __init__(self, kind: type) -> None:
+        self.kind = kind
+        self._hints: dict[type, dict[str, Any]] = {}
+
+    def hints(self, kind: type) -> dict[str, Any]:
+        """The type of each field that the constructor takes."""
+        if kind not in self._hints:  # They travel with a notebook's study, whose names a worker could not look up.
+            hints, taken = typing.get_type_hints(kind), inspect.signature(kind).parameters
+            named = [name for name in getattr(kind, "__dataclass_fields__") if name in taken]  # noqa: B009
+            self._hints[kind] = {
+                name: getattr(hints[name], "type", hints[name])
+                if isinstance(hints[name], dataclasses.InitVar)
+                else hints[name]
+                for name in named
+            }
+        return self._hints[kind]
+
+    def default(self, kind: type, name: str, given: Config) -> Any:
+        """A field's default. For a dataclass it is a `Nested`, since its `__post_init__` must not be applied twice."""
+        field = getattr(kind, "__dataclass_fields__")[name]  # noqa: B009
+        holder = field.default if hasattr(field.default, "is_required") else field  # That is pydantic's `Field`.
+        factory, value = holder.default_factory, holder.default
+        if name in given:
+            factory, value = None, given[name]
+        elif value is dataclasses.MISSING or (holder is not field and holder.is_required()):
+            hint = self.hints(kind)[name]
+            factory, value = factory if callable(factory) else hint if _is_config(hint) else None, REQUIRED
+        if _is_config(factory):
+            return Nested(factory, {})
+        value = factory() if callable(factory) else value
+        return self._nested(value, factory) if _is_config(type(value)) else value
+
+    def _nested(self, made: Any, factory: Any) -> "Nested":
+        kind, arguments = type(made), Config()
+        if callable(factory):  # Such as `lambda: Layer(width=16)`: see what it hands to the constructor.
+            construct = kind.__init__
+
+            def noting(instance: Any, *listed: Any, **named: Any) -> None:
+                arguments.update(zip(self.hints(kind), listed, strict=False), **named)
+                construct(instance, *listed, **named)
+
+            kind.__init__ = noting
+            try:
+                factory()
+            finally:
+                kind.__init__ = construct
+        try:
+            rebuilt = kind(**arguments)
+        except (TypeError, ValueError):
+            rebuilt = None
+        fields = {name: getattr(made, name) for name in self.hints(kind) if hasattr(made, name)}
+        others = {name: v for name, v in fields.items() if not rebuilt or written(v) != written(getattr(rebuilt, name))}
+        return Nested(kind, arguments | others, made)
+
+    def values(self, default: Any) -> Any:
+        """A default as the config writes it."""
+        if not isinstance(default, Nested):
+            return written(default)
+        kind = default.kind
+        return {name: self.values(self.default(kind, name, default.arguments)) for name in self.hints(kind)}
+
+    def build(self, values: Config, nested: "Nested | None" = None) -> Any:
+        """One call of the constructor. What is still at its default arrives as that very default."""
+        kind, given = (nested.kind, nested.arguments) if nested else (self.kind, {})
+        arguments = {}
+        for name, hint in self.hints(kind).items():
+            default, value = self.default(kind, name, given), values.get(name)
+            if isinstance(default, Nested) and isinstance(value or {}, dict) and (value or name not in values):
+                as_made = default.made is not None and (not value or _same(value, self.values(default)))
+                arguments[name] = default.made if as_made else self.build(value or {}, default)
+            elif name not in values or _same(value, self.values(default)):
+                arguments[name] = self.build({}, default) if isinstance(default, Nested) else default
+            else:
+                arguments[name] = self._typed(value, hint, default, name)
+        return kind(**arguments)
+
+    def _typed(self, value: Any, hint: Any, default: Any, name: str) -> Any:
+        """A value of the config as the type that its field has."""
+        origin, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
+        if hint is Any and isinstance(default, tuple | Enum | PurePath):
+            origin = type(default)
+        if origin is Literal:
+            fitting = [choice for choice in inner if value == written(choice) or str(value) == str(choice)]
+            if not fitting:
+                raise ValueError(f"{name}={value}: choose from {', '.join(str(written(choice)) for choice in inner)}")
+            return fitting[0]
+        if origin in (typing.Union, types.UnionType):
+            return self._one_of(value, inner, name)
+        if not isinstance(origin, type) or value is None:
+            return value
+        if isinstance(value, dict) and _is_config(origin):
+            if unknown := [key for key in value if key not in self.hints(origin)]:
+                raise ValueError(f"{name}.{unknown[0]} is not a config key")
+            return self.build(value, Nested(origin, {}))
+        if isinstance(value, dict) and issubclass(origin, Mapping):
+            keys, items = inner or (Any, Any)
+            return {self._typed(k, keys, None, name): self._typed(v, items, None, name) for k, v in value.items()}
+        if isinstance(value, list) and issubclass(origin, typing.Collection) and origin is not str:
+            fixed = origin is tuple and inner and ... not in inner
+            if fixed and len(inner) != len(value):
+                raise ValueError(f"{name}={value}: expected {len(inner)} values")
+            items = [
+                self._typed(v, inner[at if fixed else 0] if inner else Any, None, name) for at, v in enumerate(value)
+            ]
+            if issubclass(origin, tuple | set | frozenset):
+                return getattr(origin, "_make", origin)(items)
+            return items
+        if issubclass(origin, Enum) and not isinstance(value, origin):
+            return origin[value] if value in origin.__members__ else origin(value)
+        is_convertible = issubclass(origin, PurePath) or (origin is float and type(value) in (int, str))
+        if is_convertible or (origin is int and isinstance(value, str)):
+            return origin(value)
+        if issubclass(origin, tuple | set | frozenset | list | dict) or _is_config(origin):
+            wanted = "keys and values" if issubclass(origin, dict) or _is_config(origin) else "a list"
+            raise ValueError(f"{name}={value}: expected {wanted}")
+        return value
+
+    def _one_of(self, value: Any, hints: tuple[Any, ...], name: str) -> Any:
+        if type(value) in hints:
+            return value
+        faults = []
+        for hint in (hint for hint in hints if hint not in (int, str, bool, types.NoneType)):
+            try:
+                return self._typed(value, hint, None, name)
+            except (TypeError, ValueError) as fault:
+                faults.append(fault)
+        if faults:
+            raise faults[0]
+        return value
+
+
+@dataclasses.dataclass(frozen=True)
+class Nested:
+    """A default that is a dataclass: its class, its constructor's arguments, and the instance if there is one."""
+
+    kind: type
+    arguments: Config
+    made: Any = None
+
+
+def written(value: Any) -> Any:
+    """A value as a config can hold it. An object that no override could write, such as a function, is just named."""
+    if _is_config(type(value)):
+        return {field.name: written(getattr(value, field.name)) for field in dataclasses.fields(value) if field.init}
+    if isinstance(value, Mapping):
+        return {written(key): written(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(written, value), key=repr)
+    if isinstance(value, list | tuple | range):
+        return list(map(written, value))
+    if isinstance(value, Enum):
+        return value.name
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        return value.tolist()
+    if value is None or isinstance(value, int | float | str | bytes):
+        return value
+    return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", str(value))
+
+
+def _is_config(kind: Any) -> bool:
+    return isinstance(kind, type) and dataclasses.is_dataclass(kind)
+
+
+def _same(value: Any, default: Any) -> bool:
+    """The order of a dict's keys counts. A float field's default may be written as a whole number."""
+    return repr(value) == repr(default) or (type(value) is float and type(default) is int and value == default)

@@ -1,0 +1,105 @@
+"""A function's config dataclass as Hydra composes it, and the cells that come of that."""
+
+import copy
+import dataclasses
+import types
+import typing
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+
+from replab.function.config_class import ConfigClass, Nested, written
+from replab.launchers.model.config import Config
+from replab.launchers.model.values import layout
+from replab.launchers.planning.schema import LaunchConfig
+
+SCALARS = (int, float, str, bool, bytes, Path, Enum)
+
+
+def register(config: ConfigClass, seeds: list[int]) -> None:
+    """The schema is the launcher's keys, and a stand-in for the dataclass that only holds its default values."""
+    launch = [(key.name, key.type, _field(_default(key))) for key in dataclasses.fields(LaunchConfig)]
+    own = [field for field in _fields(config, Nested(config.kind, {})) if field[0] != "seed"]
+    fields = {field[0]: field for field in [*launch, ("planned_seeds", list[int], _field(seeds)), *own]}
+    ConfigStore.instance().store(name="function_schema", node=dataclasses.make_dataclass("Config", fields.values()))
+
+
+def _default(key: dataclasses.Field[Any]) -> Any:
+    return key.default_factory() if callable(key.default_factory) else key.default
+
+
+def _field(value: Any) -> Any:
+    return dataclasses.field(default_factory=lambda: copy.deepcopy(value))
+
+
+def _fields(config: ConfigClass, nested: Nested) -> list[tuple[str, Any, Any]]:
+    fields = []
+    for name, hint in config.hints(nested.kind).items():
+        default = config.default(nested.kind, name, nested.arguments)
+        if isinstance(default, Nested):
+            kind = dataclasses.make_dataclass(default.kind.__name__, _fields(config, default))
+            fields.append((name, kind | None if _is_optional(hint) else kind, _field(kind())))
+        else:
+            hint = _checkable(hint)
+            hint = hint | None if default is None and hint is not Any else hint
+            fields.append((name, hint, _field(written(default))))
+    return fields
+
+
+def _is_optional(hint: Any) -> bool:
+    return typing.get_origin(hint) in (typing.Union, types.UnionType) and types.NoneType in typing.get_args(hint)
+
+
+def _checkable(hint: Any) -> Any:
+    """The part of a type that OmegaConf can check. `ConfigClass` sees to the rest."""
+    origin, inner = (
+        typing.get_origin(hint),
+        [kind for kind in typing.get_args(hint) if kind not in (..., types.NoneType)],
+    )
+    if _is_optional(hint) and len(inner) == 1:
+        return Any if (kind := _checkable(inner[0])) is Any else kind | None
+    if origin in (list, tuple) and len(set(inner)) == 1:
+        return types.GenericAlias(list, _checkable(inner[0]))
+    if origin is dict and inner[0] in (str, int, float, bool):
+        return types.GenericAlias(dict, (inner[0], _checkable(inner[1])))
+    return hint if isinstance(hint, type) and (hint in SCALARS or issubclass(hint, Enum)) else Any
+
+
+def filled_in(config: ConfigClass, values: Config, nested: Nested | None = None) -> Config:
+    """The values, with each default of a nested dataclass as its `__post_init__` leaves it.
+
+    Stored units have these as their identity.
+    """
+    kind, given = (nested.kind, nested.arguments) if nested else (config.kind, {})
+    made = nested and (nested.made or config.build({}, nested))
+    filled = {
+        field.name: written(field.default)
+        for field in dataclasses.fields(kind)
+        if not field.init and field.default is not dataclasses.MISSING
+    }
+    for name, value in values.items():
+        default = config.default(kind, name, given)
+        if isinstance(default, Nested) and isinstance(value, dict):
+            filled[name] = filled_in(config, value, default)
+        else:
+            filled[name] = written(getattr(made, name, value)) if made and value == written(default) else value
+    return {name: filled[name] for name in getattr(kind, "__dataclass_fields__") if name in filled}  # noqa: B009
+
+
+def has_tuples(instance: Any) -> bool:
+    if dataclasses.is_dataclass(instance):
+        return any(
+            has_tuples(getattr(instance, field.name, None)) for field in dataclasses.fields(instance) if field.init
+        )
+    items = instance.values() if isinstance(instance, dict) else instance if isinstance(instance, list) else []
+    return isinstance(instance, tuple) or any(map(has_tuples, items))
+
+
+def dict_layouts(instance: Any) -> Any:
+    """The keys of the dicts in a config, in their order. That of a dataclass's own fields changes nothing."""
+    if not dataclasses.is_dataclass(instance):
+        return layout(written(instance))
+    layouts = {field.name: dict_layouts(getattr(instance, field.name, None)) for field in dataclasses.fields(instance)}
+    return {name: found for name, found in layouts.items() if found}
