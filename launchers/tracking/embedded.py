@@ -9,10 +9,10 @@ from pathlib import Path
 
 from replab.launchers.model.config import fingerprint
 from replab.launchers.tracking import location
-from replab.launchers.tracking.runs import EXPERIMENT_KIND, TAGS_READ, Content, StoredRun
+from replab.launchers.tracking.runs import DESCRIPTION, EXPERIMENT_KIND, TAGS_READ, Content, StoredRun
 
-#: The schemas of MLflow 3.1 and 3.18, with which the tests run. Any other is left to MLflow's client.
-TESTED_REVISIONS = {"6953534de441", "f4a9b2c7d1e6"}
+#: The schemas of MLflow 3.1, 3.18 and 3.19, with which the tests run. Any other is left to MLflow's client.
+TESTED_REVISIONS = {"6953534de441", "f4a9b2c7d1e6", "a8f7c2d654e9"}
 #: The columns that are written. A test holds these rows against those of MLflow's client.
 COLUMNS = {
     "experiments": "experiment_id, name, artifact_location, lifecycle_stage, creation_time, last_update_time",
@@ -43,6 +43,8 @@ class EmbeddedStore:
         if name not in known:
             self._put("experiments", [(self.experiment_id, name, self.artifacts.as_uri(), "active", now, now)])
             self.tag_experiment(*EXPERIMENT_KIND)
+        described = "SELECT 1 FROM experiment_tags WHERE experiment_id = ? AND key = ?"
+        self.has_description = bool(run(described, (self.experiment_id, DESCRIPTION)).fetchall())
         restore = "lifecycle_stage = 'active' WHERE experiment_id = ? AND lifecycle_stage != 'active'"
         if run(f"UPDATE experiments SET {restore}", (self.experiment_id,)).rowcount:
             run(f"UPDATE runs SET deleted_time = NULL, {restore}", (self.experiment_id,))

@@ -6,7 +6,6 @@ import re
 import sqlite3
 import sys
 from pathlib import Path
-from urllib.parse import quote
 
 from replab.launchers.model.config import fingerprint
 from replab.launchers.model.errors import ReplabError, require
@@ -93,7 +92,8 @@ def _is_our_database(path: Path) -> bool:
 
 
 def sqlite_uri(path: Path) -> str:
-    return f"sqlite:///{quote(str(path), safe='/ ')}"
+    """SQLAlchemy decodes escapes only from 2.1 on, so none is used that is not needed."""
+    return "sqlite:///" + str(path).replace("%", "%25").replace("?", "%3F")
 
 
 def artifact_folder(output_dir: Path) -> Path:

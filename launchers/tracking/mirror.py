@@ -84,6 +84,9 @@ class Pass:
         steps += [partial(self._copy, attempt) for attempt in self.evidence.attempts]
         steps += [partial(self._link, attempt) for attempt in self.evidence.attempts]
         steps += [partial(self._sum_up, sweep, sum_up) for sweep in sweeps] if sum_up else []
+        if not self.store.has_description:
+            for key, value in views.of_experiment(self.store.experiment_id, self.evidence.folder.study).items():
+                self.store.tag_experiment(key, value)
         for done, step in enumerate(steps):
             try:
                 step()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from replab.launchers.model.errors import ReplabError
 from replab.launchers.tracking import location
-from replab.launchers.tracking.runs import EXPERIMENT_KIND, Content, StoredRun
+from replab.launchers.tracking.runs import DESCRIPTION, EXPERIMENT_KIND, Content, StoredRun
 from replab.launchers.tracking.views import VIEW, study_view
 
 os.environ.update(location.quiet_environment())  # MLflow reads these as it is imported.
@@ -22,7 +22,9 @@ PAGE_SIZE = 1000
 class MlflowStore:
     def __init__(self, uri: str, output_dir: Path, study: str) -> None:
         self.client, name = mlflow.MlflowClient(uri), location.experiment_name(study)
-        if not (experiment := self.client.get_experiment_by_name(name)):
+        experiment = self.client.get_experiment_by_name(name)
+        self.has_description = experiment is not None and DESCRIPTION in experiment.tags
+        if not experiment:
             place = None if location.is_served() else (location.artifact_folder(output_dir) / study).as_uri()
             self.experiment_id = self.client.create_experiment(name, place, dict([EXPERIMENT_KIND]))
             return

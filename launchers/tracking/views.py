@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from replab.launchers.model.config import fingerprint, flatten
 from replab.launchers.model.summary import Summary
 from replab.launchers.model.units import Unit
-from replab.launchers.tracking.runs import LONGEST_VALUE, keys_for, text
+from replab.launchers.tracking.location import view_page
+from replab.launchers.tracking.runs import DESCRIPTION, LONGEST_VALUE, keys_for, text
 
 #: The start of the experiment's tag that holds a saved view.
 VIEW = "mlflow.sharedViewState."
@@ -31,12 +32,23 @@ def saved_view(search: str, summary: Summary, units: Sequence[Unit], title: str 
     varied = sorted((not name.endswith("name"), name.count("."), name) for name in values if len(values[name]) > 1)
     keys = keys_for(values)
     columns = [f"metrics.`{keys_for(summary.metrics)[name]}`" for name in summary.metrics[:1]]
-    # The seed is a metric too, because MLflow sorts params as text.
-    columns += [*(f"params.`{keys[name]}`" for *_, name in varied[:MOST_KEYS_SHOWN]), "metrics.`seed`"]
+    columns.append("metrics.`seed`")  # It is a metric too, because MLflow sorts params as text.
+    columns += [f"params.`{keys[name]}`" for *_, name in varied[:MOST_KEYS_SHOWN]]
     state = {"searchFilter": search, "orderByKey": columns[0], "orderByAsc": summary.lower_is_better}
     state |= {"selectedColumns": columns, "columnOrder": ["0", *WIDTHS, *columns], "columnWidths": WIDTHS}
     listed = {"name": title, "createdAt": int(created * 1000), "state": json.dumps(state)} if title else {}
     return json.dumps(state | listed)
+
+
+def of_experiment(experiment_id: str, study: str) -> dict[str, str]:
+    """The tags that put a line of links above the experiment's table of runs."""
+    key, state = study_view(study), {"searchFilter": "tags.kind = 'sweep'", "selectedColumns": []}
+    views = {"Each sweep's result": "sweeps", "The last sweep's units": f"{key}-last", "Every unit": key}
+    pages = {label: view_page(experiment_id, view) for label, view in views.items()}
+    return {
+        f"{VIEW}sweeps": json.dumps(state | {"columnWidths": {"attributes.`Run Name`": 600}}),
+        DESCRIPTION: links(pages),
+    }
 
 
 def links(pages: Mapping[str, str]) -> str:
@@ -46,7 +58,9 @@ def links(pages: Mapping[str, str]) -> str:
 def description(pages: Mapping[str, str], summary: Summary) -> str:
     """A sweep's result, in Markdown. What would not fit into a tag is left out."""
     verdicts = [f"{claim}: {verdict}" for claim, verdict in summary.verdicts.items()]
-    blocks = [links(pages), *map(_escaped, [*verdicts, *summary.remarks]), *map(_table, summary.tables)]
+    # MLflow shows the first lines alone until it is asked for more, and the last remark is the conclusion.
+    sentences = [*verdicts, *summary.remarks[-1:], *summary.remarks[:-1]]
+    blocks = [links(pages), *map(_escaped, sentences), *map(_table, summary.tables)]
     while len(blocks) > 1 and len("\n\n".join(blocks)) > LONGEST_VALUE:
         blocks.pop()
     return text("\n\n".join(blocks))

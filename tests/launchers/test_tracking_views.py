@@ -62,7 +62,7 @@ def test_each_link_shows_its_sweeps_units_best_first(story, store):
     assert losses("reused") == [10, 14]
     assert losses("rerun") == [20.5, 21.5, 24.5]
     runs, columns = store.view(story.printed["wider"])
-    assert columns == ["metrics.`loss`", "params.`gain`", "metrics.`seed`"]
+    assert columns == ["metrics.`loss`", "metrics.`seed`", "params.`gain`"]
     assert runs[-1].info.run_name == "seed=2 mine gain=2.0"  # It ran before any other gain did.
     evidence = story.evidence("mine")
     assert evidence.repeats and [name for name, _ in story.mirrored()] == sorted(a.id for a in evidence.attempts)
