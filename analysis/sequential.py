@@ -8,6 +8,8 @@ from statistics import fmean
 
 import numpy as np
 
+from replab.analysis.statistics import NO_SPREAD
+
 #: The running sum of the results is integrated on a grid of this many points. Simpson's rule needs an odd number.
 POINTS = 801
 #: A normal variable is never further from its mean, as far as a float can tell.
@@ -35,11 +37,12 @@ class Course:
 
 def best_trial(results: Sequence[Sequence[float | None]], better: str) -> int | None:
     """The trial with the best mean, the first on a tie. None stands for a failed seed, and such trials come last."""
-    ranks = []
-    for place, values in enumerate(results):
-        if found := [value for value in values if value is not None]:
-            ranks.append((len(found) < len(values), fmean(found) * (1 if better == "lower" else -1), place))
-    return min(ranks)[-1] if ranks else None
+    found = [[value for value in values if value is not None] for values in results]
+    whole = [place for place, values in enumerate(results) if None not in values]
+    means = {place: fmean(found[place]) for place in whole or range(len(results)) if found[place]}
+    best = (min if better == "lower" else max)(means.values(), default=0)
+    # Means such as those of accuracies are often equal but for rounding.
+    return next((place for place, mean in means.items() if math.isclose(mean, best, rel_tol=NO_SPREAD)), None)
 
 
 @cache

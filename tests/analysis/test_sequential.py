@@ -50,6 +50,7 @@ def test_a_rejection_stays_and_frees_alpha_at_the_same_look():
     [
         ([[1, 2], [3, 2], [2, 3]], "higher", 1),
         ([[3, 2], [2, 1], [1, 2]], "lower", 1),
+        ([[0.3, 0.0], [0.1, 0.2]], "higher", 0),
         ([[9, None], [1, 1]], "higher", 1),
         ([[None, None], [1, None], [2, None]], "higher", 2),
         ([[None], [None]], "higher", None),

@@ -5,6 +5,7 @@ import pytest
 
 from lab import REPOSITORY, Lab
 from replab.finding import planner_for
+from replab.launchers.evidence.lock import digest
 from replab.launchers.model.errors import InputError
 from replab.launchers.planning.arms import entry_of
 from replab.launchers.planning.study import load_study
@@ -201,3 +202,28 @@ def test_a_claim_on_a_metric_that_is_never_returned_stops_the_launch_at_the_firs
     lab.run("replab", "lock", "mine.py")
     assert "metric scores of low, which returns score" in lab.run(*RUN, "workers=1", code=2)
     assert sum(attempt.status == "succeeded" for attempt in lab.evidence("mine").attempts) == 1
+
+
+def as_a_release_wrote_it(lab):
+    [entry] = json.loads((lab.path / "mine.lock.json").read_text())["entries"]
+    del entry["data"]
+    lab.write("mine.lock.json", json.dumps({"entries": [entry | {"sha256": digest(entry)}]}))
+
+
+def test_a_verdict_that_the_corrected_ties_change_says_so(lab):
+    correct, gained = [1962, 1966, 1902, 1910, 1940, 1935, 1979, 1946], [-1, 1, 3, 4, 3, 4, -1, 3]
+    lab.study(f"return {{'score': ({correct}[run.seed] + (config.gain - 1) * {gained}[run.seed]) / 2000}}")
+    lab.write("mine.protocol.yaml", PROTOCOL.replace("10,14", "0,8").replace("paired_t", "permutation"))
+    lab.run("replab", "lock", "mine.py")
+    as_a_release_wrote_it(lab)
+    lab.run(*RUN)
+    [row] = lab.table("claims", "mine")
+    assert (row["verdict"], float(row["p"])) == ("not_supported", 14 / 256) and "gave p = 0.0469" in row["notes"]
+
+
+def test_env_set_is_under_a_new_lock_and_free_under_a_released_one(lab):
+    register(lab).run("replab", "lock", "mine.py")
+    assert "env_set.MODE would differ" in lab.run(*RUN, "+hydra.job.env_set.MODE=fast", code=2)
+    as_a_release_wrote_it(lab)
+    lab.run(*RUN, "+hydra.job.env_set.MODE=fast")
+    assert verdicts(lab) == [("gains", "supported", 34.5)]
