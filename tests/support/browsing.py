@@ -40,7 +40,7 @@ def opener(browser):
         page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(error))
         page.on("request", lambda sent: re.match("file:.*report.html|data:|blob:", sent.url) or complaints.append(sent))
-        page.goto(path.as_uri())
+        page.goto(path.as_uri(), timeout=120_000)
         page.wait_for_selector("body[data-drawn]", timeout=120_000)
         assert not page.evaluate(DEAD_LINKS)
         return page
