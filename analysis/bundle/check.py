@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from replab.analysis.bundle.pack import INDEX, LIMITS, MOST_BYTES, MOST_FILES
-from replab.analysis.bundle.redaction import MARK
+from replab.analysis.bundle.redaction import PATH as MARK
 from replab.analysis.publish import publish
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import read_manifest, sha256_of

@@ -2,20 +2,25 @@
 
 import hashlib
 import json
+import os
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from replab.analysis.bundle.redaction import Redaction
+from replab.analysis.bundle.private import assigned_in, named_in
+from replab.analysis.bundle.redaction import NAME, SECRET, Redaction, is_among
 from replab.launchers.evidence import ledger
 from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Batch
 from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, files_under, sha256_of, write_json
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.model.units import Unit
+from replab.launchers.model.config import flatten
+from replab.launchers.model.errors import require
+from replab.launchers.model.secrets import is_secret
 from replab.launchers.provenance.recorder import CODE_FOLDER
 from replab.launchers.provenance.tree import digests
 from replab.launchers.terminal import warn
@@ -23,34 +28,90 @@ from replab.launchers.terminal import warn
 SHORTEST_NAME = 4
 
 
+@dataclass(frozen=True)
+class Choices:
+    """What the user asked of a bundle."""
+
+    leave_out: Sequence[str] = ()
+    #: In bytes.
+    largest: float = 1e8
+    redact: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    with_data: bool = False
+
+    def leaves_out(self, name: str) -> bool:
+        return any(fnmatch(name, glob) or fnmatch(Path(name).name, glob) for glob in self.leave_out)
+
+
 class Copy:
-    def __init__(self, evidence: Evidence, target: StudyFolder, leave_out: Sequence[str], largest: float) -> None:
-        self.evidence, self.target, self.leave_out, self.largest = evidence, target, leave_out, largest
-        self.batches = [*evidence.batches, *evidence.repeats]
-        self.redaction = Redaction(batch.plan.to_json() for batch in self.batches)
+    """`studies` has the evidence of a study, and of those that it builds on. `root` is the copy's output folder."""
+
+    def __init__(self, studies: Sequence[Evidence], root: Path, choices: Choices) -> None:
+        self.studies, self.root, self.choices = studies, root, choices
+        self.batches = [batch for evidence in studies for batch in (*evidence.batches, *evidence.repeats)]
+        cells = [cell for batch in self.batches for cell in batch.plan.cells]
+        variables = {name for cell in cells for name in cell.secrets} - set(choices.keep)
+        #: Secrets that units were given, and that cannot be searched for here.
+        self.unknown = sorted(variables - set(os.environ))
+        known = sorted(variables - set(self.unknown))
+        self.redaction = Redaction(list(self._named()), [*choices.redact, *known], choices.keep)
         #: The original SHA-256 of each file that is not here as it was, by its path below `raw`.
         self.redacted: dict[str, str] = {}
         self.left_out: dict[str, str] = {}
-        #: An identity is a hash of the config, so it follows a path that is taken out of that.
+        #: An identity is a hash of the config, so it follows what is taken out of that.
         self.ids: dict[str, str] = {}
         for batch in self.batches:
             for cell in batch.plan.cells:
                 new = replace(cell, **self.redaction.values({"config": cell.config, "implied": cell.implied}))
                 if new.id != cell.id:
                     self.ids[cell.id] = new.id
-                    self.ids |= {u.id: Unit(new, u.seed).id for u in batch.plan.units if u.cell is cell}
+                    self.ids |= {u.id: replace(u, cell=new).id for u in batch.plan.units if u.cell is cell}
+        for evidence in studies:
+            self._require_same_cells(evidence)
+
+    def _named(self) -> Iterator[tuple[str, Any]]:
+        """Everything in the evidence that has a name, and so might be known for a secret."""
+        for batch in self.batches:
+            for name in files_under(batch.folder):
+                if (batch.folder / name).stat().st_size <= self.choices.largest:
+                    text = (batch.folder / name).read_text(encoding="utf-8", errors="surrogateescape")
+                    yield from () if "\0" in text else assigned_in(text, name.endswith(".py"))
+            yield from named_in({"command": batch.plan.command})
+            cells = [[cell.settings, cell.resources, cell.variables] for cell in batch.plan.cells]
+            yield from named_in([cells, [attempt.facts for attempt in batch.attempts.values()]])
+            yield from (("", path) for path in (batch.plan.source.path if batch.plan.source else ()))
+
+    def _require_same_cells(self, evidence: Evidence) -> None:
+        """A setting that tells cells apart is part of the result. Only a path in it may change, as two stay two."""
+        study = evidence.folder.study
+        same = self.redaction.text(study) == study
+        require(same, f"the study's name holds something private. If it may be seen, add --keep {study}")
+        values: dict[str, set[str]] = defaultdict(set)
+        for cell in evidence.cells.values():
+            for key, value in flatten(cell.settings).items():
+                values[key].add(json.dumps(value))
+        for key in (key for key in values if len(values[key]) > 1):
+            after = json.dumps([self.redaction.values(json.loads(value)) for value in sorted(values[key])])
+            agreed = is_secret(key) and is_among(key, self.choices.redact)
+            other_way = f", or --redact {key} to put a number in each value's place" * is_secret(key)
+            require(
+                agreed or not (SECRET in after or NAME in after),
+                f"{key} tells cells apart, so a bundle does not change it, but it holds a secret, or the name of "
+                f"this user or machine. Add --keep {key} if its values may be seen{other_way}",
+            )
 
     def write(self) -> None:
-        self.target.raw.mkdir(parents=True)
-        ledger.append(self.target.runs / ledger.LEDGER, [{"batch_id": b, "seal": None} for b in self.evidence.removed])
-        for batch in self.batches:
-            self._batch(batch)
+        for evidence in self.studies:
+            target = StudyFolder(self.root, evidence.folder.study)
+            target.raw.mkdir(parents=True)
+            ledger.append(target.runs / ledger.LEDGER, [{"batch_id": name, "seal": None} for name in evidence.removed])
+            for batch in (*evidence.batches, *evidence.repeats):
+                self._batch(batch, target.raw / batch.id)
 
-    def _batch(self, batch: Batch) -> None:
-        folder = self.target.raw / batch.id
+    def _batch(self, batch: Batch, folder: Path) -> None:
         folder.mkdir()
         names = set(files_under(batch.folder)) - {PLAN, ENVIRONMENT, RECORDS, MANIFEST}
-        hashes = {name: self._file(batch, name) for name in sorted(names)}
+        hashes = {name: self._file(batch, name, folder / name) for name in sorted(names)}
         for name in (PLAN, ENVIRONMENT):
             write_json(folder / name, self._json((batch.folder / name).read_text()))
         records = [self._json(line) for line in (batch.folder / RECORDS).read_text().split("\n")[:-1]]
@@ -68,12 +129,14 @@ class Copy:
         renamed = re.sub(r'(?<=")[0-9a-f]{16}(?=")', lambda match: self.ids.get(match[0], match[0]), text)
         return self.redaction.values(json.loads(renamed))
 
-    def _file(self, batch: Batch, name: str) -> str | None:
+    def _file(self, batch: Batch, name: str, target: Path) -> str | None:
         """Its hash in the copy, unless it is left out."""
         source, label = batch.folder / name, f"{batch.id}/{name}"
         own = name.split("/", 2)[2] if name.startswith("attempts/") else ""
-        chosen = any(fnmatch(own, glob) or fnmatch(source.name, glob) for glob in self.leave_out)
-        optional = own not in ("", RESULT_FILE) and (chosen or source.stat().st_size > self.largest)
+        unwanted = self.choices.leaves_out(own) or source.stat().st_size > self.choices.largest
+        # Where a secret cannot be searched for, only the files that hold results go in.
+        unsafe = self.unknown and own != CURVE_FILE and not own.endswith(".csv")
+        optional = own not in ("", RESULT_FILE) and (unwanted or unsafe)
         # A cluster's logs name its nodes, which this machine does not know.
         private = name.startswith("logs/") or self.redaction.text(name) != name
         original = b"" if optional or private else source.read_bytes()
@@ -83,8 +146,8 @@ class Copy:
             return None
         if content != original:
             self.redacted[label] = sha256_of(source)
-        (self.target.raw / label).parent.mkdir(parents=True, exist_ok=True)
-        (self.target.raw / label).write_bytes(content)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(content)
         return hashlib.sha256(content).hexdigest()
 
     def _redacted(self, content: bytes, name: str, own: str) -> bytes | None:
@@ -100,7 +163,7 @@ class Copy:
         elif redacted != text and name.startswith(f"{CODE_FOLDER}/"):
             unnamed = self.redaction.text(text, names=False)
             if len({digests(t.encode(errors="surrogateescape"))["fingerprint"] for t in (redacted, unnamed)}) > 1:
-                warn("the code uses the user's or the host's name as a word of its own, which stays in the bundle")
+                warn("the name of this user or machine is also a word of the code, so it stays in the code")
                 redacted = unnamed
         return redacted.encode(errors="surrogateescape")
 

@@ -5,13 +5,12 @@ import io
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
 
 from replab.analysis import judging
-from replab.analysis.bundle.copy import Copy, readable_name
+from replab.analysis.bundle.copy import Choices, Copy, readable_name
 from replab.analysis.frames import open_evidence
 from replab.analysis.publish import publish
 from replab.launchers.evidence.files import files_under, move_into_place, sha256_of, write_json
@@ -22,37 +21,36 @@ from replab.launchers.model.config import fingerprint
 from replab.launchers.model.errors import EvidenceError, InputError, require
 from replab.launchers.planning.study import installed_for
 from replab.launchers.provenance.recorder import stored_in
-from replab.launchers.terminal import say
+from replab.launchers.terminal import say, warn
 
 INDEX = "BUNDLE.json"
 MOST_BYTES, MOST_FILES = 4 * 10**9, 500_000
 LIMITS = f"a bundle is limited to {MOST_BYTES // 10**9} GB and {MOST_FILES:,} files, unpacked"
 
 
-def pack(output_dir: Path, study: str | None, out: Path, leave_out: Sequence[str], largest: float) -> None:
-    require(out.parent.is_dir() and not out.is_dir(), f"--out {out} is not a file in a folder that exists")
-    evidence = open_evidence(output_dir, study)
-    evidence.require_intact()
-    require(not evidence.live, "a sweep is still running, or has jobs to collect: bundle it when it has ended")
+def pack(output_dir: Path, study: str | None, out: Path, choices: Choices) -> None:
+    require(out.parent.is_dir() and not out.is_dir(), f"--out {out} must name a file in a folder that exists")
+    require(not out.exists() or _is_bundle(out), f"{out} exists and is not a bundle. Give --out another name")
+    studies = _with_upstream(open_evidence(output_dir, study))
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".bundle-") as scratch:
-        for batch in (*evidence.batches, *evidence.repeats):
-            if damage := batch_problems(batch.folder):
-                raise EvidenceError(f"{damage[0]}; `replab verify` lists all damage")
-        root = Path(scratch, "root")
-        copy = Copy(evidence, StudyFolder(root, evidence.folder.study), leave_out, largest)
+        copy = Copy(studies, root := Path(scratch, "root"), choices)
         copy.write()
-        _derive(evidence, copy)
+        for evidence in studies:
+            _derive(evidence, copy)
+        for word in copy.redaction.words - set(copy.redaction.hidden):
+            raise InputError(f"--redact {word} matches no setting, fact, environment variable or text in the evidence")
         names = [name for name in files_under(root) if not {".locks", ".staging"} & set(name.split("/")[:3])]
         fits = len(names) < MOST_FILES and sum((root / name).stat().st_size for name in names) < MOST_BYTES
-        require(fits, f"{LIMITS}: use --leave-out or --largest")
+        require(fits, f"{LIMITS}. Make it smaller with --leave-out or --largest")
+        locks = [evidence.lock.entries for evidence in studies if evidence.lock]
         index = {
             "format": FORMAT,
-            "study": copy.target.study,
+            "study": studies[0].folder.study,
             "files": {name: sha256_of(root / name) for name in names},
             "left_out": copy.left_out,
             "redacted": copy.redacted,
             "original_seals": {batch.id: batch.manifest and batch.manifest["sha256"] for batch in copy.batches},
-            "lock_redacted": evidence.lock and copy.redaction.values(evidence.lock.entries) != evidence.lock.entries,
+            "lock_redacted": copy.redaction.values(locks) != locks,
         }
         write_json(root / INDEX, index | {"sha256": fingerprint(index)})
         with zipfile.ZipFile(draft := Path(scratch, "zip"), "w") as archive:
@@ -61,13 +59,40 @@ def pack(output_dir: Path, study: str | None, out: Path, leave_out: Sequence[str
                 entry.external_attr = 0o100644 << 16
                 archive.writestr(entry, (root / name).read_bytes(), zipfile.ZIP_DEFLATED)
         move_into_place(draft, out)
-    say(f"{out}: {out.stat().st_size / 1e6:.1f} MB, {len(names)} files.")
+    for line in copy.redaction.account():
+        say(line)
+    if copy.unknown:
+        warn(f"units' logs and files are left out: {', '.join(copy.unknown)} is not set here, and may be in them")
     say(f"{len(copy.redacted)} files were redacted and {len(copy.left_out)} left out; {INDEX} lists their hashes.")
+    say("To correct what is redacted, add --redact or --keep with a name or a text.")
+    say(f"{out}: {out.stat().st_size / 1e6:.1f} MB, {len(names)} files.")
+
+
+def _is_bundle(path: Path) -> bool:
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return archive.namelist()[:1] == [INDEX]
+    return False
+
+
+def _with_upstream(first: Evidence) -> list[Evidence]:
+    """A study's evidence and that of every study that it builds on, once all of it is known to be whole."""
+    studies = [first]
+    for evidence in studies:  # The list grows as it is gone through.
+        evidence.require_intact()
+        require(not evidence.live, "a sweep is still running, or has jobs to collect. Bundle it when it has ended")
+        for batch in (*evidence.batches, *evidence.repeats):
+            if damage := batch_problems(batch.folder):
+                raise EvidenceError(f"{damage[0]}; `replab verify` lists all damage")
+        needed = {other["study"] for attempt in evidence.attempts for other in attempt.unit.upstream.values()}
+        missing = sorted(needed - {known.folder.study for known in studies})
+        studies += [open_evidence(first.folder.output_dir, name) for name in missing]
+    return studies
 
 
 def _derive(evidence: Evidence, copy: Copy) -> None:
     """The tables and the report, from the copy alone, and the protocol, code and versions as files to read."""
-    home, study = copy.target.runs.parent, installed_for(evidence)
+    folder, study = StudyFolder(copy.root, evidence.folder.study), installed_for(evidence)
+    home = folder.runs.parent
     evidence.lock = evidence.lock or (study.first_lock if study else None)
     if evidence.lock:
         entries = copy.redaction.values(evidence.lock.entries)
@@ -76,15 +101,16 @@ def _derive(evidence: Evidence, copy: Copy) -> None:
         (home / "protocol.yaml").write_text(protocol, encoding="utf-8")
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            copied = publish(copy.target, study, report=True)
+            copied = publish(folder, study, report=True)
     except KeyError as error:
         if not any(name.endswith(f"/{error.args[0]}") for name in copy.left_out):
             raise
         raise InputError(f"the tables or the report need {error.args[0]}, so it cannot be left out") from error
     before, after = ([(c.verdict, c.measured, c.grade) for c in judging.claims(found)] for found in (evidence, copied))
-    require(before == after, "the verdicts would change with what is redacted or left out")
+    redacted = ". ".join(copy.redaction.account())
+    require(before == after, f"the verdicts would change in the bundle. Add --keep, or leave less out. {redacted}")
 
-    stored = stored_in(copy.target.raw)
+    stored = stored_in(folder.raw)
     for name, file in {name: file for attempt in copied.attempts for name, file in attempt.code.items()}.items():
         if file["sha256"] in stored:
             (target := home / "code" / readable_name(name)).parent.mkdir(parents=True, exist_ok=True)

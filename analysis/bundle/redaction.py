@@ -1,21 +1,22 @@
-"""Takes local paths, user names, host names and tokens out of text."""
+"""Takes secrets, local paths, user names and host names out of text."""
 
 import getpass
-import hashlib
 import os
 import re
-import shlex
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-SECRET_NAME = re.compile(r"(?i)(^|[_.-])(token|secret|password|passwd|credentials?|(api|access|private)_?key)($|_)")
+from replab.analysis.bundle.private import is_number, spellings
+from replab.launchers.model.errors import require
+from replab.launchers.model.secrets import SHORTEST_SECRET, holds_secret, in_environment
+
+#: Secrets that their shape gives away: services' tokens, and a password in a URL.
 TOKENS = (
     r"\b(?:hf|gh[pousr]|github_pat|dapi)_?\w{30,}|\bhf_\w{16,}|\bsk-[\w-]{20,}|\bAKIA[A-Z0-9]{16}\b"
     r"|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)|(?<=Bearer )[\w.~+/=-]{12,}"
 )
-SHORTEST_SECRET = 8
 #: These name nobody, and are everyday words in logs and code.
 COMMON_NAMES = {"root", "user", "admin", "ubuntu", "runner", "localhost", "local", "host", "test", "data", "main"}
 TOP_FOLDERS = {
@@ -33,60 +34,115 @@ TOP_FOLDERS = {
     "work",
     "data",
 }
-#: What a redacted path starts with.
-MARK = "<path-"
+#: What takes the place of a path, a secret and a name starts with these.
+PATH, SECRET, NAME = "<path-", "<secret-", "<name>"
 
 
 class Redaction:
-    def __init__(self, stored: Iterable[Any]) -> None:
-        """`stored` is JSON from the evidence, which tells of paths and secrets that this machine does not know."""
-        texts = [*_texts(list(stored)), *os.environ.items(), ("", str(Path.home()))]
-        secrets = {text for key, text in texts if SECRET_NAME.search(key) and len(text) >= SHORTEST_SECRET}
-        paths = {text for key, text in texts if text.startswith("/") and key not in os.environ}
-        tops = TOP_FOLDERS | {*os.listdir("/"), *(path.split("/")[1] for path in paths)} - {""}  # noqa: PTH208
-        # Only a path that is known can be followed across a space.
-        folders = {str(folder) for path in paths for folder in (Path(path), *Path(path).parents) if " " in folder.name}
-        start = "|".join([*_longest_first(folders), rf"/(?:{'|'.join(_longest_first(tops))})(?![\w.-])"])
-        self.path = re.compile(
-            rf"(?:(?<=file://)|(?<=sqlite:///)|(?<![\w.~/<>)}}\]*-]))(?:{start})(?:/[^\s\"'`,:;<>()\[\]{{}}\\]*)?"
-        )
-        self.token = re.compile("|".join([*_longest_first(secrets), TOKENS]))
+    """`named` has the texts and numbers of the evidence with their names. `redact` and `keep` are the user's."""
+
+    def __init__(
+        self, named: Collection[tuple[str, Any]], redact: Collection[str] = (), keep: Collection[str] = ()
+    ) -> None:
+        texts = [(name, value) for name, value in named if isinstance(value, str)]
+        self.kept = {*keep, *(str(value) for name, value in [*named, *os.environ.items()] if is_among(name, keep))}
+        #: For each secret, the name that it was found under.
+        self.secrets = {value: name for name, value in in_environment(redact).items()}
+        for name, value in named:
+            if is_among(name, redact) or (holds_secret(name, str(value)) and len(str(value)) > 5):
+                key = name.rpartition(".")[2]
+                number = f"{key} is a number, and a bundle changes none. If it may be seen, add --keep {key}"
+                require(isinstance(value, str) or str(value) in self.kept, number)
+                self.secrets[str(value)] = key
+        names = {name for name, _ in [*named, *os.environ.items()]}
+        #: What the user wants hidden, where that is not a name.
+        self.words = {word for word in redact if not any(is_among(name, [word]) for name in names)}
+        self.secrets |= dict.fromkeys(self.words, "a text given with --redact")
+        self.secrets = {
+            spelled: name
+            for value, name in self.secrets.items()
+            if value and value not in self.kept
+            for spelled in spellings(value)
+        }
+        self.secret = re.compile("|".join([*map(_as_secret, _longest_first(self.secrets)), TOKENS]))
+        paths = {text for _, text in texts if re.match(r"/[\w.]", text)} | {str(Path.home())}
+        self.path = _path_pattern(paths)
         host = socket.gethostname()
         homes = (match[1] for path in paths if (match := re.match(r"/(?:home|Users)/([^/]+)", path)))
-        names = {getpass.getuser(), host, host.partition(".")[0], *homes} - COMMON_NAMES
-        words = _longest_first(name for name in names if len(name) > 1 and not name.isdigit())
-        self.name = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(words) or '(?!)'})(?![A-Za-z0-9])")
+        people = {getpass.getuser(), host, host.partition(".")[0], *homes} - COMMON_NAMES
+        people = {name for name in people if len(name) > 1 and not is_number(name)}
+        people = {name for name in people if not any(re.search(_as_word(name), text) for text in self.kept)}
+        self.name = re.compile("|".join(map(_as_word, _longest_first(people))) or "(?!)")
+        #: What has been replaced so far, and by what. Two paths or secrets stay two, so that no cells merge.
+        self.paths: dict[str, str] = {}
+        self.hidden: dict[str, str] = {}
+        self.names: set[str] = set()
 
     def text(self, text: str, names: bool = True) -> str:
-        text = self.path.sub(_stand_in, self.token.sub("<token>", text))
-        return self.name.sub("<name>", text) if names else text
+        text = self.path.sub(self._for_path, self.secret.sub(self._for_secret, text))
+        if names:
+            self.names.update(self.name.findall(text))
+        return self.name.sub(NAME, text) if names else text
 
     def values(self, value: Any) -> Any:
-        """Of JSON. Keys are the program's own words, and stay."""
+        """Of JSON. A key may be a metric's name that holds a path. Other words in keys are the program's own."""
         if isinstance(value, dict):
-            return {key: self.values(item) for key, item in value.items()}
+            return {self.text(key, names="/" in key): self.values(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(self.values, value))
         return self.text(value) if isinstance(value, str) else value
 
+    def _for_secret(self, match: re.Match[str]) -> str:
+        if match[0] in self.kept:
+            return match[0]
+        return self.hidden.setdefault(match[0], f"{SECRET}{len(self.hidden) + 1}>")
 
-def _stand_in(match: re.Match[str]) -> str:
-    """Two paths stay two, since they may tell cells apart, and a file keeps its name."""
-    digest = hashlib.sha256(match[0].encode(errors="backslashreplace")).hexdigest()[:6]
-    return f"{MARK}{digest}>" + (f"/{Path(match[0]).name}" if Path(match[0]).suffix else "")
+    def _for_path(self, match: re.Match[str]) -> str:
+        """The folder is replaced. A file keeps its name, and a glob its pattern."""
+        if any(f"{match[0]}/".startswith(text.rstrip("/") + "/") for text in self.kept):
+            return match[0]
+        tail = re.search(r"/[^/]*[*?].*|/[^/]+\.\w+$|/?\.?$", match[0])
+        folder = match[0][: tail.start() if tail else None]
+        return self.paths.setdefault(folder, f"{PATH}{len(self.paths) + 1}>") + match[0][len(folder) :]
+
+    def account(self) -> list[str]:
+        """What was replaced, for the user to check. It gives no secret away."""
+        found = {
+            "secrets": sorted({self.secrets.get(text, f"a token that starts with {text[:3]}") for text in self.hidden}),
+            "names": sorted(self.names),
+            "paths, and what lies below them": [
+                path for path in sorted(self.paths) if not any(str(above) in self.paths for above in Path(path).parents)
+            ],
+        }
+        return [f"Redacted {kind}: {', '.join(items)}" for kind, items in found.items() if items]
+
+
+def is_among(name: str, given: Iterable[str]) -> bool:
+    """Whether a dotted name is, or lies below, one that the user gave."""
+    return any(f".{other}." in f".{name}." for other in given)
+
+
+def _path_pattern(known: set[str]) -> re.Pattern[str]:
+    """Paths are known by their first folder. Those that the evidence names are also found inside a word."""
+    tops = TOP_FOLDERS | {*os.listdir("/"), *(path.split("/")[1] for path in known)}  # noqa: PTH208
+    folders = {folder for path in known for folder in (Path(path), *Path(path).parents)}
+    # Only a path that is known can be followed across a space.
+    sure = [re.escape(text) for text in _longest_first(str(f) for f in folders if " " in f.name or len(f.parts) == 3)]
+    top = "|".join(map(re.escape, _longest_first(tops)))
+    starts_word = r"(?:(?<=file://)|(?<=sqlite:///)|(?<![^\W_])(?<![.~<>)}\]*-])(?<!:/))"
+    start = "|".join([*sure, f"{starts_word}/(?:{top})"])
+    return re.compile(rf"(?=/)(?:{start})(?![\w-]|\.\w)(?:/[^\s\"'`,:;<>()\[\]{{}}\\]*)?")
+
+
+def _as_secret(text: str) -> str:
+    if is_number(text):  # As a number, it would be a result that only looks the same.
+        return rf"(?:^|(?<=[\"'=])){re.escape(text)}(?![^\s\"'])"
+    return re.escape(text) if len(text) >= SHORTEST_SECRET else _as_word(text)
+
+
+def _as_word(text: str) -> str:
+    return rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])"
 
 
 def _longest_first(texts: Iterable[str]) -> list[str]:
-    return [re.escape(text) for text in sorted(texts, key=lambda text: (-len(text), text))]
-
-
-def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict | list):
-        for name, item in value.items() if isinstance(value, dict) else ((key, item) for item in value):
-            yield from _texts(item, name)
-    elif key == "command":
-        for word in shlex.split(value):
-            name, _, text = word.rpartition("=")
-            yield name, text
-    elif isinstance(value, str):
-        yield key, value
+    return sorted(texts, key=lambda text: (-len(text), text))

@@ -19,17 +19,20 @@ def _words(name: str) -> list[str]:
 
 
 def is_secret(name: str) -> bool:
-    return not SECRET_WORDS.isdisjoint(_words(name)[-1:])
+    return any(word in SECRET_WORDS or word.endswith(("password", "apikey")) for word in _words(name)[-1:])
 
 
 def holds_secret(name: str, value: str) -> bool:
     """Whether a value under this name looks like a secret. `pad_token="<padding>"` does not."""
-    words = _words(name)
-    if not is_secret(name) or not value or value.startswith("${"):
+    words = _words(name.rpartition(".")[2])
+    if not value or value.startswith("${"):
         return False
-    if words[-1] in ("key", "token") and SERVICES.isdisjoint(words):
-        return len(value) >= SHORTEST_SECRET and not PLAIN_WORDS.fullmatch(value)
-    return True
+    of_service = not SERVICES.isdisjoint(_words(name))
+    if is_secret(name) and (of_service or _words(name)[-1] not in ("key", "token")):
+        return True
+    # Here the name leaves room for doubt, as in `my_key` or `HF_TOKEN_WRITE`. A bare `key` is most often a word.
+    named = is_secret(name) or (of_service and not SECRET_WORDS.isdisjoint(words))
+    return named and len(value) >= SHORTEST_SECRET * (1 if len(words) > 1 else 2) and not PLAIN_WORDS.fullmatch(value)
 
 
 def in_environment(variables: Collection[str] = ()) -> dict[str, str]:

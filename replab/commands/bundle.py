@@ -4,16 +4,22 @@ import argparse
 from pathlib import Path
 
 from replab.commands.evidence import add_command
+from replab.launchers.model.config import Json
 from replab.launchers.model.errors import require
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
     command = add_command(commands, "bundle", "write one zip of the evidence that a reviewer can check")
     add = command.add_argument
-    add("--study", help="may be left out where there is one")
-    add("--out", type=Path, required=True, metavar="FILE.zip")
-    add("--leave-out", action="append", default=[], metavar="GLOB", help="units' files to list by hash alone")
-    add("--largest", type=float, default=100, metavar="MB", help="likewise any larger file (default: 100)")
+    add("--study", help="the study to bundle; not needed if the output folder has only one")
+    add("--out", type=Path, required=True, metavar="FILE.zip", help="the zip to write")
+    several: Json = {"action": "append", "default": []}
+    add("--leave-out", **several, metavar="GLOB", help="leave out units' files with such names, and list their hashes")
+    add(
+        "--largest", type=float, default=100, metavar="MB", help="leave out units' files above this size (default: 100)"
+    )
+    add("--redact", **several, metavar="NAME", help="also hide this setting, fact, environment variable or text")
+    add("--keep", **several, metavar="NAME", help="do not hide this setting, fact, environment variable, path or text")
     command.set_defaults(run=_bundle)
 
     verify = commands.choices["verify"]
@@ -25,9 +31,13 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
 def _bundle(args: argparse.Namespace) -> int:
     require(args.largest > 0, "--largest must be positive")
+    require(all(args.redact + args.keep), "--redact and --keep need a name or a text")
+    require(set(args.redact).isdisjoint(args.keep), "--redact and --keep name the same thing. Give only one of them")
+    from replab.analysis.bundle.copy import Choices
     from replab.analysis.bundle.pack import pack
 
-    pack(args.output_dir.expanduser(), args.study, args.out.expanduser(), args.leave_out, args.largest * 1e6)
+    choices = Choices(args.leave_out, args.largest * 1e6, args.redact, args.keep)
+    pack(args.output_dir.expanduser(), args.study, args.out.expanduser(), choices)
     return 0
 
 

@@ -8,6 +8,9 @@ import pytest
 
 from lab import REPOSITORY, Lab
 from replab.analysis.bundle import check
+from replab.analysis.bundle.copy import Choices
+from replab.analysis.bundle.pack import pack
+from replab.analysis.bundle.private import assigned_in
 from replab.analysis.bundle.redaction import Redaction
 from replab.launchers.model.config import fingerprint
 from replab.launchers.model.errors import InputError
@@ -127,3 +130,94 @@ def test_format_1_gets_its_lock_and_its_own_tables(lab):
 @pytest.mark.parametrize("text", ["a/b", "1/2 /3", "https://example.org/home/x", "</data>", "hydra/launcher", "x /y"])
 def test_what_is_no_local_path_stays(text):
     assert Redaction([]).text(text) == text
+
+
+PRIVATE = """
+os.environ["WANDB_API_KEY"] = "0a1b2c3d4e5f60718293a4b5c6d7e8f901234567"
+hfToken = "made-up-in-script"
+run.facts["api_key"] = "made-up-fact-0815"
+print("logging in with", config.wandb_key, "for Acme Corp")
+run.log(0, **{f"loss{os.getcwd()}": 1.5})
+return {"score": len(config.token_mixer) + run.seed, f"size/{os.getcwd()}/a.csv": 12345678.0}
+"""
+PRIVATE_CONFIG = """
+token_mixer: str = "attention"
+pad_token: str = "<padding>"
+wandb_key: str = "made-up-key-4711"
+"""
+
+
+@pytest.fixture(scope="module")
+def private(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("private"))
+    lab.study(PRIVATE, PRIVATE_CONFIG, "seeds=range(2), ignore=['wandb_key']")("token_mixer=attention,pooling")
+    return lab
+
+
+def packed(lab, tmp_path, **choices):
+    pack(lab.outputs, None, tmp_path / "out.zip", Choices(**choices))
+    files = contents(tmp_path / "out.zip")
+    return b"\n".join([*files.values(), "\n".join(files).encode()]).decode()
+
+
+def test_secrets_go_and_settings_and_numbers_stay(private, lab, capsys, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "12345678")
+    everything = packed(private, lab.path)
+    for secret in ("0a1b2c3d4e5f", "made-up", str(private.path)):
+        assert secret not in everything
+    said = capsys.readouterr().out
+    assert "WANDB_API_KEY, api_key, hfToken, wandb_key" in said and "made-up" not in said
+    shutil.unpack_archive(lab.path / "out.zip", lab.outputs)
+    before, after = (
+        [(a.unit.id, a.unit.config, [*a.metrics.values()]) for a in each.evidence("mine").attempts]
+        for each in (private, lab)
+    )
+    assert before == after and after[0][1]["pad_token"] == "<padding>"
+    assert check.check(lab.path / "out.zip", 0) == 0
+
+
+def test_redact_and_keep_correct_it(private, tmp_path):
+    everything = packed(private, tmp_path, redact=["Acme Corp", "pad_token"], keep=["api_key", str(private.path)])
+    assert "Acme" not in everything and "<padding>" not in everything and "made-up-key" not in everything
+    assert "made-up-fact-0815" in everything and str(private.path) in everything
+
+
+@pytest.mark.parametrize(
+    ("user", "redact", "advice"),
+    [
+        ("pooling", [], "--keep token_mixer"),
+        ("me", ["token_mixer"], "tells cells apart"),
+        ("me", ["typo"], "matches no"),
+    ],
+)
+def test_what_cannot_be_hidden_is_refused(private, tmp_path, monkeypatch, user, redact, advice):
+    monkeypatch.setenv("LOGNAME", user)
+    with pytest.raises(InputError, match=advice):
+        packed(private, tmp_path, redact=redact)
+    assert not list(tmp_path.iterdir())
+    assert "pooling" in packed(private, tmp_path, keep=["token_mixer"])
+
+
+def test_out_replaces_a_bundle_and_no_other_file(private, tmp_path):
+    assert packed(private, tmp_path) == packed(private, tmp_path)
+    theirs = repack(tmp_path / "out.zip", {"thesis.tex": "years of work"}).read_bytes()
+    with pytest.raises(InputError, match="not a bundle"):
+        packed(private, tmp_path)
+    assert (tmp_path / "out.zip").read_bytes() == theirs
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ('wandb.login(key="0123456789abcdef0123")', "0123456789abcdef0123"),
+        ('os.environ.setdefault("HF_TOKEN", "abcdefghij")', "abcdefghij"),
+        ('parser.add_argument("--api-key", type=str, default="abc-123-def")', "abc-123-def"),
+        ("db:\n  password: Tr0ub4dor&3\n", "Tr0ub4dor&3"),
+        ("export PGPASSWORD='hunter2'", "hunter2"),
+        ('eos_token: str = "<|endoftext|>"; sort_key = "val/loss"', None),
+        ('names = ("WANDB_API_KEY", "HF_TOKEN"); api_key = f"{prefix}-key"; max_token=123456789', None),
+    ],
+)
+def test_a_key_written_in_a_file_is_found_by_its_name(text, secret):
+    redacted = Redaction(list(assigned_in(text, is_python=False))).text(text)
+    assert redacted == (text.replace(secret, "<secret-1>") if secret else text)
