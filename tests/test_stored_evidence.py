@@ -70,7 +70,8 @@ def test_format_2_opens_gives_its_tables_again_and_resumes(lab):
     before = [lab.table(*name) for name in names]
     lab.run("replab", "report")
     for name, rows in zip(names, before, strict=True):
-        assert rows and all(old.items() <= new.items() for old, new in zip(rows, lab.table(*name), strict=True))
+        facts = [{key: value for key, value in row.items() if key not in ("notes", "amendments")} for row in rows]
+        assert rows and all(old.items() <= new.items() for old, new in zip(facts, lab.table(*name), strict=True))
     assert [row["verdict"] for row in before[0]] == ["supported", "not_supported"]
     assert Counter((row["status"], bool(row["resumed_from"])) for row in before[1]) == {
         ("succeeded", False): 4,

@@ -5,18 +5,21 @@ import fcntl
 import hashlib
 import io
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from replab.launchers.evidence.files import CURVE_FILE, flock
-from replab.launchers.evidence.plan import Plan
-from replab.launchers.model.attempt import AttemptRecord
+from replab.launchers.evidence.formats import upgraded_environment
+from replab.launchers.evidence.plan import Plan, version_of
+from replab.launchers.model.attempt import AttemptRecord, Metrics
 from replab.launchers.model.attempt import Status as Status
-from replab.launchers.model.config import Config
+from replab.launchers.model.config import Json
 from replab.launchers.model.errors import EvidenceError
-from replab.launchers.model.source import Code
+from replab.launchers.model.source import Code, VersionMap
 
 PLAN = "plan.json"
 ENVIRONMENT = "environment.json"
@@ -35,12 +38,30 @@ class Attempt(AttemptRecord):
         return self.batch.described.get(self.code_id, {})
 
     @property
+    def data(self) -> VersionMap:
+        """See `provenance.data` for the names."""
+        return self.batch.described.get(self.data_id, {})
+
+    @property
+    def libraries(self) -> VersionMap:
+        return self.batch.described.get(self.libraries_id, {})
+
+    @property
     def machine(self) -> dict[str, str]:
         return self.batch.described.get(self.machine_id, {})
 
     @property
     def version(self) -> int:
-        return self.batch.plan.versions.get(self.unit.cell.id, 0)
+        return version_of(self.unit, self.batch.plan.versions)
+
+    def steady_metrics(self, varying: Sequence[str]) -> Metrics:
+        """The metrics that a repetition has to give again: not timings, nor logged ones beside returned ones."""
+        logged = json.loads(self.facts.get("logged_metrics", "[]"))
+        return {
+            name: value
+            for name, value in self.metrics.items()
+            if name not in logged and not any(name == pattern or fnmatchcase(name, pattern) for pattern in varying)
+        }
 
     @property
     def folder(self) -> Path:
@@ -53,7 +74,7 @@ class Attempt(AttemptRecord):
     def rows(self, name: str) -> list[dict[str, str]]:
         return list(csv.DictReader(io.StringIO(self.read(name).decode(), newline="")))
 
-    def curve(self) -> list[Config]:
+    def curve(self) -> list[Json]:
         """The points logged so far. A last line that is still being written is left out."""
         path = self.folder / CURVE_FILE
         if CURVE_FILE not in self.files and not path.exists():
@@ -71,15 +92,15 @@ class Batch:
         self.folder = folder
         self.attempts: dict[str, Attempt] = {}
         #: Records about cluster jobs, in the order written.
-        self.job_events: list[Config] = []
-        #: The code and the kinds of machine that attempts name, by their ids.
+        self.job_events: list[Json] = []
+        #: The code, data, libraries and kinds of machine that attempts name, by their ids.
         self.described: dict[str, Any] = {}
         #: Whether the records end in a half-written line.
         self.torn = False
         self._offset = 0
         try:
             stored = (folder / MANIFEST).exists()
-            self.manifest: Config | None = json.loads((folder / MANIFEST).read_bytes()) if stored else None
+            self.manifest: Json | None = json.loads((folder / MANIFEST).read_bytes()) if stored else None
             # The format comes before the hashes: a newer release may seal in another way.
             self.plan = Plan.from_json(json.loads((folder / PLAN).read_bytes()), folder)
             self._read(PLAN)
@@ -99,8 +120,8 @@ class Batch:
         return self.manifest is not None
 
     @cached_property
-    def environment(self) -> Config:
-        return json.loads(self._read(ENVIRONMENT))
+    def environment(self) -> Json:
+        return upgraded_environment(json.loads(self._read(ENVIRONMENT)))
 
     def is_held(self) -> bool:
         """Whether a living process writes this batch. The system drops its lock however it dies."""
@@ -122,7 +143,7 @@ class Batch:
         if self.sealed:
             self.interrupt_open_attempts()
 
-    def apply(self, record: Config) -> None:
+    def apply(self, record: Json) -> None:
         fields: dict[str, Any] = dict(record)
         event, time = fields.pop("event"), fields.pop("time")
         if event == "started":
@@ -131,7 +152,7 @@ class Batch:
         elif event == "ended":
             name, status = fields.pop("attempt_id"), Status(fields.pop("status"))
             self.attempts[name] = replace(self.attempts[name], **fields, ended=time, status=status)
-        elif event in ("code", "machine"):
+        elif event in ("code", "data", "libraries", "machine"):
             self.described[record["id"]] = record[event]
         else:
             self.job_events.append(record)

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 from replab.launchers.evidence.files import CURVE_FILE, flush_to_disk, move_into_place
-from replab.launchers.model.config import Config
+from replab.launchers.model.config import Json
 
 FILE = "checkpoint.replab"
 
 
-def save(folder: Path, content: bytes, origin: Config) -> None:
+def save(folder: Path, content: bytes, origin: Json) -> None:
     """`origin` has the code and the kind of machine that saved it."""
     curve, draft = folder / CURVE_FILE, folder / f"{FILE}.draft"
     if curve.exists():
@@ -21,7 +21,7 @@ def save(folder: Path, content: bytes, origin: Config) -> None:
     move_into_place(draft, folder / FILE)
 
 
-def header(folder: Path) -> Config:
+def header(folder: Path) -> Json:
     with (folder / FILE).open("rb") as file:
         return json.loads(file.readline())
 

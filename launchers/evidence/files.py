@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from replab.launchers.model.config import Config, fingerprint
+from replab.launchers.model.config import Json, fingerprint
 from replab.launchers.model.errors import InputError
 
 CURVE_FILE = "curve.jsonl"
@@ -45,7 +45,7 @@ def tail_of(path: Path, size: int = 2**14) -> bytes:
         return file.read(size)
 
 
-def read_manifest(path: Path) -> Config | None:
+def read_manifest(path: Path) -> Json | None:
     """A manifest's content, if it is there and still matches the hash that it carries."""
     try:
         manifest = json.loads(path.read_bytes())

@@ -3,10 +3,14 @@
 Format 1 recorded no code, kernels or lock. Format 2 recorded those, but no data. Stored files are never rewritten.
 """
 
+from collections.abc import Mapping
+
 from replab.launchers.model.config import Json
 from replab.launchers.model.errors import EvidenceError
 
 FORMAT = 3
+#: In the study's folder of a bundle. It stands in for the lock that format 1 did not store with its batches.
+LOCK_COPY = "lock.json"
 
 
 class NewerFormatError(EvidenceError):
@@ -22,9 +26,51 @@ def upgraded_plan(stored: Json, place: object) -> Json:
     plan: Json = {"source": None, "about": {}} | stored
     if version < 3:
         variables = plan.pop("variables", {})
-        plan["cells"] = {key: cell | {"variables": variables} for key, cell in plan["cells"].items()}
-        plan["units"] = [unit | {"overrides": [], "number": 0} for unit in plan["units"]]
+        plan["cells"] = {key: cell | {"variables": _env_set(cell, variables)} for key, cell in plan["cells"].items()}
+        plan["units"] = [_numbered(unit, plan["cells"][unit["cell"]]) for unit in plan["units"]]
     return plan
+
+
+def _env_set(cell: Json, variables: dict[str, str]) -> dict[str, str]:
+    """A Hydra application's cell kept Hydra's own config among its resources."""
+    if not cell.get("application_device"):
+        return variables
+    return {name: str(value) for name, value in cell["resources"]["hydra"]["job"]["env_set"].items()}
+
+
+def _numbered(unit: Json, cell: Json) -> Json:
+    plain = {key: unit[key] for key in ("cell", "seed")}
+    if not cell.get("application_device"):
+        return plain
+    number = cell["resources"]["numbers"].get(str(unit["seed"]), 0)
+    return plain | {"number": number, "overrides": cell["resources"]["hydra"]["overrides"]["task"]}
+
+
+def upgraded_environment(stored: Json) -> Json:
+    return {"project_commit": ""} | stored
+
+
+def records_code(version: int) -> bool:
+    """Whether attempts recorded their code and their kernels."""
+    return version >= 2
+
+
+def records_data(version: int) -> bool:
+    """Whether attempts recorded their data and their libraries."""
+    return version >= 3
+
+
+def has_ledger_and_report_seal(version: int) -> bool:
+    return version >= 2
+
+
+def locks_arms_alone(entry: Mapping[str, object]) -> bool:
+    """Whether a lock's entry is of the first release, which kept the rules in code and hashed the arms alone."""
+    return "protocol" not in entry
+
+
+def locked_before_format_3(entry: Mapping[str, object]) -> bool:
+    return "data" not in entry
 
 
 def identity_lacks_keys(version: int) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from replab.launchers.evidence.batch import RECORDS, Batch
 from replab.launchers.evidence.files import flush_to_disk, read_manifest, sha256_of
-from replab.launchers.model.config import Config
+from replab.launchers.model.config import Json
 
 LEDGER = "batches.jsonl"
 TABLES_MANIFEST = "MANIFEST.json"
@@ -17,8 +17,8 @@ class Ledger:
     def __init__(self, runs: Path) -> None:
         self.path = runs / LEDGER
         self.written = list(_lines(self.path))
-        #: For each batch, the first seal that was seen, or None. The tables are a witness too, and format 1's only one.
-        self.seals: dict[str, Config] = {}
+        #: For each batch, the first seal that was seen, or None. The tables' manifest is a witness too.
+        self.seals: dict[str, Json] = {}
         for entry in [*self.written, *_sources_of_tables(runs)]:
             if not self.seals.get(entry["batch_id"], {}).get("seal"):
                 self.seals[entry["batch_id"]] = entry
@@ -49,7 +49,7 @@ def note(batch: Batch) -> None:
     append(batch.folder.parent.parent / LEDGER, [_entry(batch)])
 
 
-def append(path: Path, entries: list[Config]) -> None:
+def append(path: Path, entries: list[Json]) -> None:
     if entries:
         with path.open("ab+", buffering=0) as file:
             file.seek(max(0, file.tell() - 1))
@@ -58,18 +58,18 @@ def append(path: Path, entries: list[Config]) -> None:
         flush_to_disk(path)
 
 
-def _entry(batch: Batch) -> Config:
+def _entry(batch: Batch) -> Json:
     sealed = {"seal": batch.manifest["sha256"], "records": batch.manifest["files"][RECORDS]} if batch.manifest else {}
     return {"batch_id": batch.id, "seal": None} | sealed
 
 
-def _lines(path: Path) -> Iterator[Config]:
+def _lines(path: Path) -> Iterator[Json]:
     for line in path.read_bytes().splitlines() if path.exists() else []:
         with contextlib.suppress(ValueError, KeyError, TypeError):  # Half a line, from a kill.
             entry = json.loads(line)
             yield {**entry, "batch_id": entry["batch_id"], "seal": entry["seal"]}
 
 
-def _sources_of_tables(runs: Path) -> list[Config]:
+def _sources_of_tables(runs: Path) -> list[Json]:
     manifest = read_manifest(runs / "tables" / TABLES_MANIFEST) or {}
     return [{key: source[key] for key in ("batch_id", "seal")} for source in manifest.get("source_batches", [])]

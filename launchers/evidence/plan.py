@@ -2,14 +2,16 @@
 
 import secrets
 import time
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any
 
 from replab.launchers.evidence.formats import FORMAT as FORMAT
 from replab.launchers.evidence.formats import upgraded_plan
-from replab.launchers.model.config import Config, Json
+from replab.launchers.model.config import Json
 from replab.launchers.model.options import About
+from replab.launchers.model.protocol import Entry
 from replab.launchers.model.source import Source
 from replab.launchers.model.units import Cell, Standing, Unit
 
@@ -28,7 +30,7 @@ class Plan:
     #: For the batch of a cluster job: the batch of the launch that submitted it.
     submitted_by: str = ""
     #: The back end's name and settings. A launch on a cluster runs nothing itself: its jobs write batches.
-    backend: Config = field(default_factory=lambda: {"name": "local"})
+    backend: Json = field(default_factory=lambda: {"name": "local"})
     workers: int | None = None
     time_limit: float | None = None
     format: int = FORMAT
@@ -41,11 +43,17 @@ class Plan:
     #: The level of the units' log, as `hydra.verbose` gives it.
     verbose: bool | str | list[str] = False
     #: The entries of the lock that the batch ran under.
-    lock: list[Config] = field(default_factory=list)
-    #: For each cell that `code=rerun` has started anew, its version.
+    lock: list[Entry] = field(default_factory=list)
+    #: The version of each unit that `code=rerun` or `force=true` started anew. A cell's id stands for all its units.
     versions: dict[str, int] = field(default_factory=dict)
-    #: The cells in which `code=keep` accepted results from other code.
+    #: The cells whose results were kept although their inputs had changed, by `code=keep` or for want of a check.
     kept: list[str] = field(default_factory=list)
+    #: The inputs that had changed then: each one's kind, its name, and its new version or None.
+    accepted: list[tuple[str, str, str | None]] = field(default_factory=list)
+    #: The ids of the units that `replab discard` marks, or whose mark it takes back, and the user's reason.
+    discarded: list[str] = field(default_factory=list)
+    restored: list[str] = field(default_factory=list)
+    why: str = ""
     #: The ids of the sweep's other units, which were settled already.
     skipped: list[str] = field(default_factory=list)
     #: For each unit that goes on from a checkpoint, the folder that holds it, below `raw`.
@@ -66,10 +74,8 @@ class Plan:
         return list(dict.fromkeys(unit.cell for unit in self.units))
 
     def to_json(self) -> Json:
-        units = [
-            {"unit_id": u.id, "cell": u.cell.id, "seed": u.seed, "overrides": list(u.overrides), "number": u.number}
-            for u in self.units
-        ]
+        names = [field.name for field in fields(Unit)]
+        units = [{"unit_id": u.id, **{name: getattr(u, name) for name in names}, "cell": u.cell.id} for u in self.units]
         return {
             "format": self.format,
             **vars(self),
@@ -81,15 +87,23 @@ class Plan:
 
     @classmethod
     def from_json(cls, stored: Json, place: object) -> "Plan":
-        fields = upgraded_plan(stored, place)
-        cells = {key: _cell(**cell) for key, cell in fields.pop("cells").items()}
-        units = [Unit(cells[u["cell"]], u["seed"], u["overrides"], u["number"]) for u in fields.pop("units")]
-        source = fields.pop("source")
-        about: Json = {key: tuple(v) if isinstance(v, list) else v for key, v in fields.pop("about").items()}
-        return cls(**fields, units=units, source=Source(**source) if source else None, about=About(**about))
+        plan = upgraded_plan(stored, place)
+        cells = {key: _cell(**cell) for key, cell in plan.pop("cells").items()}
+        units = [_unit(cells, **unit) for unit in plan.pop("units")]
+        source = plan.pop("source")
+        about: Json = {key: tuple(v) if isinstance(v, list) else v for key, v in plan.pop("about").items()}
+        return cls(**plan, units=units, source=Source(**source) if source else None, about=About(**about))
 
 
-def _cell(standing: Config, name: str = "", **fields: Any) -> Cell:
-    cell = Cell(**fields, standing=Standing(**standing))
+def version_of(unit: Unit, versions: Mapping[str, int]) -> int:
+    return max(versions.get(unit.id, 0), versions.get(unit.cell.id, 0))
+
+
+def _unit(cells: Mapping[str, Cell], cell: str, unit_id: str = "", **rest: Any) -> Unit:
+    return Unit(cells[cell], **rest)
+
+
+def _cell(standing: Json, name: str = "", **rest: Any) -> Cell:
+    cell = Cell(**rest, standing=Standing(**standing))
     vars(cell).update({"name": name} if name else {})  # As it was named among the cells known then.
     return cell

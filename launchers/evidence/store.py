@@ -3,7 +3,7 @@
 import copy
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,16 +12,15 @@ from filelock import FileLock
 
 from replab.launchers.evidence.batch import Attempt, Batch, Status
 from replab.launchers.evidence.files import LITTER, RESULT_FILE
+from replab.launchers.evidence.formats import LOCK_COPY as LOCK_COPY
 from replab.launchers.evidence.formats import NewerFormatError
 from replab.launchers.evidence.ledger import TABLES_MANIFEST as TABLES_MANIFEST
 from replab.launchers.evidence.ledger import Ledger
 from replab.launchers.evidence.lock import Lock
+from replab.launchers.evidence.plan import version_of
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.model.errors import EvidenceError, InputError, require
 from replab.launchers.model.units import Cell, Unit, name_cells
-
-#: In the study's folder of a bundle. Only format 1 needs it.
-LOCK_COPY = "lock.json"
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class StudyFolder:
 
 
 class Evidence:
-    """A snapshot. Reading it changes nothing on disk."""
+    """A snapshot, which never changes. `until`, `under` and the `with_` methods return other views of it."""
 
     def __init__(self, folder: StudyFolder) -> None:
         self.folder = folder
@@ -113,11 +112,27 @@ class Evidence:
         if not self.lock and (stored := self.folder.runs.parent / LOCK_COPY).exists():
             self.lock = Lock.load(stored)
 
-        attempts = (attempt for batch in self.batches for attempt in batch.attempts.values())
-        self.attempts = sorted(attempts, key=lambda attempt: (attempt.started, attempt.id))
+        #: The latest version of each unit that was started anew. `version_of` looks one up.
+        self.versions = self.versions_under(None)
+        #: For each unit that `replab discard` has marked, the batch that holds the mark.
+        self.marks: dict[str, Batch] = {}
+        for batch in self.batches:
+            self.marks |= dict.fromkeys(batch.plan.discarded, batch)
+            for unit_id in batch.plan.restored:
+                self.marks.pop(unit_id, None)
+
+        every = (attempt for batch in self.batches for attempt in batch.attempts.values())
+        ordered = sorted(every, key=lambda attempt: (attempt.started, attempt.id))
+        self.attempts = [attempt for attempt in ordered if not self.is_discarded(attempt.unit, attempt.batch)]
+        #: These are in no table. Whoever asks what a researcher has seen has to count them all the same.
+        self.discarded = [attempt for attempt in ordered if self.is_discarded(attempt.unit, attempt.batch)]
         self._by_unit: dict[str, list[Attempt]] = defaultdict(list)
         for attempt in self.attempts:
             self._by_unit[attempt.unit.id].append(attempt)
+
+    def is_discarded(self, unit: Unit, batch: Batch) -> bool:
+        """A mark covers the batches before it. A later launch of the unit counts again."""
+        return unit.id in self.marks and batch.plan.created < self.marks[unit.id].plan.created
 
     @classmethod
     def recovered(cls, folder: StudyFolder) -> "Evidence":
@@ -130,19 +145,48 @@ class Evidence:
         evidence.enrol()
         return evidence
 
-    def until(self, time: float) -> "Evidence":
-        """As if no batch had been started after that time."""
-        earlier = copy.copy(self)
-        earlier.batches = [batch for batch in self.batches if batch.plan.created <= time]
-        earlier.live = [batch for batch in self.live if batch.plan.created <= time]
+    def _copy(self) -> "Evidence":
+        other = copy.copy(self)
         for name, member in vars(Evidence).items():
             if isinstance(member, cached_property):
-                vars(earlier).pop(name, None)
+                vars(other).pop(name, None)
+        return other
+
+    def until(self, time: float) -> "Evidence":
+        """As if no batch had been started after that time. What was discarded later stays discarded."""
+        earlier = self._copy()
+        earlier.batches = [b for b in self.batches if b.plan.created <= time or b.plan.discarded or b.plan.restored]
+        earlier.live = [batch for batch in self.live if batch.plan.created <= time]
         earlier._index()
         return earlier
 
+    def unmarked(self) -> "Evidence":
+        """As if nothing had ever been discarded."""
+        whole = self._copy()
+        whole.batches = [batch for batch in self.batches if not batch.plan.discarded]
+        whole._index()
+        return whole
+
+    def under(self, lock_hashes: Collection[str]) -> "Evidence":
+        """As if no unit had been started anew, except under those entries of the lock."""
+        view = self._copy()
+        view.versions = self.versions_under(lock_hashes)
+        return view
+
+    def with_versions(self, versions: Mapping[str, int]) -> "Evidence":
+        """As if those units had been started anew already."""
+        view = self._copy()
+        view.versions = self.versions | {key: max(n, self.versions.get(key, 0)) for key, n in versions.items()}
+        return view
+
+    def with_lock(self, lock: Lock | None) -> "Evidence":
+        """With that lock, if the evidence holds none of its own."""
+        view = self._copy()
+        view.lock = self.lock or lock
+        return view
+
     def enrol(self) -> None:
-        """Enter the batches that came from elsewhere, or from format 1, in the list of batches."""
+        """Enter the batches that are not in the list of batches yet, such as a colleague's."""
         self.ledger.enrol([*self.batches, *self.repeats])
 
     @property
@@ -155,32 +199,29 @@ class Evidence:
             raise EvidenceError(f"{self.damage[0]}. Restore that batch, or move it out of {self.folder.raw}")
 
     def units(self) -> list[Unit]:
-        """Every unit that a batch planned."""
-        return list({unit.id: unit for batch in self.batches for unit in batch.plan.units}.values())
+        """Every unit that a batch planned, and that was not discarded since."""
+        planned = (unit for batch in self.batches for unit in batch.plan.units if not self.is_discarded(unit, batch))
+        return list({unit.id: unit for unit in planned}.values())
 
     @cached_property
     def cells(self) -> dict[str, Cell]:
-        """In the order in which they were first launched."""
-        return {cell.id: cell for batch in self.batches for cell in batch.plan.cells}
-
-    @cached_property
-    def versions(self) -> dict[str, int]:
-        """The latest version of each cell that `code=rerun` has started anew."""
-        return self.versions_under(None)
+        """In the order in which they were first launched, each as it was launched last."""
+        plans = ((unit, batch) for batch in self.batches for unit in batch.plan.units)
+        return {unit.cell.id: unit.cell for unit, batch in plans if not self.is_discarded(unit, batch)}
 
     def versions_under(self, lock_hashes: Collection[str] | None) -> dict[str, int]:
         versions: dict[str, int] = {}
         for plan in (batch.plan for batch in self.batches):
             if lock_hashes is None or (plan.lock and plan.lock[-1]["sha256"] in lock_hashes):
-                versions |= {cell: max(number, versions.get(cell, 0)) for cell, number in plan.versions.items()}
+                versions |= {key: max(number, versions.get(key, 0)) for key, number in plan.versions.items()}
         return versions
 
     def attempts_of(self, unit: Unit) -> list[Attempt]:
         return self._by_unit.get(unit.id, [])
 
     def counted(self, unit: Unit, version: int | None = None) -> Attempt | None:
-        """The attempt that speaks for a unit in its cell's latest version: the first success, or else the last try."""
-        version = self.versions.get(unit.cell.id, 0) if version is None else version
+        """The attempt that speaks for a unit in its latest version: the first success, or else the last try."""
+        version = version_of(unit, self.versions) if version is None else version
         attempts = [attempt for attempt in self.attempts_of(unit) if attempt.version == version]
         successes = (attempt for attempt in attempts if attempt.status is Status.SUCCEEDED)
         return next(successes, attempts[-1] if attempts else None)
@@ -194,6 +235,11 @@ class Evidence:
                 results[attempt.unit.cell.id].append(attempt)
         return results
 
+    def conflicts_with(self, attempt: Attempt) -> list[Attempt]:
+        """The other successes of its unit and version that have other metrics, as a colleague's batch may hold."""
+        rivals = (a for a in self.attempts_of(attempt.unit) if a is not attempt and a.version == attempt.version)
+        return [a for a in rivals if a.status is attempt.status is Status.SUCCEEDED and _disagree(attempt, a)]
+
     def status(self, unit: Unit) -> Status:
         attempt = self.counted(unit)
         return attempt.status if attempt else Status.MISSING
@@ -201,6 +247,12 @@ class Evidence:
     def to_run(self, units: Iterable[Unit], retry: bool) -> list[Unit]:
         settled = {Status.SUCCEEDED} if retry else {Status.SUCCEEDED, Status.FAILED}
         return [unit for unit in units if self.status(unit) not in settled]
+
+
+def _disagree(one: Attempt, other: Attempt) -> bool:
+    varying = (*one.batch.plan.about.varying, *other.batch.plan.about.varying)
+    ours, theirs = one.steady_metrics(varying), other.steady_metrics(varying)
+    return any(theirs.get(name, value) != value for name, value in ours.items())
 
 
 def _contradiction(batch: Batch) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from replab.launchers.evidence.batch import MANIFEST, Batch
 from replab.launchers.evidence.files import LITTER, files_under, read_manifest, sha256_of
-from replab.launchers.evidence.formats import NewerFormatError
+from replab.launchers.evidence.formats import NewerFormatError, has_ledger_and_report_seal
 from replab.launchers.evidence.ledger import LEDGER
 from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence, StudyFolder
 from replab.launchers.model.errors import EvidenceError
@@ -21,6 +21,17 @@ def problems(folder: StudyFolder, evidence: Evidence | None = None) -> list[str]
             named.append(f"removed: {path / MANIFEST}")
         found += named or [f"changed: {damage}" for damage in evidence.damage if f"{path} " in damage]
     return list(dict.fromkeys([*found, *_table_problems(folder), *_report_problems(folder)]))
+
+
+def conflicts(evidence: Evidence) -> list[str]:
+    """A line for each unit that has two different results, as it may after a colleague's batches were copied in."""
+    return [
+        f"conflict: {attempt.unit.name} has another result in batch {other.batch.id}. The earlier one counts. "
+        f"`replab diff {attempt.id} {other.id}` compares them, and force=true runs the unit again"
+        for results in evidence.results.values()
+        for attempt in results
+        for other in evidence.conflicts_with(attempt)
+    ]
 
 
 def batch_problems(path: Path) -> list[str]:
@@ -52,15 +63,16 @@ def _table_problems(folder: StudyFolder) -> Iterator[str]:
     yield from compare_files(
         folder.tables, {name: table["sha256"] for name, table in manifest["tables"].items()}, path.name
     )
-    if manifest["format"] > 1 and manifest["source_batches"] and not (folder.runs / LEDGER).exists():
+    had_ledger = has_ledger_and_report_seal(manifest["format"]) and manifest["source_batches"]
+    if had_ledger and not (folder.runs / LEDGER).exists():
         yield f"removed: {folder.runs / LEDGER}"
 
 
 def _report_problems(folder: StudyFolder) -> Iterator[str]:
     if not folder.report_seal.exists():
         tables = read_manifest(folder.tables / TABLES_MANIFEST)
-        # Format 1 did not seal its report.
-        yield from [f"added: {folder.report}"] if folder.report.exists() and tables and tables["format"] > 1 else []
+        if folder.report.exists() and tables and has_ledger_and_report_seal(tables["format"]):
+            yield f"added: {folder.report}"
     elif not folder.report.exists():
         yield f"removed: {folder.report}"
     elif sha256_of(folder.report) != folder.report_seal.read_text().strip():

@@ -21,7 +21,7 @@ from replab.launchers.evidence.files import (
     write_json,
 )
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.model.config import Config, fingerprint
+from replab.launchers.model.config import Json, fingerprint
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.units import Unit
 from replab.launchers.terminal import warn
@@ -42,7 +42,7 @@ class BatchWriter:
         self.batch = Batch(folder)
 
     @classmethod
-    def create(cls, raw: Path, plan: Plan, environment: Config) -> Self:
+    def create(cls, raw: Path, plan: Plan, environment: Json) -> Self:
         draft = staging_for(raw) / plan.batch_id
         draft.mkdir()
         write_json(draft / PLAN, plan.to_json())
@@ -85,8 +85,8 @@ class BatchWriter:
         self.batch.torn = False
         self.batch.apply(record)
 
-    def describe(self, event: str, described: Config) -> str:
-        """Put some code or a kind of machine on record, once, and return the id by which attempts name it."""
+    def describe(self, event: str, described: Json) -> str:
+        """Put some inputs or a kind of machine on record, once, and return the id by which attempts name it."""
         name = fingerprint(described)[:16]
         if name not in self.batch.described:
             self.record(event, id=name, **{event: described})

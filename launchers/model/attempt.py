@@ -32,9 +32,13 @@ class AttemptRecord:
     facts: dict[str, str] = field(default_factory=dict)
     #: The SHA-256 of each file in the attempt's folder, as it was when the attempt ended.
     files: dict[str, str] = field(default_factory=dict)
-    #: These name the batch's records of the code that was loaded and of the kind of machine. Format 1 has neither.
+    #: These name the batch's records of what the attempt depended on. Each is empty where that was not recorded.
     code_id: str = ""
+    data_id: str = ""
+    libraries_id: str = ""
     machine_id: str = ""
+    #: Modules that read files from C, where the study loaded some and named no input.
+    unseen_readers: list[str] = field(default_factory=list)
     #: The attempt whose checkpoint this one went on from.
     resumed_from: str = ""
     #: Some points of the curve, by their number, with the time at which each was logged.

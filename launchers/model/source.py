@@ -5,6 +5,10 @@ from typing import Any
 
 #: Of some files: for each name, the `sha256` of its bytes and the `fingerprint` of its meaning.
 Code = dict[str, dict[str, str]]
+#: Of some inputs: for each name, the SHA-256 of a file of data or the version of a library.
+VersionMap = dict[str, str]
+#: In place of the SHA-256 of a file, where nobody can tell which version a unit read.
+UNSETTLED = "changed while the unit ran"
 
 
 @dataclass(frozen=True)

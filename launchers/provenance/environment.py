@@ -15,8 +15,11 @@ from pathlib import Path
 
 import psutil
 
-from replab.launchers.model.config import Config
+from replab.launchers.model.config import Json
+from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine
+from replab.launchers.provenance.data import home_of
+from replab.launchers.provenance.installation import distribution
 from replab.launchers.provenance.tree import ROOT as ROOT
 
 PACKAGES = ("chebyshev_exp", "dyck_exp", "hydra_plugins/replab_launcher", "replab")
@@ -60,12 +63,21 @@ def git_commit() -> str:
 
 
 def package_versions() -> dict[str, str]:
-    requirements = [line for line in metadata.requires("replab") or [] if "extra ==" not in line]
-    names = ["replab", *(re.split(r"[^\w-]", line)[0] for line in requirements)]
+    requirements = [line for line in distribution().requires or [] if "extra ==" not in line]
+    names = [distribution().name, *(re.split(r"[^\w-]", line)[0] for line in requirements)]
     return {name: metadata.version(name) for name in names}
 
 
-def detect() -> Config:
+def project_commit(folder: str) -> str:
+    """The commit of the user's own repository, with `-dirty` if a tracked file was edited since. Empty without one."""
+    # The first option keeps git from writing to the user's repository.
+    status = _output(["git", "--no-optional-locks", "-C", folder, "status", "--porcelain=v2", "--branch", "-uno"])
+    commit = re.search(r"^# branch.oid ([0-9a-f]+)$", status, re.MULTILINE)
+    edited = any(not line.startswith("#") for line in status.splitlines())
+    return commit[1] + "-dirty" * edited if commit else ""
+
+
+def detect(source: Source | None = None) -> Json:
     code = hashlib.sha256()
     for path in source_files():
         code.update(path.relative_to(ROOT).as_posix().encode() + path.read_bytes())
@@ -80,12 +92,13 @@ def detect() -> Config:
         # The Hugging Face Jobs service sets both variables; other schedulers also set JOB_ID.
         "hf_job": os.environ.get("JOB_ID", "") if "ACCELERATOR" in os.environ else "",
         "git_commit": git_commit(),
+        "project_commit": project_commit(home_of(source) if source else "."),
         "code_sha256": code.hexdigest(),
         "packages": installed_versions(),
     }
 
 
-def describe_hardware(environment: Config) -> str:
+def describe_hardware(environment: Json) -> str:
     return ", ".join([f"{environment['cpu']} ({environment['cores']} cores)", *environment["gpus"]])
 
 

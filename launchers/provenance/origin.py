@@ -1,14 +1,155 @@
-"""In the launcher: turns what a unit noted into the attempt's record of its inputs."""
+"""Turns what a unit noted into the attempt's record of its code, data and libraries."""
+# Paths stay text here: `pathlib` is several times slower, which counts with 100,000 files.
+# ruff: noqa: PTH100, PTH110, PTH113, PTH116, PTH120, PTH123
 
+import hashlib
+import os
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.model.config import Json
-from replab.launchers.provenance.recorder import stored_in
+from replab.launchers.model.options import About
+from replab.launchers.model.source import UNSETTLED, Source, VersionMap
+from replab.launchers.provenance.data import DataFiles, texts_in
+from replab.launchers.provenance.libraries import Libraries
+from replab.launchers.provenance.reading import Reading
+from replab.launchers.provenance.recorder import store_code, stored_in
 from replab.launchers.provenance.tree import digests
+from replab.launchers.provenance.watcher import LISTED, RAN, READ, UPDATED, fields_of
+from replab.launchers.terminal import warn
+
+SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".R", ".r", ".jl", ".m", ".js", ".pl", ".rb", ".so", ".dylib")
+#: These can write a file from C, as `torch.save` does.
+UNSEEN_WRITERS = {"torch", "tensorflow", "safetensors", "xgboost", "lightgbm", "catboost", "pyarrow"}
+
+
+class Origin:
+    """One unit's notes, as `Recorder.origin` gave them, joined by those of its children."""
+
+    def __init__(self, notes: Json, source: Source, about: About, batch: Path) -> None:
+        self.notes, self.batch = notes, batch
+        self.files = DataFiles(source, about, batch.parent.parent, notes["given"].get("resources", {}), notes["cwd"])
+        self.used: dict[str, dict[str, int]] = {use: _normalised(paths) for use, paths in notes["used"].items()}
+        #: Files of code that ran, and that the unit's own importer did not load.
+        self.executed: dict[str, int] = dict(notes["compiled"])
+        fields = fields_of(notes["journal"]) if notes["journal"] else []
+        for use, path, stamp in zip(fields[::3], fields[1::3], map(int, fields[2::3]), strict=False):
+            if use == READ and path.endswith((".py", ".pyc")):
+                module = re.sub(r"__pycache__/([^./]+)\.[^/]*$", r"\1.py", os.path.normpath(path))
+                self.executed[module] = 0 if path.endswith(".pyc") else stamp
+            else:
+                self.used[use].setdefault(os.path.normpath(path), stamp)
+        for path, stamp in self.used[RAN].items():
+            if path.endswith(SCRIPT_SUFFIXES) or _is_program(path):
+                self.executed[path] = stamp
+            else:
+                self.used[UPDATED][path] = stamp
+        for path in [path for path in self.used[READ] if path.endswith(".py")]:
+            stamp = self.used[READ].pop(path)
+            if self.files.tree.name_of(path) not in notes["code"]:
+                self.executed[path] = stamp
+        self.unsettled: list[str] = []
+
+    @cached_property
+    def code(self) -> VersionMap:
+        """The SHA-256 of each file of the project that ran. All of them are then stored."""
+        code, contents = dict(self.notes["code"]), {}
+        inside = tuple(f"{root}/" for root in (*self.files.tree.roots, os.path.dirname(self.files.home)))
+        for path in self.files.keep(self.executed):
+            if path.startswith(inside) and os.path.isfile(path) and (name := self.files.tree.name_of(path)):
+                content, changed = Path(path).read_bytes(), os.stat(path).st_ctime_ns
+                digest, stamp = hashlib.sha256(content).hexdigest(), self.executed[path]
+                edited = changed != stamp if stamp else changed > self.notes["started"] * 1e9
+                if code[name] != digest if name in code else edited:
+                    self.unsettled.append(self.files.name_of(path))
+                if code.setdefault(name, digest) == digest:
+                    contents[digest] = content
+        store_code(self.batch, contents)
+        return dict(sorted(code.items()))
+
+    def data(self, earlier: VersionMap, left_out: tuple[str, ...] = ()) -> VersionMap:
+        """`earlier` has the data of the batch's other attempts. Nothing in the folders `left_out` is data."""
+        notes, code = self.notes, self.code
+        writes_unseen = self.used[RAN] or notes["unseen_readers"] or UNSEEN_WRITERS.intersection(notes["modules"])
+        reading = Reading(self.files, notes["started"], bool(writes_unseen))
+        reading.add_opened(*(_outside(self.used[use], left_out) for use in (READ, UPDATED, LISTED)))
+        reading.add_named(text for _, text in texts_in(notes["given"]))
+        reading.add_declared([*self.files.declared, *notes["declared"]])
+        for name in code:
+            reading.paths.pop(os.path.normpath(self.files.tree.find(name) or ""), None)
+        return reading.versions(earlier) | notes["values"] | dict.fromkeys(self.unsettled, UNSETTLED)
+
+    @property
+    def names_inputs(self) -> bool:
+        named = (self.files.absolute(text) for _, text in texts_in(self.notes["given"]))
+        by_config = any(os.path.exists(path) and not self.files.holds_project(path) for path in named)
+        return bool(self.files.declared or self.notes["declared"] or by_config)
+
+
+@dataclass
+class _Shared:
+    """What the attempts of one batch have in common."""
+
+    libraries: Libraries = field(default_factory=Libraries)
+    code: dict[tuple[str, str], dict[str, str]] = field(default_factory=dict)
+    data: VersionMap = field(default_factory=dict)
+    hinted: bool = False
+
+
+_SHARED: WeakKeyDictionary[BatchWriter, _Shared] = WeakKeyDictionary()
 
 
 def record(writer: BatchWriter, attempt: Attempt, origin: Json) -> Json:
     """Takes what `Recorder.origin` gave, and returns the fields for `writer.end`."""
-    stored = stored_in(writer.batch.folder.parent)
-    code = {name: digests(stored[digest].read_bytes()) for name, digest in origin["code"].items()}
-    return {"code_id": writer.describe("code", code), "machine_id": writer.describe("machine", origin["machine"])}
+    plan, raw, shared = writer.batch.plan, writer.batch.folder.parent, _SHARED.setdefault(writer, _Shared())
+    assert plan.source
+    source = replace(plan.source, packages=[*plan.source.packages, *attempt.unit.cell.own_modules])
+    found = Origin(origin, source, plan.about, writer.batch.folder.absolute())
+    if unknown := found.code.items() - shared.code.keys():
+        stored = stored_in(raw)
+        shared.code |= {(name, sha): digests(stored[sha].read_bytes(), name) for name, sha in unknown}
+    # The upstream attempt's id stands for its files.
+    upstream = (os.path.abspath(raw.parents[2] / other["folder"]) for other in attempt.unit.upstream.values())
+    data = found.data(shared.data, tuple(f"{folder}/" for folder in upstream))
+    shared.data |= {name: version for name, version in data.items() if version != UNSETTLED}
+    if attempt.resumed_from:  # It rests on what its earlier attempts read, too.
+        data = checkpoints.header(raw / plan.checkpoints[attempt.unit.id]).get("data", {}) | data
+    modules = {*origin["modules"], *map(shared.libraries.module_of, found.executed)} - set(source.packages)
+    described = {
+        "code": {name: shared.code[name, sha] for name, sha in found.code.items()},
+        "data": data,
+        "libraries": shared.libraries.versions(modules),
+        "machine": origin["machine"],
+    }
+    fields: Json = {f"{event}_id": writer.describe(event, value) for event, value in described.items()}
+    if origin["unseen_readers"] and not found.names_inputs:
+        fields["unseen_readers"] = origin["unseen_readers"]
+        if not shared.hinted and not plan.repeats:
+            warn(
+                f"this study loads {', '.join(origin['unseen_readers'])}, which can read files without replab seeing "
+                "it. Name such files with inputs=[...] or run.input(path), so that a change to them is noticed"
+            )
+        shared.hinted = True
+    return fields
+
+
+def _normalised(paths: dict[str, int]) -> dict[str, int]:
+    return {os.path.normpath(p) if "/." in p or "//" in p or p[-1] == "/" else p: stamp for p, stamp in paths.items()}
+
+
+def _outside(paths: dict[str, int], folders: tuple[str, ...]) -> dict[str, int]:
+    return {path: stamp for path, stamp in paths.items() if not f"{path}/".startswith(folders)} if folders else paths
+
+
+def _is_program(path: str) -> bool:
+    """Some file systems mark every file as executable, so the first bytes decide."""
+    if not (os.path.isfile(path) and os.access(path, os.X_OK | os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4).startswith((b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe"))

@@ -4,7 +4,8 @@ import contextlib
 import hashlib
 import os
 import sys
-from importlib.machinery import SourceFileLoader
+import time
+from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
 from pathlib import Path
 from types import CodeType
 from typing import Any, ClassVar
@@ -13,19 +14,41 @@ from replab.launchers.evidence.files import flush_to_disk, move_into_place, scra
 from replab.launchers.model.config import Json
 from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
-from replab.launchers.provenance import machine
+from replab.launchers.provenance import machine, watcher
+from replab.launchers.provenance.data import WRITTEN_LIST, home_of
 from replab.launchers.provenance.tree import Tree
 
 CODE_FOLDER = "code"
+#: These open files from C, where no audit hook sees it.
+UNSEEN_READERS = (
+    *("pyarrow.parquet", "pyarrow.dataset", "pyarrow.feather", "pyarrow.csv", "polars", "duckdb"),
+    *("h5py", "tables", "netCDF4", "cv2", "lmdb", "soundfile", "rasterio"),
+)
 
 
 class Recorder:
     current: ClassVar["Recorder | None"] = None
 
-    def __init__(self, source: Source | Any, about: About | Any, batch: Path | Any = None) -> None:
-        self.tree, self.batch = (Tree.of(source), batch) if batch else (source, about)
+    def __init__(self, source: Any, about: Any, batch: Any = None) -> None:
+        if batch is None:  # TRANSITION
+            import json
+
+            batch = about
+            plan = json.loads((batch / "plan.json").read_text())
+            source, about = Source(**plan["source"] | {"packages": source.packages}), About(**plan["about"])
+        self.source, self.about, self.batch, self.tree = source, about, batch.absolute(), Tree.of(source)
+        runs = self.batch.parent.parent
+        self.places = (str(runs), home_of(source), str(runs / WRITTEN_LIST))
+        self.watcher = watcher.Watcher(*self.places)
+        #: The SHA-256 of each own file that was loaded, and the contents that this process has not stored yet.
         self.loaded: dict[str, str] = {}
         self.unstored: dict[str, bytes] = {}
+        #: The SHA-256 of each value that the unit was given as data, such as a notebook's global.
+        self.values: dict[str, str] = {}
+        self.declared: list[str] = []
+        self.unit: Json = {"given": {}, "cwd": os.getcwd(), "started": time.time()}  # noqa: PTH109
+        self.journal = ""
+        self.preloaded = set(sys.modules)
 
     def start(self) -> None:
         """Call it once in a process, before any of the user's code is loaded."""
@@ -34,46 +57,76 @@ class Recorder:
 
         def get_code(loader: SourceFileLoader, module: str) -> CodeType | None:
             path = os.path.abspath(loader.path)  # noqa: PTH100
+            if not self.tree.name_of(path) or path in self.watcher.written or path.startswith(self.watcher.runs):
+                return cached(loader, module)
             # Python's cache of compiled files would miss an edit that keeps the size and the second.
-            return loader.source_to_code(self.read(path), path) if self.tree.name_of(path) else cached(loader, module)
+            return loader.source_to_code(self.read(path), path)
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
-        for module in list(sys.modules.values()):
-            path = getattr(module, "__dict__", {}).get("__file__") or ""
-            if path.endswith(".py") and self.tree.name_of(path):
-                self.read(path)
+        for path in self._own_modules((".py",)):
+            self.read(path)
+        self.watcher.start()
 
     def begin_unit(self, folder: Path, given: object) -> None:
         """`given` holds the unit's `config` and `resources`. The files that they name are its data."""
+        self.unit = {"given": given, "cwd": os.getcwd(), "started": time.time()}  # noqa: PTH109
+        scratch = scratch_of(self.batch)
+        self.journal = str(scratch / f"{folder.name}.journal")
+        os.register_at_fork(after_in_child=lambda: setattr(self.watcher, "journal", self.journal))
+        _keep_first(scratch / "site" / "sitecustomize.py", watcher.__file__)
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(scratch / "site"), os.environ.get("PYTHONPATH")]))
+        os.environ[watcher.VARIABLE] = "\n".join([self.journal, *self.places])
 
     def add_input(self, path: str | os.PathLike[str]) -> None:
         """Count a file, a folder or a glob as the unit's data."""
+        self.declared.append(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
+
+    def add_value(self, name: str, sha256: str) -> None:
+        self.values[name] = sha256
+
+    def add_code(self, name: str, source: bytes) -> None:
+        digest = self.loaded[name] = hashlib.sha256(source).hexdigest()
+        self.unstored[digest] = source
 
     def read(self, path: str) -> bytes:
         """One of the study's own files, as this batch first saw it."""
         source = _pinned(path, self.batch)
-        digest = self.loaded[self.tree.name_of(path) or path] = hashlib.sha256(source).hexdigest()
-        self.unstored[digest] = source
+        self.add_code(self.tree.name_of(path) or path, source)
         return source
 
     def origin(self) -> Json:
-        """All that the unit has depended on so far, for `origin.record`."""
-        return {"code": self.store(), "machine": machine.observe()}
+        """All that the unit has used so far. `origin.record` makes the attempt's record of it."""
+        modules = sys.modules.keys() - self.preloaded
+        compiled = dict.fromkeys(self._own_modules(tuple(EXTENSION_SUFFIXES)), 0)
+        used = {use: paths.copy() for use, paths in self.watcher.used.items()}
+        store_code(self.batch, self.unstored)
+        self.unstored.clear()
+        return self.unit | {
+            "code": self.loaded,
+            "values": self.values,
+            "declared": self.declared,
+            "used": used,
+            "compiled": compiled,
+            "journal": self.journal,
+            "modules": sorted({name.partition(".")[0] for name in modules}),
+            "unseen_readers": [name for name in UNSEEN_READERS if name in modules],
+            "machine": machine.observe(),
+        }
 
     def checkpoint_origin(self) -> Json:
-        """The same for a checkpoint's header, which has to hold the hashes of the data itself."""
-        return self.origin()
+        """For a checkpoint's header. It holds the hashes of the data, since the unit may never come to its end."""
+        from replab.launchers.provenance.origin import Origin
 
-    def store(self) -> dict[str, str]:
-        """Put the versions that no batch holds yet into this one, and return the SHA-256 of each loaded file."""
-        for digest in self.unstored.keys() - stored_in(self.batch.parent).keys() if self.unstored else ():
-            draft = self.batch.parent.parent / ".staging" / f"{digest}.{os.getpid()}"
-            draft.write_bytes(self.unstored[digest])
-            flush_to_disk(draft)
-            (self.batch / CODE_FOLDER).mkdir(exist_ok=True)
-            move_into_place(draft, self.batch / CODE_FOLDER / f"{digest}.py")
-        self.unstored.clear()
+        found = Origin(self.origin(), self.source, self.about, self.batch)
+        return {"code": found.code, "data": found.data({}), "machine": machine.observe()}
+
+    def store(self) -> dict[str, str]:  # TRANSITION
+        store_code(self.batch, self.unstored)
         return dict(sorted(self.loaded.items()))
+
+    def _own_modules(self, suffixes: tuple[str, ...]) -> list[str]:
+        paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+        return [path for path in paths if isinstance(path, str) and path.endswith(suffixes) and self.tree.name_of(path)]
 
 
 def pin(source: Source, batch: Path) -> None:
@@ -86,15 +139,36 @@ def pin(source: Source, batch: Path) -> None:
 
 def _pinned(path: str, batch: Path) -> bytes:
     copy = scratch_of(batch) / hashlib.sha256(os.fsencode(path)).hexdigest()
-    if not copy.exists():
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        draft = copy.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(Path(path).read_bytes())
-        if not copy.exists():
-            draft.replace(copy)
+    _keep_first(copy, path)
     return copy.read_bytes()
 
 
+def _keep_first(copy: Path, original: str) -> None:
+    if not copy.exists():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        draft = copy.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(Path(original).read_bytes())
+        if not copy.exists():
+            draft.replace(copy)
+
+
+def store_code(batch: Path, contents: dict[str, bytes]) -> None:
+    """Put the versions that no batch holds yet into this one. `contents` has each by its SHA-256."""
+    # A mark in the scratch folder spares each later unit the search through all batches.
+    marks = {digest: scratch_of(batch) / f"{digest}.stored" for digest in contents}
+    if not (unmarked := {digest for digest, mark in marks.items() if not mark.exists()}):
+        return
+    scratch_of(batch).mkdir(parents=True, exist_ok=True)
+    for digest in unmarked - stored_in(batch.parent).keys():
+        draft = marks[digest].with_suffix(f".{os.getpid()}")
+        draft.write_bytes(contents[digest])
+        flush_to_disk(draft)
+        (batch / CODE_FOLDER).mkdir(exist_ok=True)
+        move_into_place(draft, batch / CODE_FOLDER / f"{digest}.py")
+    for digest in unmarked:
+        marks[digest].touch()
+
+
 def stored_in(raw: Path) -> dict[str, Path]:
-    """Each stored version of a file, by its SHA-256."""
+    """Each stored version of a file, by its SHA-256. All end in `.py`, also a shell script or a compiled module."""
     return {path.stem: path for path in raw.glob(f"*/{CODE_FOLDER}/*.py")}

@@ -1,6 +1,7 @@
 """Which files are a study's own code, what they are called, and what counts as a change to them."""
 
 import ast
+import contextlib
 import hashlib
 import os
 import re
@@ -97,17 +98,17 @@ def _still(path: Path | None, known: dict[str, str]) -> bool:
     if path is None:
         return False
     source = path.read_bytes()
-    return (
-        hashlib.sha256(source).hexdigest() == known["sha256"] or digests(source)["fingerprint"] == known["fingerprint"]
-    )
+    same_bytes = hashlib.sha256(source).hexdigest() == known["sha256"]
+    return same_bytes or digests(source, path.name)["fingerprint"] == known["fingerprint"]
 
 
 @cache
-def digests(source: bytes) -> dict[str, str]:
-    try:
-        meaning = repr(_meaning(ast.parse(source))).encode(errors="backslashreplace")
-    except (SyntaxError, ValueError, RecursionError):
-        meaning = source
+def digests(source: bytes, name: str = ".py") -> dict[str, str]:
+    """Only in Python can comments and formatting be told from meaning. In other files, every byte counts."""
+    meaning = source
+    if name.endswith(".py") or name.startswith("<"):
+        with contextlib.suppress(SyntaxError, ValueError, RecursionError):
+            meaning = repr(_meaning(ast.parse(source))).encode(errors="backslashreplace")
     return {"sha256": hashlib.sha256(source).hexdigest(), "fingerprint": hashlib.sha256(meaning).hexdigest()[:16]}
 
 

@@ -1,148 +1,234 @@
-"""What a launch does about stored results from other code."""
+"""What a launch does about stored results whose inputs have changed since."""
 
-import math
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
-from replab.launchers.evidence import checkpoints
-from replab.launchers.evidence.batch import Attempt
-from replab.launchers.evidence.files import sha256_of
-from replab.launchers.evidence.plan import Plan
+from replab.checks import spot_check
+from replab.checks.defaults import with_new_defaults as with_new_defaults
+from replab.checks.present import Changes, Present
+from replab.checks.resuming import usable_checkpoints
+from replab.launchers.evidence import formats
+from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.plan import Plan, version_of
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.batches import plan_for
-from replab.launchers.execution.repeat import outcome, repeat
+from replab.launchers.execution.repeat import put_on_record
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.units import Unit
 from replab.launchers.planning.study import BaseStudy
-from replab.launchers.provenance import machine
-from replab.launchers.provenance.recorder import stored_in
-from replab.launchers.provenance.tree import Tree, digests
-from replab.launchers.provenance.versions import Versions, other_metrics, unrecorded
-from replab.launchers.terminal import say, warn
+from replab.launchers.provenance.versions import (
+    UNCHECKABLE,
+    Input,
+    Kind,
+    Versions,
+    accepted_in,
+    inputs_of,
+    origin_of,
+    unrecorded,
+)
+from replab.launchers.terminal import print_table, say, warn, working
+from replab.launchers.terminal.lists import abridged
 
 LONGEST_CHECK_SECONDS = 60.0
+AMEND = 'use `replab lock --amend "reason"`'
+WORDS = {
+    Kind.CODE: "code",
+    Kind.CONFIG: "config",
+    Kind.DATA: "data",
+    Kind.LIBRARY: "libraries",
+    Kind.UPSTREAM: "upstream results",
+}
+#: Results that came from other inputs than today's, each with what has changed.
+Outdated = dict[Attempt, Changes]
 
 
 @dataclass(frozen=True)
 class Decision:
-    #: The cells that start anew, each with its new version.
+    #: The units that start anew, each with its new version.
     versions: dict[str, int] = field(default_factory=dict)
-    kept: list[str] = field(default_factory=list)
 
     def view(self, evidence: Evidence) -> Evidence:
-        """The evidence as this launch sees it: a cell that starts anew has no results yet."""
+        """The evidence as this launch sees it: a unit that starts anew has no result yet."""
         evidence.require_intact()
-        evidence.versions |= self.versions
-        return evidence
+        return evidence.with_versions(self.versions)
 
     def complete(self, plan: Plan, study: BaseStudy, evidence: Evidence) -> Plan:
         """The plan of a batch that counts, with all that was decided about its units."""
-        cells = {cell.id for cell in plan.cells}
-        versions = {cell: version for cell, version in evidence.versions.items() if cell in cells}
+        versions = {unit.id: version for unit in plan.units if (version := version_of(unit, evidence.versions))}
         return replace(
-            plan, versions=versions, kept=self.kept, checkpoints=usable_checkpoints(study, evidence, plan.units)
+            plan, versions=self.versions | versions, checkpoints=usable_checkpoints(study, evidence, plan.units)
         )
 
 
 def decide(study: BaseStudy, sweep: Sweep, evidence: Evidence) -> Decision:
     """Raises InputError if the launch may not go on."""
-    cells, key = {unit.cell.id: unit.cell for unit in sweep.units}, sweep.key("code")
-    tree, versions, memo = Tree.of(study.source()), Versions(evidence), dict[str, list[str]]()
-    outdated = {key: found for key in cells if (found := versions.outdated(key, tree, memo))}
-    unknown = [key for key in cells if unrecorded(evidence.results.get(key, []))]
-    if unknown and sweep.options.code != "rerun":
-        warn("some stored results are of format 1, which did not record their code, so a change to it cannot be seen")
-    files = ", ".join(sorted({name for found in outdated.values() for _, names in found for name in names}))
-    if sweep.options.code == "check":
-        if outdated:
-            _check(
-                study,
-                sweep,
-                evidence,
-                [[attempt for attempt, _ in found] for found in outdated.values()],
-                files,
+    with working("reading the inputs of stored results"):
+        guard = Guard(study, sweep, evidence)
+        guard.require_locked_data()
+        anew = guard.to_start_anew()
+        outdated = guard.outdated([attempt for attempt in guard.results if attempt.unit.id not in anew])
+    guard.warn_of_unknowns([attempt for attempt in guard.results if attempt.unit.id not in anew])
+    if outdated and sweep.options.code == "keep":
+        guard.require_amendment(f"{sweep.key('code')}=keep", list(outdated))
+        guard.keep(outdated, "as asked")
+    elif outdated:
+        guard.check(outdated)
+    return Decision({key: version_of(unit, evidence.versions) + 1 for key, unit in anew.items()})
+
+
+class Guard:
+    def __init__(self, study: BaseStudy, sweep: Sweep, evidence: Evidence) -> None:
+        self.study, self.sweep, self.evidence, self.lock = study, sweep, evidence, study.registration
+        self.present, self.versions = Present(study, evidence, sweep.units), Versions(evidence)
+        #: All results of the sweep's cells, also of seeds that it does not name: a table would show them together.
+        self.results = [attempt for key in self.present.cells for attempt in evidence.results.get(key, [])]
+        self.keepers = [batch for batch in evidence.batches if batch.plan.kept]
+
+    def outdated(self, attempts: list[Attempt], as_stored: bool = False) -> Outdated:
+        """`as_stored` passes over whatever a check or `code=keep` has said since."""
+        by_origin: dict[object, Changes] = {}
+        found: Outdated = {}
+        for attempt in attempts:
+            if (origin := origin_of(attempt)) not in by_origin or attempt.unit.upstream:
+                states = [inputs_of(attempt)] if as_stored else reversed(self.versions.states(attempt))
+                changes = (self.present.changes(attempt, inputs) for inputs in states)
+                by_origin[origin] = min((c if as_stored else self._unaccepted(attempt, c) for c in changes), key=len)
+            found |= {attempt: by_origin[origin]} if by_origin[origin] and attempt.code else {}
+        return found
+
+    def _unaccepted(self, attempt: Attempt, changes: Changes) -> Changes:
+        for batch in self.keepers if changes else ():
+            if attempt.unit.cell.id in batch.plan.kept and attempt.batch.plan.created < batch.plan.created:
+                newer = (item for later in batch.attempts.values() for item in inputs_of(later).items())
+                accepted = {*accepted_in(batch.plan).items(), *newer}
+                changes = {key: version for key, version in changes.items() if (key, version) not in accepted}
+        return changes
+
+    def named(self, outdated: Outdated) -> str:
+        firsts = {change: attempt for attempt, changes in outdated.items() for change in changes.items()}
+        ordered = sorted(firsts, key=lambda change: (change[0].kind not in UNCHECKABLE, change[0]))
+        return abridged(self.present.describe(*change, firsts[change]) for change in ordered)
+
+    def require_locked_data(self) -> None:
+        """A lock fixes the data that it lists, and whatever its units have read first, also in its other arms."""
+        if not self.lock or not (cells := {unit.cell for unit in self.sweep.units if not unit.exploratory}):
+            return
+        locked, views = self.lock.last.get("data", {}), {self.present.files(cell) for cell in cells}
+        now = {(name, self.present.data(name, files)) for files in views for name in locked}
+        names = sorted(name for name, version in now if version not in (None, locked[name]))
+        results = [a for found in self.evidence.results.values() for a in found if a.data and self._is_locked(a)]
+        for attempt, changes in self.outdated(results, as_stored=True).items():
+            changed = (change for change in changes.items() if change[0].kind is Kind.DATA and change[1])
+            names += [] if names else [self.present.describe(*change, attempt) for change in changed]
+        cause = f"the lock covers other data: {abridged(names)} changed. Put it back, or {AMEND}"
+        if names and self.sweep.options.dry_run:
+            say(f"A launch would stop, since {cause}")
+        require(not names or self.sweep.options.dry_run, cause)
+
+    def _is_locked(self, attempt: Attempt) -> bool:
+        """Whether it ran under the lock as it is now, with no amendment since."""
+        unit = attempt.unit
+        return bool(self.lock and not unit.exploratory and unit.cell.standing.protocol_hash == self.lock.hashes[-1])
+
+    def require_amendment(self, setting: str, attempts: list[Attempt]) -> None:
+        if locked := [attempt for attempt in attempts if self._is_locked(attempt)]:
+            changed = self.named(self.outdated(locked, as_stored=True))
+            raise InputError(
+                f"{setting} needs an amendment first, since {locked[0].unit.name} ran under this very lock"
+                + (f" and {changed} changed: {AMEND}" if changed else f": {AMEND}")
             )
-        return Decision()
 
-    mixed = [key for key in cells if versions.mixed(evidence.results.get(key, []))]
-    affected = list(dict.fromkeys([*outdated, *([*unknown, *mixed] if sweep.options.code == "rerun" else [])]))
-    for attempt in (attempt for found in outdated.values() for attempt, _ in found if not attempt.unit.exploratory):
-        require(
-            not study.registration or attempt.unit.cell.standing.protocol_hash != study.registration.hashes[-1],
-            f"{key}={sweep.options.code} needs an amendment first, since {attempt.unit.name} ran under this very "
-            f'lock and {files} changed: use `replab lock --amend "reason"`',
-        )
-    if sweep.options.code == "rerun":
-        return Decision({key: evidence.versions.get(key, 0) + 1 for key in affected})
-    if affected:
-        warn(f"keeping the results of {len(affected)} cells from other code ({files})")
-    return Decision(kept=affected)
+    def to_start_anew(self) -> dict[str, Unit]:
+        """By their ids, the units that `force=true` or `code=rerun` runs again."""
+        options, again = self.sweep.options, list[Attempt]()
+        if options.force:
+            again = [attempt for unit in self.sweep.units if (attempt := self.evidence.counted(unit))]
+            self.require_amendment(
+                f"{self.sweep.key('force')}=true", [a for a in again if a.status is Status.SUCCEEDED]
+            )
+        if options.code == "rerun":
+            counted = filter(None, map(self.evidence.counted, self.sweep.units))
+            failures = [attempt for attempt in counted if attempt.status is Status.FAILED]
+            outdated = self.outdated([*self.results, *failures], as_stored=True)
+            results = [attempt for attempt in self.results if attempt in outdated or unrecorded([attempt])]
+            self.require_amendment(f"{self.sweep.key('code')}=rerun", [a for a in results if a in outdated])
+            # A unit that was killed has no record of its inputs, so its cell's other units speak for it.
+            cells = {attempt.unit.cell.id for attempt in (*results, *outdated)}
+            again += [*results, *(a for a in failures if a in outdated or (not a.code and a.unit.cell.id in cells))]
+            if outdated and options.dry_run:
+                self._show(outdated)
+            if left_out := [attempt for attempt in results if attempt.unit.id not in self.present.units]:
+                warn(f"{len(left_out)} outdated results of seeds that this sweep does not name no longer count")
+        return {attempt.unit.id: attempt.unit for attempt in again}
 
+    def warn_of_unknowns(self, results: list[Attempt]) -> None:
+        renew = f"{self.sweep.key('force')}=true runs them again"
+        if unrecorded(results):
+            warn(f"some stored results are of format 1, which did not record their code or data. {renew}")
+        elif not all(formats.records_data(attempt.batch.plan.format) for attempt in results):
+            warn(f"the data of some stored results is unknown, since an earlier release did not record it. {renew}")
+        if back := [u for u in self.sweep.units if u.id in self.evidence.marks and not self.evidence.counted(u)]:
+            say(f"{len(back)} of these units were discarded, so they run anew. `replab discard --undo` restores them")
 
-def _check(
-    study: BaseStudy,
-    sweep: Sweep,
-    evidence: Evidence,
-    cells: list[list[Attempt]],
-    files: str,
-) -> None:
-    here, key = machine.before_loading(), sweep.key("code")
-    # One unit for each cell and version of the code: the quickest of those from this kind of machine.
-    seconds = {attempt: _seconds_from_scratch(evidence, attempt) for cell in cells for attempt in cell}
-    ranked = [sorted(cell, key=lambda a: (bool(machine.differences(a.machine, here)), seconds[a])) for cell in cells]
-    stored = [a for cell in ranked for a in {attempt.code_id: attempt for attempt in reversed(cell)}.values()]
-    cause = f"stored results came from other code: {files} changed"
-    ways = f"Use {key}=rerun to run them again as a new version, or {key}=keep to mix versions"
-    if slow := [attempt for attempt in stored if seconds[attempt] >= LONGEST_CHECK_SECONDS]:
-        raise InputError(f"{cause}, and {slow[0].unit.name} takes too long to repeat as a check. {ways}")
-    say(
-        f"{cause}. {'A launch would repeat' if sweep.options.dry_run else 'Repeating'} {len(stored)} stored units as a check"
-    )
-    if sweep.options.dry_run:
-        return
-    present = {unit.cell.id: unit.cell for unit in sweep.units}
-    units = [replace(attempt.unit, cell=present[attempt.unit.cell.id]) for attempt in stored]
-    for unit in units:
-        study.prepare(unit.cell)
-    for before, again in zip(stored, repeat(evidence.folder, plan_for(study, sweep, units), stored), strict=True):
-        require(
-            not other_metrics(before, again),
-            f"{cause}. Repeated, {again.unit.name} is {outcome(before, again)}. {ways}",
-        )
-    say("the metrics are equal, and the check is on record")
+    def check(self, outdated: Outdated) -> None:
+        """Carries the results over by a spot check, or raises InputError."""
+        key, dry_run = self.sweep.key("code"), self.sweep.options.dry_run
+        kinds = {key.kind for changes in outdated.values() for key in changes}
+        what = " and ".join(word for kind, word in WORDS.items() if kind in kinds)
+        cause = f"stored results came from other {what}: {self.named(outdated)} changed"
+        ways = f"Use {key}=rerun to run them again as a new version, or {key}=keep to mix versions"
+        if dry_run:
+            self._show(outdated)
+        try:
+            drawn, unchecked = self._draw(outdated)
+        except InputError as error:
+            refusal = f"{cause}{f', and {error}' if str(error) else ''}. {ways}"
+            require(dry_run, refusal)
+            say(f"A launch would stop, since {refusal}")
+            return
+        if drawn:
+            say(f"{cause}. {'A launch would repeat' if dry_run else 'Repeating'} {len(drawn)} stored units as a check")
+        if drawn and not dry_run and (objection := spot_check.objection(drawn, self.present, self.sweep)):
+            raise InputError(f"{cause}. {objection}. {ways}")
+        if unchecked:
+            self.keep(unchecked, f"since no check is possible ({key}=rerun runs them again)")
 
+    def _draw(self, outdated: Outdated) -> tuple[list[Attempt], Outdated]:
+        """One result for each cell and set of changes, and those with other libraries of which none can be repeated."""
+        groups: dict[object, list[Attempt]] = defaultdict(list)
+        for attempt, changes in outdated.items():
+            # A file that is gone may have moved, which a repetition shows.
+            require(not any(key.kind in UNCHECKABLE and now is not None for key, now in changes.items()), "")
+            then = self.versions.states(attempt)[-1]
+            groups[attempt.unit.cell.id, frozenset((key, then.get(key)) for key in changes)].append(attempt)
+        drawn, unchecked = [], Outdated()
+        for group in groups.values():
+            try:
+                drawn.append(spot_check.draw(group, self.present, self.versions, LONGEST_CHECK_SECONDS))
+            except spot_check.NoCheckError:
+                if any(key.kind is not Kind.LIBRARY for key in outdated[group[0]]):
+                    raise
+                unchecked |= {attempt: outdated[attempt] for attempt in group}
+        return drawn, unchecked
 
-def _seconds_from_scratch(evidence: Evidence, attempt: Attempt) -> float:
-    """A repetition gets no checkpoint, so the attempts that led up to this one count too. A killed one has no time."""
-    if not attempt.resumed_from:
-        return attempt.wall_seconds or 0
-    earlier = next((a for a in evidence.attempts_of(attempt.unit) if a.id == attempt.resumed_from), None)
-    if not earlier or earlier.wall_seconds is None:
-        return math.inf
-    return (attempt.wall_seconds or 0) + _seconds_from_scratch(evidence, earlier)
+    def keep(self, outdated: Outdated, reason: str) -> None:
+        """Puts on record that these results go on counting, so that tables and verdicts can say so."""
+        warn(f"keeping {len(outdated)} results {reason}, although {self.named(outdated)} changed")
+        if not self.sweep.options.dry_run:
+            accepted = {(*key, now): None for changes in outdated.values() for key, now in changes.items()}
+            cells = sorted({attempt.unit.cell.id for attempt in outdated})
+            plan = replace(plan_for(self.study, self.sweep, []), kept=cells, accepted=list(accepted))
+            put_on_record(self.evidence.folder, plan)
 
-
-def usable_checkpoints(study: BaseStudy, evidence: Evidence, units: list[Unit]) -> dict[str, str]:
-    """For each unit that has one, the folder of the latest checkpoint that the present code saved."""
-    found = {}
-    for unit in units:
-        version = evidence.versions.get(unit.cell.id, 0)
-        for attempt in evidence.attempts_of(unit):
-            name = f"attempts/{attempt.id}/{checkpoints.FILE}"
-            if attempt.version == version and (sealed := (attempt.batch.manifest or {}).get("files", {}).get(name)):
-                if cause := _against_checkpoint(study, attempt, sealed):
-                    warn(f"{unit.name} does not go on from the checkpoint of attempt {attempt.id}: {cause}")
-                else:
-                    found[unit.id] = str(attempt.folder.relative_to(evidence.folder.raw))
-    return found
-
-
-def _against_checkpoint(study: BaseStudy, attempt: Attempt, sealed: str) -> str:
-    path = attempt.folder / checkpoints.FILE
-    if not path.exists() or sha256_of(path) != sealed:
-        return "it was changed or removed"
-    stored, saved = stored_in(attempt.batch.folder.parent), checkpoints.header(attempt.folder)["code"]
-    if not set(saved.values()) <= set(stored):
-        return "its code is not on record"
-    changed = Tree.of(study.source()).changed({name: digests(stored[sha].read_bytes()) for name, sha in saved.items()})
-    return f"{', '.join(changed)} changed since" if changed else ""
+    def _show(self, outdated: Outdated) -> None:
+        affected: dict[tuple[Input, str | None], list[Attempt]] = defaultdict(list)
+        for attempt, changes in outdated.items():
+            for change in changes.items():
+                affected[change].append(attempt)
+        rows = [(key.kind, self.present.describe(key, now, a[0]), len(a)) for (key, now), a in affected.items()]
+        print_table("Changed since the stored results", ["kind", "input", "units"], rows)
+        seconds = sum(attempt.wall_seconds or 0 for attempt in outdated)
+        time = f"{seconds:.1f} s" if seconds < 60 else f"{timedelta(seconds=round(seconds))} (h:min:s)"
+        say(f"Running these {len(outdated)} units again would take about {time}, one at a time.")

@@ -1,4 +1,4 @@
-"""`replab show`, `diff` and `rerun`."""
+"""`replab show`, `diff` and `rerun`: the commands for single attempts."""
 
 import argparse
 import difflib
@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from replab.commands.evidence import add_command
+from replab.launchers.evidence import formats
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.execution.repeat import outcome, run_again, stored_file
-from replab.launchers.model.config import Config, differing, flatten
+from replab.launchers.model.config import differing, flatten
 from replab.launchers.model.errors import require
 from replab.launchers.model.source import conflicts
 from replab.launchers.provenance.versions import other_metrics
 from replab.launchers.terminal import say
-
-MOST_MATCHES_NAMED = 5
+from replab.launchers.terminal.lists import abridged
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
@@ -27,7 +27,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
 
 def show(attempt: Attempt) -> int:
-    """show all that is on record about an attempt"""
+    """show an attempt's config, code, data, libraries, machine and metrics"""
     record = {
         "unit": attempt.unit.name,
         "status": f"{attempt.status}: {attempt.cause}" if attempt.cause else attempt.status,
@@ -36,54 +36,67 @@ def show(attempt: Attempt) -> int:
         "repeats": attempt.batch.plan.repeats.get(attempt.unit.id),
         "cohort": attempt.unit.cohort,
         "command": attempt.batch.plan.command,
+        "all_packages": attempt.batch.folder / "environment.json",
         "folder": attempt.folder,
         "files": " ".join(attempt.files),
     }
     _print(f"attempt {attempt.id}", {key: value for key, value in record.items() if value})
-    for title, part in _parts(attempt).items():
-        _print(
-            title,
-            {"all": f"{len(part)}, in {attempt.batch.folder / 'environment.json'}"} if title == "packages" else part,
-        )
+    for title, part in _parts(attempt, attempt).items():
+        _print(title, part)
+    if not formats.records_data(attempt.batch.plan.format):
+        say("Its data is unknown, since an earlier release did not record it.")
+    if attempt.unseen_readers:
+        say(f"It loaded {', '.join(attempt.unseen_readers)} and named no input, so it may have read data unseen.")
     return 0
 
 
 def diff(one: Attempt, other: Attempt) -> int:
-    """show how two attempts differ in config, code, packages, machine and metrics"""
+    """show how two attempts differ in config, code, data, libraries, machine and metrics"""
     say(f"- {one.id} {one.unit.name} ({one.status})\n+ {other.id} {other.unit.name} ({other.status})")
-    for (title, ours), theirs in zip(_parts(one).items(), _parts(other).values(), strict=True):
-        changes = {key: f"{ours.get(key, '(none)')} → {theirs.get(key, '(none)')}" for key in differing(ours, theirs)}
+    for (title, ours), theirs in zip(_parts(one, other).items(), _parts(other, one).values(), strict=True):
+        changes = {
+            key: f"{ours.get(key, '(none)')} → {theirs.get(key, '(none)')}" for key in differing({**ours}, {**theirs})
+        }
         if changes:
             _print(title, changes)
-        elif title != "facts":
+        elif ours or title not in ("facts", "upstream", "project"):
             say(f"{title}: {'the same' if ours else 'none on record'}")
         for name in conflicts(one.code, other.code) if title == "code" else []:
-            texts = (stored_file(a, name).read_text("utf-8", "replace").splitlines() for a in (one, other))
-            say("\n".join(difflib.unified_diff(next(texts), next(texts), name, name, lineterm="")))
+            texts = [stored_file(attempt, name).read_text("utf-8", "replace") for attempt in (one, other)]
+            if "\0" not in "".join(texts):  # A compiled module has no lines to show.
+                say(
+                    "\n".join(
+                        difflib.unified_diff(texts[0].splitlines(), texts[1].splitlines(), name, name, lineterm="")
+                    )
+                )
     return 0
 
 
 def rerun(attempt: Attempt) -> int:
     """repeat an attempt from its stored config and code, and say whether the metrics are equal"""
-    require(
-        attempt.status is Status.SUCCEEDED, f"attempt {attempt.id} {attempt.status}, so it has no metrics to repeat"
-    )
+    require(attempt.status is Status.SUCCEEDED, f"attempt {attempt.id} {attempt.status}: only a result can be repeated")
     again = run_again(attempt)
     say(f"The metrics are {outcome(attempt, again)}. No table changes; the repetition is attempt {again.id}.")
-    packages = [found.batch.environment["packages"] for found in (attempt, again)]
-    changed = [name for name in differing(*packages) if all(name in versions for versions in packages)]
-    if other_metrics(attempt, again) and changed:
-        say(f"These packages have other versions now: {', '.join(changed)}")
+    before, now = _parts(attempt, again), _parts(again, attempt)
+    for title in ("data", "libraries"):
+        if changed := [name for name, version in before[title].items() if now[title].get(name, version) != version]:
+            say(f"The repetition had other {title}: {abridged(changed)}")
     return int(bool(other_metrics(attempt, again)))
 
 
-def _parts(attempt: Attempt) -> dict[str, Config]:
+def _parts(attempt: Attempt, beside: Attempt) -> dict[str, Mapping[str, object]]:
+    """Where either attempt did not record the libraries that it imported, all installed packages stand in."""
     environment = attempt.batch.environment
-    hardware = {key: environment[key] for key in ("cpu", "cores", "gpus", "system", "python", "git_commit")}
+    hardware = {key: environment[key] for key in ("cpu", "cores", "gpus", "system", "python")}
+    recorded = attempt is beside or all(formats.records_data(a.batch.plan.format) for a in (attempt, beside))
+    commits = {"git commit": environment["project_commit"], "replab's commit": environment["git_commit"]}
     return {
         "config": flatten(attempt.unit.config),
+        "project": {key: commit for key, commit in commits.items() if commit not in ("", "unknown")},
         "code": {name: file["fingerprint"] for name, file in attempt.code.items()},
-        "packages": environment["packages"],
+        "data": attempt.data,
+        "libraries": attempt.libraries if recorded else environment["packages"],
+        "upstream": {name: f"{up['study']} {up['attempt_id']}" for name, up in attempt.unit.upstream.items()},
         "machine": {key: value for key, value in (hardware | attempt.machine).items() if value},
         "facts": attempt.facts,
         "metrics": attempt.metrics,
@@ -106,7 +119,7 @@ def _found(args: argparse.Namespace) -> list[Attempt]:
     for prefix in args.ids:
         matches = [attempt for attempt in every if attempt.id.startswith(prefix.lower())]
         require(matches, f"no attempt's id starts with {prefix}; training_runs.csv lists them as attempt_id")
-        named = ", ".join(attempt.id for attempt in matches[:MOST_MATCHES_NAMED])
-        require(len(matches) == 1, f"{len(matches)} attempts' ids start with {prefix!r}, such as {named}")
+        named = abridged(attempt.id for attempt in matches)
+        require(len(matches) == 1, f"{len(matches)} attempts' ids start with {prefix!r}: {named}")
         found += matches
     return found

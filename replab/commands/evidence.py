@@ -6,15 +6,16 @@ from pathlib import Path
 
 from replab import mirroring
 from replab.analysis import publish
-from replab.commands.status import print_status
+from replab.commands.status import print_status, print_sweeps
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.evidence.verify import problems
+from replab.launchers.evidence.verify import conflicts, problems
 from replab.launchers.execution.remote import submission
 from replab.launchers.model.errors import EvidenceError, ReplabError, require
 from replab.launchers.planning.study import installed_for
 from replab.launchers.terminal import say, warn
 from replab.launchers.tracking import location, ui
 from replab.launchers.tracking.sweeps import sweeps_of
+from replab.launchers.tracking.views import study_view
 
 
 def status(folder: StudyFolder) -> int:
@@ -24,10 +25,17 @@ def status(folder: StudyFolder) -> int:
     return _report_damage(evidence)
 
 
-def verify(folder: StudyFolder) -> int:
-    """name every batch, raw file, table or report that was changed, removed or added"""
+def list_sweeps(folder: StudyFolder) -> int:
+    """show each sweep with its date, its command and the state of its units"""
     evidence = Evidence(folder)
-    found = problems(folder, evidence)
+    print_sweeps(evidence)
+    return _report_damage(evidence)
+
+
+def verify(folder: StudyFolder) -> int:
+    """name every batch, raw file, table or report that was changed, removed or added, and conflicting results"""
+    evidence = Evidence(folder)
+    found = [*problems(folder, evidence), *conflicts(evidence)]
     for problem in found:
         say(problem, style="red")
     for batch in evidence.batches:
@@ -55,7 +63,8 @@ def _mirror(evidence: Evidence) -> str:
     try:
         return mirroring.update(evidence)
     except Exception as error:
-        advice = "check MLFLOW_TRACKING_URI" if location.external_uri() else "delete mlflow.db to have it rebuilt"
+        rebuild = f"move {location.database(evidence.folder.output_dir)} away to have it rebuilt"
+        advice = "check MLFLOW_TRACKING_URI" if location.external_uri() else rebuild
         advice = "" if isinstance(error, EvidenceError) else f"; {advice}"
         raise ReplabError(f"MLflow is not up to date ({str(error)[:300]}){advice}") from error
 
@@ -75,7 +84,8 @@ def collect(folder: StudyFolder, abandon: bool = False) -> int:
 
 
 COMMANDS: dict[str, Callable[..., int]] = {
-    command.__name__: command for command in (status, verify, report, sync, collect)
+    "list": list_sweeps,
+    **{command.__name__: command for command in (status, verify, report, sync, collect)},
 }
 
 
@@ -117,7 +127,7 @@ def _serve(args: argparse.Namespace) -> int:
     for evidence in map(Evidence, folders):
         study, experiment_id = evidence.folder.study, _mirror(evidence)
         _report_damage(evidence)
-        views[f"{study}, every unit"] = experiment_id, ui.study_view(study)
+        views[f"{study}, every unit"] = experiment_id, study_view(study)
         views |= {f"{study}, the last sweep": (experiment_id, sweep.id) for sweep in sweeps_of(evidence)}
     return ui.serve(folders[0].output_dir, args.port, views)
 

@@ -1,6 +1,7 @@
-"""Prints the counts of planned, done, failed and missing units."""
+"""Prints the counts of planned, done, failed and missing units, by cell or by sweep."""
 
 from collections import Counter, defaultdict
+from datetime import datetime
 
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.status import planned_units
@@ -24,9 +25,28 @@ def print_status(evidence: Evidence) -> None:
     failures = [attempt for unit in units if (attempt := evidence.counted(unit)) and attempt.status is Status.FAILED]
     for attempt in failures[:MOST_FAILURES_SHOWN]:
         say(f"failed {attempt.unit.name}: {attempt.cause} (output in {attempt.folder})", style="red")
+    if discarded := {attempt.unit.id for attempt in evidence.discarded}:
+        say(f"{len(discarded)} discarded units are left out; `replab list` shows why")
     for batch in evidence.live:
         if batch.plan.is_submission and not batch.is_held():
             say(f"nothing is watching the cluster jobs of batch {batch.id}: run `replab collect`")
     for batch in evidence.batches:
         if batch.torn and batch not in evidence.live:
             say(f"batch {batch.id} ends in a half-written record, which is ignored")
+
+
+def print_sweeps(evidence: Evidence) -> None:
+    """Each launch that ran something, oldest first, with the state that its units are in now."""
+    units = {unit.id: unit for unit in evidence.units()}
+    rows = []
+    for plan in (batch.plan for batch in evidence.batches if not batch.plan.submitted_by):
+        ids = [*(unit.id for unit in plan.units), *plan.skipped]
+        counts = Counter(evidence.status(units[key]).value if key in units else "discarded" for key in ids)
+        outcome = ", ".join(f"{count} {status}" for status, count in counts.most_common())
+        if marked := plan.discarded or plan.restored:
+            outcome = f"{len(marked)} {'marked as discarded' if plan.discarded else 'brought back'}"
+        if plan.units or marked:
+            rows.append(
+                (plan.batch_id, f"{datetime.fromtimestamp(plan.created):%Y-%m-%d %H:%M}", outcome, plan.command)
+            )
+    print_table(evidence.folder.study, ["sweep", "started", "units", "command"], rows)
