@@ -10,7 +10,6 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from importlib import metadata
 from pathlib import Path
 
 import psutil
@@ -19,7 +18,6 @@ from replab.launchers.model.config import Json
 from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine
 from replab.launchers.provenance.data import home_of
-from replab.launchers.provenance.installation import distribution
 from replab.launchers.provenance.tree import ROOT as ROOT
 
 PACKAGES = ("chebyshev_exp", "dyck_exp", "hydra_plugins/replab_launcher", "replab")
@@ -60,12 +58,6 @@ def git_commit() -> str:
         return (ROOT / COMMIT_STAMP).read_text().strip()
     describe = ["git", "-C", str(ROOT), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     return (_output(describe) if (ROOT / ".git").exists() else "") or "unknown"
-
-
-def package_versions() -> dict[str, str]:
-    requirements = [line for line in distribution().requires or [] if "extra ==" not in line]
-    names = [distribution().name, *(re.split(r"[^\w-]", line)[0] for line in requirements)]
-    return {name: metadata.version(name) for name in names}
 
 
 def project_commit(folder: str) -> str:

@@ -8,7 +8,7 @@ import time
 from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
 from pathlib import Path
 from types import CodeType
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from replab.launchers.evidence.files import flush_to_disk, move_into_place, scratch_of
 from replab.launchers.model.config import Json
@@ -29,13 +29,7 @@ UNSEEN_READERS = (
 class Recorder:
     current: ClassVar["Recorder | None"] = None
 
-    def __init__(self, source: Any, about: Any, batch: Any = None) -> None:
-        if batch is None:  # TRANSITION
-            import json
-
-            batch = about
-            plan = json.loads((batch / "plan.json").read_text())
-            source, about = Source(**plan["source"] | {"packages": source.packages}), About(**plan["about"])
+    def __init__(self, source: Source, about: About, batch: Path) -> None:
         self.source, self.about, self.batch, self.tree = source, about, batch.absolute(), Tree.of(source)
         runs = self.batch.parent.parent
         self.places = (str(runs), home_of(source), str(runs / WRITTEN_LIST))
@@ -90,7 +84,7 @@ class Recorder:
 
     def read(self, path: str) -> bytes:
         """One of the study's own files, as this batch first saw it."""
-        source = _pinned(path, self.batch)
+        source = pinned(path, self.batch)
         self.add_code(self.tree.name_of(path) or path, source)
         return source
 
@@ -120,10 +114,6 @@ class Recorder:
         found = Origin(self.origin(), self.source, self.about, self.batch)
         return {"code": found.code, "data": found.data({}), "machine": machine.observe()}
 
-    def store(self) -> dict[str, str]:  # TRANSITION
-        store_code(self.batch, self.unstored)
-        return dict(sorted(self.loaded.items()))
-
     def _own_modules(self, suffixes: tuple[str, ...]) -> list[str]:
         paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
         return [path for path in paths if isinstance(path, str) and path.endswith(suffixes) and self.tree.name_of(path)]
@@ -134,12 +124,13 @@ def pin(source: Source, batch: Path) -> None:
     tree = Tree.of(source)
     with contextlib.suppress(SyntaxError):  # Each unit will report it.
         for name in tree.reached_from([source.file, *source.by_name]):
-            _pinned(os.path.abspath(str(tree.find(name))), batch)  # noqa: PTH100
+            pinned(os.path.abspath(str(tree.find(name))), batch)  # noqa: PTH100
 
 
-def _pinned(path: str, batch: Path) -> bytes:
+def pinned(path: str, batch: Path, original: str = "") -> bytes:
+    """The file as this batch first saw it. A cluster job gives `original`, the copy that was submitted."""
     copy = scratch_of(batch) / hashlib.sha256(os.fsencode(path)).hexdigest()
-    _keep_first(copy, path)
+    _keep_first(copy, original or path)
     return copy.read_bytes()
 
 

@@ -149,17 +149,17 @@ class Guard:
                 f"{self.sweep.key('force')}=true", [a for a in again if a.status is Status.SUCCEEDED]
             )
         if options.code == "rerun":
-            counted = filter(None, map(self.evidence.counted, self.sweep.units))
-            failures = [attempt for attempt in counted if attempt.status is Status.FAILED]
-            outdated = self.outdated([*self.results, *failures], as_stored=True)
-            results = [attempt for attempt in self.results if attempt in outdated or unrecorded([attempt])]
-            self.require_amendment(f"{self.sweep.key('code')}=rerun", [a for a in results if a in outdated])
-            # A unit that was killed has no record of its inputs, so its cell's other units speak for it.
-            cells = {attempt.unit.cell.id for attempt in (*results, *outdated)}
-            again += [*results, *(a for a in failures if a in outdated or (not a.code and a.unit.cell.id in cells))]
+            tried = (self.evidence.counted(unit) for unit in self.sweep.units)
+            attempts = [*self.results, *(a for a in tried if a and a.status is Status.FAILED)]
+            outdated = self.outdated(attempts, as_stored=True)
+            self.require_amendment(f"{self.sweep.key('code')}=rerun", [a for a in self.results if a in outdated])
+            # Other code starts its whole cell anew, also a unit that was killed and so has no record of its inputs.
+            cells = {a.unit.cell.id for a, changes in outdated.items() if any(k.kind is Kind.CODE for k in changes)}
+            cells |= {attempt.unit.cell.id for attempt in self.results if unrecorded([attempt])}
+            again += [attempt for attempt in attempts if attempt in outdated or attempt.unit.cell.id in cells]
             if outdated and options.dry_run:
                 self._show(outdated)
-            if left_out := [attempt for attempt in results if attempt.unit.id not in self.present.units]:
+            if left_out := [attempt for attempt in again if attempt.unit.id not in self.present.units]:
                 warn(f"{len(left_out)} outdated results of seeds that this sweep does not name no longer count")
         return {attempt.unit.id: attempt.unit for attempt in again}
 

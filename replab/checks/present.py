@@ -30,9 +30,7 @@ class Present:
         self.units = {unit.id: unit for unit in units}
         self.cells = {unit.cell.id: unit.cell for unit in self.units.values()}
         self.tree, self.libraries = Tree.of(self.source), Libraries()
-        self.held_code, self.held_values = getattr(
-            study, "held", lambda: (dict[str, bytes](), VersionMap())
-        )()  # TRANSITION
+        self.held_code, self.held_values = study.held()
         self._files: dict[str, DataFiles] = {}
         self._versions: dict[object, str | None] = {}
 
