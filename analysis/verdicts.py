@@ -1,5 +1,6 @@
 """Verdicts and their grades."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -10,6 +11,9 @@ from replab.analysis.statistics import PairedTest
 from replab.analysis.tables import Table
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.registration.locking import named
+
+#: An amendment that changed more keys than this names only their claims and arms.
+MOST_KEYS_NAMED = 3
 
 
 class Verdict(StrEnum):
@@ -70,7 +74,10 @@ class Amendment:
     @property
     def text(self) -> str:
         when = "after results existed" if self.after_results else "before any result"
-        changed = named(self.changes) or "no rule, setting or code"
+        parts = dict.fromkeys(re.sub(r"^((claims|arms)\.[^.]+)\..*", r"\1", key) for key in self.changes)
+        changed = (
+            named(self.changes if len(self.changes) <= MOST_KEYS_NAMED else list(parts)) or "no rule, setting or code"
+        )
         doubt = " Results in other output folders are unknown." * (self.made_elsewhere and not self.after_results)
         reason = self.reason.rstrip(".")
         return f"Amendment {self.number}, made {when}: {reason}. On {self.time[:10]} it changed {changed}.{doubt}"
