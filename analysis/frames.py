@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from replab.analysis import caveats
 from replab.analysis.metrics import directions, main_metric
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.status import planned_units
@@ -84,7 +85,8 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
     main = main_metric(evidence)
     names = sorted(metrics, key=lambda name: name not in (main, f"metric.{main}"))
 
-    versions = Versions(evidence)
+    doubts = caveats.Caveats(evidence)
+    versions = doubts.versions
     mixed = {key: bool(versions.mixed(evidence.results.get(key, []))) for key in cells}
     code, kinds = _code_versions(versions, filter(None, results)), _machine_kinds(filter(None, results))
     rows = [
@@ -100,10 +102,22 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
     seeds = pd.Series([unit.seed for unit in units], name="seed", dtype=None if units else int)
     parts = [seeds, by_cell[list(config)], metrics[names], by_cell[list(labels)]]
     frame = pd.concat([*parts, pd.DataFrame(rows, columns=[*IDS, *CIRCUMSTANCES])], axis=1)
+    # A study's own key or metric keeps its name.
+    frame = frame.join(
+        pd.DataFrame(map(doubts.columns, results), columns=[n for n in caveats.COLUMNS if n not in frame])
+    )
     lower = [name for name in names if directions(evidence).get(name.removeprefix("metric.")) == "lower"]
     frame.attrs = {"config": list(config), "metrics": names, "labels": list(labels), "lower_is_better": lower}
     protocol = evidence.lock.protocol if evidence.lock else {}
     frame.attrs |= {"task": next(iter(protocol.get("tasks", {})), None), "tuned": "tuning" in protocol}
+    return with_caveats(frame, doubts)
+
+
+def with_caveats(frame: pd.DataFrame, doubts: caveats.Caveats) -> pd.DataFrame:
+    """Records in `attrs` what cannot be vouched for about the frame's results, and how many those are."""
+    ids = set(frame["attempt_id"])
+    results = [attempt for found in doubts.evidence.results.values() for attempt in found if attempt.id in ids]
+    frame.attrs |= {"caveats": doubts.notes(results), "results": len(results)}
     return frame
 
 

@@ -83,11 +83,14 @@ def _runs(args: argparse.Namespace) -> "tuple[pd.DataFrame, Evidence | None]":
         columns = (args.metric, args.by or (), args.across, args.seed, args.status)
         return read_runs([path.expanduser() for path in args.csv], *columns, condition, separator, args.decimal), None
     require(not (args.separator or args.decimal or args.status), "--separator, --decimal and --status need --csv")
-    from replab.analysis.frames import open_evidence, unit_frame
+    from replab.analysis.caveats import Caveats
+    from replab.analysis.frames import open_evidence, unit_frame, with_caveats
 
     evidence = open_evidence(args.output_dir.expanduser(), args.study)
     runs = unit_frame(evidence)
-    return runs[where(runs, condition, [*runs.attrs["metrics"], "status"])] if condition else runs, evidence
+    if condition:
+        runs = with_caveats(runs[where(runs, condition, [*runs.attrs["metrics"], "status"])], Caveats(evidence))
+    return runs, evidence
 
 
 def _keys(text: str) -> list[str]:

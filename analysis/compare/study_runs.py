@@ -17,6 +17,11 @@ def is_from_study(frame: pd.DataFrame) -> bool:
 def study_rows(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """The rows to compare: with the failed units that `load_runs` leaves out, and without the trials of tuning."""
     about = frame.attrs
+    filtered = about.get("results", 0) > (frame["status"] == "succeeded").sum()
+    notes += [f"Before the runs were filtered: {note}" if filtered else note for note in about.get("caveats", [])]
+    for column in ("carried_over", "mixed_inputs") if "caveats" not in about else ():
+        if column in frame and (found := [text for text in frame[column].dropna().unique() if text]):
+            notes.append(f"The column {column} says: {listed(found)}.")
     if absent := about.get("without_result"):
         lost = pd.DataFrame(absent, columns=["cell_id", "cohort", "seed", "status"])
         # Cells and seeds that the caller has filtered out stay out.

@@ -248,9 +248,11 @@ def test_the_command_reads_evidence(monkeypatch, capsys, tmp_path):
     frames = SimpleNamespace(
         open_evidence=lambda output_dir, study: {("here", "toy"): sweep(LOW, CLOSE, HIGH)}[str(output_dir), study],
         unit_frame=lambda evidence: evidence,
+        with_caveats=lambda frame, _: frame,
         curve_frame=lambda evidence: pd.DataFrame(),
     )
     monkeypatch.setitem(sys.modules, "replab.analysis.frames", frames)
+    monkeypatch.setattr("replab.analysis.caveats.Caveats", lambda evidence: None)
     parser = OneLineParser()
     add_commands(parser.add_subparsers())
 
@@ -386,3 +388,12 @@ def test_saving_replaces_only_replabs_own_files(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="edited since"):
         compared(LOW, HIGH).save(tmp_path)
     assert contents() == before
+
+
+def test_caveats_about_the_inputs_survive_filtering():
+    runs = sweep(LOW, HIGH).assign(carried_over="carried over; 1 of 10 repeated")
+    runs.attrs |= {"caveats": ["Results were carried over."], "results": 10}
+    assert "Results were carried over." in compare(runs).notes
+    assert "Before the runs were filtered: Results were carried over." in compare(runs[1:]).notes
+    runs.attrs = {}
+    assert "carried over; 1 of 10 repeated" in str(compare(runs, "score"))
