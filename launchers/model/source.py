@@ -28,6 +28,8 @@ class Source:
     by_name: list[str] = field(default_factory=list)
     #: The `file:line` of the study's `analyse` methods. No unit runs them, so what they import is not a unit's code.
     analysis_at: list[str] = field(default_factory=list)
+    #: Whether the study travels as a pickle in the output folder, and not as files.
+    pickled: bool = False
 
 
 def conflicts(one: Code, other: Code) -> list[str]:
