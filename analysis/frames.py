@@ -109,7 +109,8 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
     lower = [name for name in names if directions(evidence).get(name.removeprefix("metric.")) == "lower"]
     frame.attrs = {"config": list(config), "metrics": names, "labels": list(labels), "lower_is_better": lower}
     protocol = evidence.lock.protocol if evidence.lock else {}
-    frame.attrs |= {"task": next(iter(protocol.get("tasks", {})), None), "tuned": "tuning" in protocol}
+    tuned = [key for space in protocol.get("tuning", {}).get("spaces", {}).values() for key in flatten(space)]
+    frame.attrs |= {"task": next(iter(protocol.get("tasks", {})), None), "tuned": tuned}
     return with_caveats(frame, doubts)
 
 

@@ -31,9 +31,9 @@ MAX_EXACT_RANKS = 200
 
 @dataclass(frozen=True)
 class PairedTest:
-    """Of `treated - control`. With no spread, or one pair, there is no t, p or interval.
+    """A test of `treated - control`. With no spread, or one pair, there is no t, p or interval.
 
-    Of independent samples, `n` is the size of the smaller, and there is no `sd_difference`.
+    For independent samples, `n` is the size of the smaller, and there is no `sd_difference`.
     """
 
     n: int

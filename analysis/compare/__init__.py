@@ -1,1 +1,1 @@
-"""Which group is better, by how much and how surely. Nothing is imported here, so that each module costs its own."""
+"""Which group is better, by how much and how surely. Start at functions.py. This file imports nothing, to stay quick."""

@@ -23,7 +23,7 @@ def mean_interval(values: Iterable[float]) -> tuple[float, float | None, float |
 
 
 def rounded(value: float, width: float = math.nan) -> str:
-    """With the digits that its interval gives meaning to: three of the width."""
+    """The value, rounded so that an interval of this width would show three digits."""
     if math.isnan(value):
         return "-"
     if not 0 < width < math.inf:

@@ -60,7 +60,7 @@ def samples_of(
     config = [key for key in config if key in candidates and key not in (seed, status) and not INDEX.fullmatch(key)]
     differing = [key for key in config if key != across and frame[key].nunique(dropna=False) > 1]
     if not keys and "config" in about:
-        keys = naming_keys(frame, differing, across)
+        keys = naming_keys(frame, differing, across, about.get("tuned", []))
     keys = keys or ["cell"] * (from_study and not across)
 
     frame = frame.sort_values([*keys, *filter(None, [across])], key=_sortable, kind="stable")
@@ -116,13 +116,15 @@ def group_names(settings: pd.DataFrame) -> list[str]:
     return [name or f"{prefixes[0]}null" for name in names]
 
 
-def naming_keys(frame: pd.DataFrame, keys: Sequence[str], across: str | None = None) -> list[str]:
-    """The keys that the ones before them do not determine. Names come first, then keys that every row has."""
+def naming_keys(
+    frame: pd.DataFrame, keys: Sequence[str], across: str | None = None, tuned: Sequence[str] = ()
+) -> list[str]:
+    """The keys that the ones before them do not determine. Names come first, and tuned keys last."""
 
     def priority(key: str) -> tuple[int, ...]:
-        # A setting that was tuned for each task has more values than the key that names the method.
+        # A setting that was chosen for each task has more values than the key that names the method.
         values = frame[key].nunique(dropna=False) if across else 0
-        return key.split(".")[-1] != "name", values, frame[key].isna().any(), key.count(".")
+        return key in tuned, key.split(".")[-1] != "name", values, frame[key].isna().any(), key.count(".")
 
     kept, count = ([across], frame[across].nunique()) if across else ([], 1)
     for key in sorted(keys, key=priority):

@@ -22,7 +22,7 @@ from replab.launchers.terminal.exits import OneLineParser
 pytestmark = pytest.mark.filterwarnings("error")
 
 LOW, CLOSE, HIGH = [1, 2, 3, 4, 5], [1.5, 1.7, 3.4, 3.9, 5.2], [3, 5, 6, 6, 9]
-TUNED = [(1, "a", "x", LOW), (2, "a", "y", LOW), (3, "b", "x", HIGH), (4, "b", "y", HIGH)]
+TUNED = [(1, "a", "x", LOW), (2, "a", "y", LOW), (2, "b", "x", HIGH), (1, "b", "y", HIGH)]
 
 
 def frame_of(*cells):
@@ -345,7 +345,7 @@ def test_a_protocols_tasks_are_kept_apart_and_its_trials_left_out():
     cells = [({"rate": rate, "model": model, "data": data}, scores) for rate, model, data, scores in TUNED]
     runs = frame_of(*cells, ({"rate": 9, "model": "a", "data": "x"}, {7: 99}))
     runs.loc[runs["rate"] == 9, "cohort"] = "tuning"
-    runs.attrs |= {"task": "data", "tuned": True}
+    runs.attrs |= {"task": "data", "tuned": ["rate"]}
     found = compare(runs)
     assert found.tasks[["group", "task", "n"]].to_numpy().tolist() == [[f"model={m}", d, 5] for _, m, d, _ in TUNED]
     assert "units of tuning are left out" in found.notes[0]
