@@ -43,6 +43,31 @@ def slope():
     return int(Path(__file__).with_name("slope.txt").read_text())
 """
 FILES = {"walk.py", "legs.py", "terrain/__init__.py", "terrain/hill.py"}
+#: Two studies, of which the second builds on a file of the first. Without a launch, it can also be typed at a prompt.
+CHAIN = """
+from dataclasses import dataclass
+
+import replab
+
+OFFSET = 100
+
+
+@dataclass
+class Config:
+    gain: int = 1
+
+
+@replab.study(Config, seconds=1)
+def first(config, run):
+    (run.folder / "weights.txt").write_text(str(OFFSET + run.seed))
+    return {"half": run.seed / 2}
+
+
+@replab.study(Config, seconds=1, needs=lambda config: {"base": first.unit()})
+def second(config, run):
+    base = run.upstream["base"]
+    return {"score": config.gain * int((base.folder / "weights.txt").read_text()) + base.metrics["half"]}
+"""
 
 
 def write(folder, legs="LENGTH = 2.0"):

@@ -1,1 +1,1 @@
-"""Back ends whose jobs run elsewhere and may outlive the terminal."""
+"""Runs units on a cluster: Slurm or Hugging Face Jobs. The jobs go on if the terminal that submitted them dies."""

@@ -1,4 +1,4 @@
-"""What a cluster has to offer the launcher."""
+"""The interface that each kind of cluster implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -27,14 +27,15 @@ class Backend(ABC):
 
     @abstractmethod
     def submit(self, jobs: Sequence[Plan], folder: StudyFolder, scratch: Path) -> list[str]:
-        """Start one job for each plan, never to be run twice, and return their ids."""
+        """Start one job for each plan, and return their ids. The cluster must not requeue them."""
 
     @abstractmethod
     def active(self, sweep_id: str) -> int | None:
         """How many of the sweep's jobs are queued or running. None if the cluster lists none, not even as ended."""
 
     @abstractmethod
-    def cancel(self, sweep_id: str) -> None: ...
+    def cancel(self, sweep_id: str) -> None:
+        """Stop all of the sweep's jobs."""
 
     def fetch(self, sweep_id: str, folder: StudyFolder, scratch: Path) -> None:  # noqa: B027
         """Once no job is active: bring their batches into the raw folder, and their logs into `scratch`."""

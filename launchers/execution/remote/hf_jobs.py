@@ -24,7 +24,7 @@ from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.evidence.verify import batch_problems
 from replab.launchers.execution.remote.backend import JOB_MODULE, Backend
-from replab.launchers.execution.remote.shipment import CHECKPOINTS, Shipment, own_requirements
+from replab.launchers.execution.remote.shipment import STORED, Shipment, own_requirements
 from replab.launchers.execution.remote.wheel import build_wheel, wheel_name
 from replab.launchers.model.config import Config
 from replab.launchers.model.errors import ReplabError, require
@@ -38,6 +38,7 @@ MOUNT = "/replab"
 LONGEST_HOURS = 24
 LARGEST_DATA_FILE = 2**20
 FAULTS = (httpx.HTTPError, OSError, RuntimeError, ValueError)  # The last two: from Xet, or broken JSON.
+#: The files of an earlier attempt that a unit resumes from.
 CARRIED = {checkpoints.FILE, CURVE_FILE}
 ENDED = (JobStage.COMPLETED, JobStage.CANCELED, JobStage.ERROR, JobStage.DELETED)
 #: An absolute path, at the start of a word or a value, and outside the bucket.
@@ -56,7 +57,7 @@ class HfJobs(Backend):
 
     def __post_init__(self) -> None:
         hours = self.timeout_hours
-        require(1 / 60 <= hours <= LONGEST_HOURS, f"hydra.launcher.timeout_hours={hours:g}: from a minute to 24 hours")
+        require(1 / 60 <= hours <= LONGEST_HOURS, f"hydra.launcher.timeout_hours={hours:g} is not 1 minute to 24 hours")
         self.api = HfApi()
 
     @cached_property
@@ -89,8 +90,11 @@ class HfJobs(Backend):
         (inputs / "constraints.txt").write_text("\n".join(map(_pin, [*own_requirements(), *shipment.libraries])))
         for job in jobs:
             write_json(inputs / f"{job.batch_id}.json", _without_local_paths(job).to_json())
+        raw = inputs / STORED / folder.raw.relative_to(folder.output_dir)
         for name in jobs[0].checkpoints.values():
-            shutil.copytree(folder.raw / name, inputs / CHECKPOINTS / name, ignore=lambda _, has: {*has} - CARRIED)
+            shutil.copytree(folder.raw / name, raw / name, ignore=lambda _, has: {*has} - CARRIED)
+        for name in {result["folder"] for job in jobs for unit in job.units for result in unit.upstream.values()}:
+            shutil.copytree(folder.output_dir / name, inputs / STORED / name, dirs_exist_ok=True)
         _require_no_secret_in(inputs)
         with _service("submit the jobs", "; `replab collect` picks up any that was started"):
             self.api.sync_bucket(str(inputs), f"{self._remote(jobs[0].sweep_id)}/in", quiet=True)
@@ -174,6 +178,7 @@ def _pin(name: str) -> str:
 
 
 def _portable(cell: Cell) -> Config:
+    """The cell's resources, without those that name a path on this machine."""
     return {key: value for key, value in cell.resources.items() if not LOCAL_PATH.search(json.dumps(value))}
 
 

@@ -1,4 +1,4 @@
-"""The inside of a cluster job: `python -m replab.launchers.execution.remote.job PLAN OUTPUT_DIR [COPY_DIR]`."""
+"""The program that a cluster job runs. Its arguments are PLAN_FILE OUTPUT_DIR [COPY_DIR]."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.hardware import require_devices
 from replab.launchers.execution.local.pool import Pool
 from replab.launchers.execution.progress import Progress
-from replab.launchers.execution.remote.shipment import ARCHIVE, CHECKPOINTS, search_path
+from replab.launchers.execution.remote.shipment import ARCHIVE, STORED, pin_submitted, unpack
 from replab.launchers.model.errors import require
 from replab.launchers.provenance import environment
 from replab.launchers.provenance.recorder import CODE_FOLDER
@@ -25,7 +25,10 @@ from replab.launchers.terminal.exits import exit_with
 
 
 class CopyingProgress(Progress):
-    """Copies ended attempts off a disk that will vanish with the job. Records go last, to name only what arrived."""
+    """Copies each attempt, as it ends, off a disk that will vanish with the job.
+
+    The records are copied last, so that they name no file that has not arrived.
+    """
 
     def __init__(self, plan: Plan, source: Path, target: Path) -> None:
         super().__init__(plan.units)
@@ -58,17 +61,18 @@ def run(plan_file: str, output_dir: str, copy_dir: str = "") -> int:
     plan = Plan.from_json(json.loads(Path(plan_file).read_bytes()), plan_file)
     folder = StudyFolder(Path(output_dir), plan.study)
     restarted = int(os.environ.get("SLURM_RESTART_COUNT", "0")) or (folder.raw / plan.batch_id).exists()
-    require(not restarted, f"job {plan.batch_id} was started a second time, and no retry is automatic")
+    require(not restarted, f"job {plan.batch_id} was requeued, and stops: run the launch command again")
     require_devices(plan.cells)
-    if (checkpoints := Path(plan_file).with_name(CHECKPOINTS)).exists():
-        shutil.copytree(checkpoints, folder.raw, dirs_exist_ok=True)
-    with tempfile.TemporaryDirectory() as copy, BatchWriter.create(folder.raw, plan, environment.detect()) as writer:
-        target = Path(copy_dir, plan.batch_id)
-        with CopyingProgress(plan, writer.batch.folder, target) if copy_dir else Progress(plan.units) as progress:
-            pool = Pool(writer, progress)
-            path = search_path(pool.source, Path(plan_file).with_name(ARCHIVE), Path(copy))
-            pool.source = replace(pool.source, path=path)
-            pool.run()
+    if (stored := Path(plan_file).with_name(STORED)).exists():
+        shutil.copytree(stored, output_dir, dirs_exist_ok=True)
+    with tempfile.TemporaryDirectory() as copy:
+        assert plan.source
+        source = unpack(plan.source, Path(plan_file).with_name(ARCHIVE), Path(copy))
+        with BatchWriter.create(folder.raw, replace(plan, source=source), environment.detect(source)) as writer:
+            batch, target = writer.batch.folder.resolve(), Path(copy_dir, plan.batch_id)
+            pin_submitted(source, Path(copy), batch)
+            with CopyingProgress(plan, batch, target) if copy_dir else Progress(plan.units) as progress:
+                Pool(writer, progress).run()
     return 0
 
 

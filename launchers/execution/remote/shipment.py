@@ -18,17 +18,20 @@ from replab.launchers.evidence.plan import Plan
 from replab.launchers.model.errors import require
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.installation import distribution
+from replab.launchers.provenance.recorder import pinned
 from replab.launchers.provenance.tree import Tree, digests, files_of, imports_in, is_library
 from replab.launchers.terminal import warn
 
-#: Beside a job's plan: the code, and for a job with a disk of its own, the checkpoints that its units go on from.
-ARCHIVE, CHECKPOINTS = "code.zip", "checkpoints"
+#: Beside a job's plan: the code, and for a job with a disk of its own, what its units need from the output folder.
+ARCHIVE, STORED = "code.zip", "stored"
 #: Text such as Hydra's "models.Net" or Gymnasium's "envs:Maze-v0".
 NAMES_A_MODULE = re.compile(r"""["']([A-Za-z_][\w.]*)[.:]\w""")
 distributions = cache(metadata.packages_distributions)
 
 
 class Shipment:
+    """Follows the imports from the study's file. `largest_data_file` limits the bytes of a file that is not Python."""
+
     def __init__(self, jobs: Sequence[Plan], largest_data_file: int = -1) -> None:
         source, cells = jobs[0].source, {cell for job in jobs for cell in job.cells}
         assert source
@@ -60,7 +63,7 @@ class Shipment:
 
     @cached_property
     def libraries(self) -> list[str]:
-        """Those that replab does not bring along."""
+        """The distributions that the code imports, apart from those that replab installs."""
         tops = {*map(_top, self.names)} - {*map(_top, self.files)}
         names = {name for top in tops for name in distributions().get(top, [])}
         names -= {metadata.distribution(name).name for name in own_requirements()}
@@ -75,19 +78,20 @@ def own_requirements() -> list[str]:
     return [distribution().name, *(re.split(r"[^\w-]", line)[0] for line in lines)]
 
 
-def search_path(source: Source, archive: Path, copy: Path) -> list[str]:
-    """In a job: where the submitted code is. That is the working tree for as long as it holds the same."""
+def unpack(source: Source, archive: Path, copy: Path) -> Source:
+    """In a job: puts the submitted code into `copy`, which supplies the files that are not in their usual place."""
     shutil.unpack_archive(archive, copy)
-    code = {name: digests((copy / name).read_bytes()) for name in files_under(copy) if name.endswith(".py")}
-    if not (changed := Tree.of(source).changed(code)):
-        return source.path
-    if source.path:
-        warn(f"{', '.join(changed)} changed while the job waited, so it runs a copy of the code that was submitted")
-    for folder in {Path(name).parent for name in code}:  # Code finds its data by `__file__`.
-        for entry in (entry for root in source.path for entry in Path(root, folder).glob("*")):
-            if not is_library(str(entry)) and not os.path.lexists(copy / folder / entry.name):
-                (copy / folder / entry.name).symlink_to(entry)
-    return [str(copy), *source.path]
+    in_place = all(map(Tree.of(source).find, files_under(copy)))
+    return source if in_place and source.path else replace(source, path=[*source.path, str(copy)])
+
+
+def pin_submitted(source: Source, copy: Path, batch: Path) -> None:
+    """Makes units load the submitted code under its usual paths, since code finds its data by `__file__`."""
+    tree, names = Tree.of(source), [name for name in files_under(copy) if name.endswith(".py")]
+    if changed := tree.changed({name: digests((copy / name).read_bytes()) for name in names}):
+        warn(f"{', '.join(changed)} changed while the job waited, so it runs the code that was submitted")
+    for name in names:
+        pinned(os.path.abspath(str(tree.find(name))), batch, str(copy / name))  # noqa: PTH100
 
 
 def _top(name: str) -> str:

@@ -33,14 +33,16 @@ class Slurm(Backend):
     poll_seconds = 2.0
 
     def __init__(self, options: Config) -> None:
-        require(not options["max_num_timeout"], "hydra.launcher.max_num_timeout must be 0: no retry is automatic")
+        requeues = options["max_num_timeout"]
+        require(not requeues, "hydra.launcher.max_num_timeout must be 0: after a timeout, run the same command again")
         single = options["nodes"] == options["tasks_per_node"] == 1
-        require(single, "hydra.launcher.nodes and tasks_per_node must be 1; cpus_per_task gives a job more workers")
+        require(single, "hydra.launcher.nodes and tasks_per_node must be 1. For more cores, set workers or threads")
         self.options = {key: value for key, value in options.items() if value is not None and key != "max_num_timeout"}
         self.options["additional_parameters"] = {**options["additional_parameters"], "no-requeue": True}
 
     def check(self) -> None:
-        require(shutil.which("sbatch") and shutil.which("srun"), "there is no Slurm (sbatch and srun) on this machine")
+        found = shutil.which("sbatch") and shutil.which("srun")
+        require(found, "there is no Slurm (sbatch and srun) on this machine: run the command on a login node")
 
     def describe(self, jobs: Sequence[Plan]) -> str:
         sizes = ", ".join(str(len(job.units)) for job in jobs)
@@ -73,7 +75,7 @@ class Slurm(Backend):
     def _parameters(self, jobs: Sequence[Plan]) -> Config:
         options, extra = dict(self.options), {key.replace("_", "-") for key in self.options["additional_parameters"]}
         hiding = ", ".join(extra & {"job-name", "array", "clusters"})
-        require(not hiding, f"hydra.launcher.additional_parameters: {hiding} would hide the jobs from replab")
+        require(not hiding, f"hydra.launcher.additional_parameters: remove {hiding}, or replab cannot find the jobs")
         gpu = any(cell.device == "cuda" for job in jobs for cell in job.cells)
         asked = {key.replace("_", "-") for key in options} | extra
         if gpu and not {"gres", "gpus", "gpus-per-node", "gpus-per-task"} & asked:
@@ -83,13 +85,17 @@ class Slurm(Backend):
             gpus = options.get("gpus_per_node") or options.get("gpus_per_task") or 1
             options["cpus_per_task"] = (workers or (jobs[0].units_per_gpu or 1) * gpus) * threads
         if cores := options.get("cpus_per_task"):
-            require(cores >= threads, f"hydra.launcher.cpus_per_task={cores} is too few for threads={threads}")
+            require(
+                cores >= threads, f"hydra.launcher.cpus_per_task={cores} is too few for threads={threads}: raise it"
+            )
             options["srun_args"] = [f"--cpus-per-task={cores}"]  # In Slurm 22.05 and 23.02, srun does not inherit it.
-        # Slurm's warning stops a job, and may come a minute early. The SIGTERM at the limit serves as well.
+        # A job stops at Slurm's warning, which may come a minute early. A short job waits for the SIGTERM at its limit.
         minutes, delay = options["timeout_min"], options["signal_delay_s"]
         if delay == SlurmQueueConf.signal_delay_s and (minutes <= 10 or "time" in extra):
             options["signal_delay_s"] = delay = 0
-        require(delay < max(1, 60 * minutes - 60), f"hydra.launcher.signal_delay_s={delay} would stop jobs at once")
+        require(
+            delay < max(1, 60 * minutes - 60), f"hydra.launcher.signal_delay_s={delay} stops jobs at once: lower it"
+        )
         return {key if key in GENERIC_KEYS else f"slurm_{key}": value for key, value in options.items()}
 
 

@@ -1,4 +1,7 @@
-"""A launch on a cluster: its batch holds the plan and the jobs' logs, and each job writes a batch of its own."""
+"""Splits a sweep into cluster jobs, submits them, and waits for them.
+
+The launch's own batch holds the plan and the jobs' logs. Each job writes its attempts into a batch of its own.
+"""
 
 import shutil
 import time
@@ -20,7 +23,7 @@ from replab.launchers.model.units import EXPLORATORY, Unit
 from replab.launchers.provenance.installation import require_library
 from replab.launchers.terminal import say, warn
 
-#: Short units share a job until it is worth a place in a queue.
+#: Short units share a job, up to this much work for each worker.
 JOB_SECONDS = 600.0
 MOST_JOBS = 500
 #: Up to this many settings, the units of one seed stay in one job.
@@ -69,7 +72,7 @@ def submit(folder: StudyFolder, writer: BatchWriter, on_ended: OnEnded | None = 
     try:
         ids = backend.submit(split(plan), folder, _scratch(folder, plan))
         writer.record("submitted", jobs=ids)
-        say(f"submitted {', '.join(ids)}. Ctrl-C cancels; if this terminal dies, `replab collect` picks them up")
+        say(f"submitted {', '.join(ids)}. Ctrl-C cancels them. If this terminal dies, run `replab collect`")
         _wait_and_fetch(backend, folder, plan, LAUNCH_PATIENCE, on_ended)
     except (KeyboardInterrupt, InputError):
         say("cancelling the jobs")
@@ -152,6 +155,6 @@ def _close(folder: StudyFolder, writer: BatchWriter) -> None:
         left -= sum(attempt.status is not Status.INTERRUPTED for attempt in job.batch.attempts.values())
     if left:
         writer.record("job_ended_early", units_left=left)
-        warn(f"the jobs ended with {left} of their units not done; their logs are in {logs}")
+        warn(f"the jobs ended with {left} of their units not done. The same command runs those. Logs: {logs}")
     writer.seal()
     shutil.rmtree(scratch)

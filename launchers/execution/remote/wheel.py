@@ -1,4 +1,4 @@
-"""Packs the code that is running, edits included, whether it was installed from a checkout or from a wheel."""
+"""Packs this installation of replab, with any edits, as a wheel for a job to install."""
 
 from pathlib import Path
 

@@ -1,11 +1,14 @@
 """Run by test_slurm.py, inside the namespace that holds its Slurm."""
 
 import contextlib
+import json
 import os
+import random
 import shutil
 import signal
 import sqlite3
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -30,6 +33,50 @@ def fit(config):
 
 if __name__ == "__main__":
     fit()
+"""
+# What it returns depends on everything that a plain run sets up for itself.
+AS_WRITTEN = """
+import json, os, random, sys
+import hydra, numpy
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import OmegaConf
+
+LINES = open(os.path.join(os.path.dirname(__file__), "lines.txt"))
+random.seed(7)
+
+
+@hydra.main(version_base="1.3", config_path=".", config_name="fit")
+def fit(config):
+    job = HydraConfig.get().job
+    saw = [len(LINES.readlines()), random.random(), repr(OmegaConf.to_container(config, resolve=True))]
+    saw += [os.environ["FLAVOUR"], os.getcwd(), job.num, job.override_dirname, "as submitted"]
+    with open(os.path.join(HydraConfig.get().runtime.output_dir, "saw.json"), "w") as file:
+        json.dump(saw, file)
+    return {"unseeded": numpy.random.rand(), "threads": int(os.environ["OMP_NUM_THREADS"])}
+
+
+if __name__ == "__main__":
+    fit()
+"""
+AS_WRITTEN_CONFIG = """
+rate: 1
+schedule: {10: late, 5: "${rate}"}
+hydra:
+  job:
+    env_set: {FLAVOUR: plain}
+"""
+TUNED = """
+seeds: range(10,14)
+looks: [3, 4]
+arms: {old: {bonus: 0}, new: {bonus: 50}}
+tuning:
+  seeds: [0]
+  trials: 2
+  metric: score
+  better: higher
+  spaces: {old: {rate: "interval(0, 1)"}, new: {rate: "interval(0, 1)"}}
+claims:
+  - {name: gains, test: paired_t, metric: score, treated: new, control: old, better: higher, alpha: 0.05}
 """
 
 
@@ -154,6 +201,70 @@ def test_optuna_drives_an_unchanged_application_batch_after_batch_on_gpus(lab):
     assert yaml.safe_load(results.read_text())["best_value"] == (best - 3) ** 2
     assert len(attempts) == 4 and len({attempt.batch.environment["slurm_job"] for attempt in attempts}) == 2
     assert {attempt.read("stdout.txt") for attempt in attempts} == {b"GPU 0, cores 2\n"}
+
+
+def test_an_application_runs_as_under_stock_hydra_even_if_it_is_edited_while_its_jobs_wait(lab):
+    for name, text in {"fit.py": AS_WRITTEN, "fit.yaml": AS_WRITTEN_CONFIG, "lines.txt": "1\n2\n3\n"}.items():
+        lab.write(name, text)
+    sweep = ("fit.py", "-m", "rate=1,2,3")
+    subprocess.run([sys.executable, *sweep, "hydra.sweep.dir=stock"], cwd=lab.path, env=lab.env, check=True)
+    keys = ("mlflow=false", "threads=2")
+    held = ("hydra/launcher=replab_slurm", "+hydra.launcher.additional_parameters.hold=true")
+    process = lab.start(*sweep, "hydra.sweep.dir=ours", *held, *(f"hydra.launcher.{key}" for key in keys))
+    jobs = wait_until(lambda: queue("--format=%i") or process.poll())
+    assert queue("--format=%c") == ["2"] * 3
+    lab.edit("fit.py", "as submitted", "edited")
+    lab.edit("fit.yaml", "late", "edited")
+    subprocess.run(["scontrol", "release", ",".join(jobs)], check=True)
+    lab.finish(process)
+    for number in "012":
+        ours, stock = (json.loads((lab.path / side / number / "saw.json").read_text()) for side in ("ours", "stock"))
+        # Stock Hydra runs a sweep in one process, so only its first job finds the file and the generator fresh.
+        assert ours == [3, random.Random(7).random(), *stock[2:]]
+    lab.edit("fit.py", "edited", "as submitted")
+    lab.edit("fit.yaml", "edited", "late")
+    assert "0 to run" in lab.run(*sweep, "hydra/launcher=replab", *(f"hydra.launcher.{key}" for key in keys))
+    results = [attempt.metrics for attempt in lab.evidence("fit").attempts]
+    assert len({result["unseeded"] for result in results}) == 3 and {result["threads"] for result in results} == {2}
+
+
+def test_the_units_of_one_job_share_nothing_of_the_scripts_and_get_their_variables(lab):
+    body = "return {'lines': len(LINES.readlines()), 'draw': numpy.random.rand(), 'token': len(os.environ['MY_TOKEN'])}"
+    sweep = lab.study(body, options="seconds=1")
+    lab.edit("mine.py", "import replab", "import numpy, replab\nLINES = open('lines.txt')")
+    lab.write("lines.txt", "1\n2\n3\n")
+    sweep("seed=0,1,2", "+hydra.job.env_set.MY_TOKEN=made-up-secret", "hydra/launcher=submitit_slurm")
+    attempts = lab.evidence("mine").attempts
+    assert len({attempt.batch.id for attempt in attempts}) == 1
+    assert [(attempt.metrics["lines"], attempt.metrics["token"]) for attempt in attempts] == [(3, 14)] * 3
+    assert len({attempt.metrics["draw"] for attempt in attempts}) == 3
+    assert not any(b"made-up-secret" in content for content in lab.files("**/*").values())
+
+
+@pytest.mark.parametrize("way", ["script", "prompt"])
+def test_a_study_builds_on_another_from_a_script_or_from_a_prompt(lab, way):
+    sweep = "second.sweep(gain=2, seed=[0, 1], mlflow=False, **{'hydra/launcher': 'submitit_slurm'})"
+    lab.write("chain.py", f"{walker.CHAIN}\n{sweep}\n" if way == "script" else "")
+    program = ["chain.py"] if way == "script" else ["-c", f"{walker.CHAIN}\n{sweep}"]
+    subprocess.run([sys.executable, *program], cwd=lab.path, env=lab.env, check=True)
+    first, second = (lab.evidence(study).attempts for study in ("first", "second"))
+    assert {attempt.unit.seed: attempt.metrics["score"] for attempt in second} == {0: 200, 1: 202.5}
+    assert len(first) == 2 and all(attempt.batch.environment["slurm_job"] for attempt in [*first, *second])
+
+
+def test_a_protocol_tunes_and_stops_early_as_it_does_on_one_machine(lab):
+    body = "return {'score': config.bonus + config.rate + (run.seed * (config.bonus + 1)) % 7 / 10}"
+    sweep = lab.study(body, "bonus: int = 0\nrate: float = 0.5", options="seconds=1")
+    lab.write("mine.protocol.yaml", TUNED)
+    lab.run("replab", "lock", "mine.py")
+    found = []
+    for place, launcher in {"here": [], "there": ["hydra/launcher=submitit_slurm"]}.items():
+        lab.outputs = lab.path / place
+        sweep("experiment=protocol", f"output_dir={place}", *launcher)
+        claims = [(row["verdict"], row["grade"], row["n"], row["p"]) for row in lab.table("claims", "mine")]
+        found.append((claims, [(row["rate"], row["mean"], row["chosen"]) for row in lab.table("trials", "mine")]))
+    assert found[0] == found[1] and claims[0][:3] == ("supported", "full", "3")
+    assert all(attempt.batch.environment["slurm_job"] for attempt in lab.evidence("mine").attempts)
 
 
 def test_a_node_dies_during_a_sweep_and_the_other_one_finishes_it(lab):

@@ -130,6 +130,15 @@ def test_a_one_file_study_takes_its_modules_libraries_and_checkpoints_along(lab,
     assert "cannot install stride" in lab.run("walk", "seed=3", "hydra/launcher=hf_jobs", code=2)
 
 
+@pytest.mark.slow
+def test_a_unit_takes_along_the_results_that_it_builds_on(lab, hub):
+    lab.write("chain.py", walker.CHAIN)
+    lab.write("launch.py", "from chain import second\nsecond()\n")
+    lab.run("launch.py", "seed=1", "gain=2", "mlflow=false", "hydra/launcher=hf_jobs")
+    assert [attempt.metrics["score"] for attempt in lab.evidence("second").attempts] == [202.5]
+    assert len(hub.requests) == 2
+
+
 def test_a_packaged_study_is_sent_and_a_lost_file_blocks_nothing(lab, hub):
     hub.lost = "rows.csv"
     sweep = ("fault_study", "seed=0", "mlflow=false", "hydra/launcher=hf_jobs")

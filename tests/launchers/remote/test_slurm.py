@@ -83,7 +83,7 @@ def test_what_slurm_is_asked_for():
     assert request(timeout_min=3, signal_delay_s=30)["slurm_signal_delay_s"] == 30
     with pytest.raises(InputError, match="signal_delay_s=150"):
         request(timeout_min=3, signal_delay_s=150)
-    with pytest.raises(InputError, match="job-name would hide"):
+    with pytest.raises(InputError, match="remove job-name"):
         request(additional_parameters={"job_name": "mine"})
 
 
