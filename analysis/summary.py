@@ -36,7 +36,7 @@ def sum_up(evidence: Evidence, units: Sequence[Unit], brief: bool) -> Summary:
         try:
             _compare(summary, evidence, units)
         except Exception as error:  # Too many groups, or values that no chart can hold.
-            summary.remarks.append(f"The comparison is not complete: {error}")
+            summary.remarks.insert(0, f"The comparison is not complete: {error}")
     elif metrics:  # One group has nothing to be compared with, and is spared seconds of imports.
         values = [attempt.metrics[metrics[0]] for attempt in attempts if metrics[0] in attempt.metrics]
         estimate = mean_interval(values)
@@ -58,9 +58,12 @@ def _compare(summary: Summary, evidence: Evidence, units: Sequence[Unit]) -> Non
         name = "/".join([found.samples.metric, row.group, *([str(row.task)] if len(found.tasks) else [])])
         _add_group(summary, name, row.n, row.mean, row.ci_low, row.ci_high)
     summary.tables, summary.remarks = display.shown(found)
-    curves = curve_frame(evidence, units=units)
-    steps = pd.to_numeric(curves["step"], errors="coerce").astype(float)
-    curves = curves.assign(step=steps)[steps.abs() < LARGEST_STEP_DRAWN]
+    try:
+        curves = curve_frame(evidence, units=units)
+        steps = pd.to_numeric(curves["step"], errors="coerce").astype(float)
+        curves = curves.assign(step=steps)[steps.abs() < LARGEST_STEP_DRAWN]
+    except OverflowError:  # A unit logged an integer that no float can hold.
+        curves = None
     with tempfile.TemporaryDirectory() as scratch:
         summary.files |= {path.name: path.read_bytes() for path in found.save(scratch, curves)}
 

@@ -2,8 +2,6 @@
 
 import contextlib
 import io
-import itertools
-import json
 import re
 import tempfile
 import zipfile
@@ -14,22 +12,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from replab.analysis.bundle.data import tally
 from replab.analysis.bundle.pack import INDEX, LIMITS, MOST_BYTES, MOST_FILES
-from replab.analysis.bundle.redaction import PATH as MARK
+from replab.analysis.bundle.rerun import rerun
 from replab.analysis.publish import publish
-from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import read_manifest, sha256_of
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.verify import compare_files, problems
-from replab.launchers.execution.repeat import outcome, run_again
+from replab.launchers.model.config import Json
 from replab.launchers.model.errors import EvidenceError, InputError, require
 from replab.launchers.planning.study import installed_for
-from replab.launchers.provenance import machine
-from replab.launchers.provenance.versions import other_metrics
 from replab.launchers.terminal import say
 
 #: Another release may word these differently.
-PROSE = (
+PROSE = {
     "reason",
     "assumptions",
     "deviations",
@@ -40,39 +36,49 @@ PROSE = (
     "cell",
     "treated",
     "machine_kind",
-)
+}
 
 
-def check(bundle: Path, reruns: int) -> int:
+def check(bundle: Path, reruns: int, data: Path | None = None) -> int:
     with tempfile.TemporaryDirectory() as scratch:
-        root, claimed = Path(scratch, "bundle"), Path(scratch, "claimed")
+        root = Path(scratch, "bundle").resolve()
         _unpack(bundle, root)
-        folder, *others = StudyFolder.all_in(root)
-        require(not others, f"{bundle} holds several studies, which no bundle of replab's does")
-        index = read_manifest(root / INDEX)
+        index = read_manifest(root / INDEX) or {}
         found = list(compare_files(root, index["files"], INDEX)) if index else [f"changed: {INDEX}"]
-        evidence = Evidence(folder)
-        found += problems(folder, evidence)
-        folder.tables.mkdir(exist_ok=True)
-        folder.tables.rename(claimed)
-        folder.report.unlink(missing_ok=True)
-        try:
-            with contextlib.redirect_stdout(io.StringIO()):
-                evidence = publish(folder, installed_for(evidence), report=False)
-            found += _differences(claimed, folder.tables)
-        except EvidenceError as error:
-            found.append(f"the tables cannot be derived: {error}")
-        if evidence.lock and not evidence.lock.intact:
-            if index and index["lock_redacted"]:
-                say("The lock held a local path or name, which was redacted, so its hashes cannot be checked.")
-            else:
-                found.append("changed: the lock no longer matches its hashes")
+        # The bundle's own study comes last, after those that it builds on.
+        for folder in sorted(StudyFolder.all_in(root), key=lambda folder: folder.study == index.get("study")):
+            evidence = _check_study(folder, Path(scratch, f"{folder.study}-as-claimed"), index, found)
         for problem in dict.fromkeys(found):
             say(problem.replace(f"{root}/", ""), style="red")
-        _summarise(evidence, claimed, len(index["left_out"]) if index else 0, len(set(found)))
+        if inputs := index.get("inputs", []):
+            say(tally(inputs))
+        tables, left_out = len(list(root.glob("*/runs/tables/*.csv"))), len(index.get("left_out", ()))
+        say(f"{folder.study}: {tables} tables derived again, {left_out} files left out, {len(set(found))} problems")
         if found and reruns:
             say("Nothing is repeated from a bundle that has problems.")
-        return int(bool(found) or bool(reruns and _repeat(evidence, reruns)))
+        return int(bool(found) or bool(reruns and rerun(evidence, reruns, inputs, data)))
+
+
+def _check_study(folder: StudyFolder, claimed: Path, index: Json, found: list[str]) -> Evidence:
+    """Adds its problems to `found`. The bundle's tables are moved to `claimed`, and derived again in their place."""
+    evidence = Evidence(folder)
+    found += problems(folder, evidence)
+    folder.tables.mkdir(exist_ok=True)
+    folder.tables.rename(claimed)
+    folder.report.unlink(missing_ok=True)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            evidence = publish(folder, installed_for(evidence), report=False)
+        found += _differences(claimed, folder.tables)
+    except EvidenceError as error:
+        found.append(f"the tables cannot be derived: {error}")
+    if evidence.lock and not evidence.lock.intact:
+        if index.get("lock_redacted"):
+            say("The lock held a local path or name, which was redacted, so its hashes cannot be checked.")
+        else:
+            found.append("changed: the lock no longer matches its hashes")
+    _summarise(evidence, claimed)
+    return evidence
 
 
 def _unpack(bundle: Path, root: Path) -> None:
@@ -120,7 +126,7 @@ def _agree(old: pd.Series, new: pd.Series) -> bool:
     return bool(np.isclose(before, now, rtol=1e-9, atol=0).all())
 
 
-def _summarise(evidence: Evidence, claimed: Path, left_out: int, problem_count: int) -> None:
+def _summarise(evidence: Evidence, claimed: Path) -> None:
     tables = evidence.folder.tables
     derived = sorted(path.name for path in tables.glob("*.csv"))
     if "claims.csv" in derived:
@@ -132,26 +138,3 @@ def _summarise(evidence: Evidence, claimed: Path, left_out: int, problem_count: 
         say(f"The evidence is not whole: {loss}", style="yellow")
     if others := sorted({path.name for path in claimed.glob("*.csv")} - set(derived)):
         say(f"Checked by hash alone, since only the study's own code makes them: {', '.join(others)}")
-    say(
-        f"{evidence.folder.study}: {len(derived)} tables derived again, {left_out} files left out, "
-        f"{problem_count} problems"
-    )
-
-
-def _repeat(evidence: Evidence, count: int) -> bool:
-    """Whether any unit gave other metrics, where no other kind of machine could explain it."""
-    cells = [
-        found
-        for found in evidence.results.values()
-        if MARK not in json.dumps([found[0].unit.config, found[0].unit.cell.resources.get("dir")])
-    ]
-    chosen = [attempt for turn in itertools.zip_longest(*cells) for attempt in turn if attempt][:count]
-    require(chosen, "no unit can be repeated: each needs a local path that the bundle does not hold")
-    say(f"Running the bundle's own code, with your rights, to repeat {len(chosen)} units.", style="bold")
-    unexplained = False
-    for attempt in chosen:
-        again = run_again(attempt)
-        say(f"{attempt.unit.name}: {outcome(attempt, again)}")
-        elsewhere = again.status is Status.SUCCEEDED and machine.differences(attempt.machine, again.machine)
-        unexplained |= bool(other_metrics(attempt, again)) and not elsewhere
-    return unexplained

@@ -21,7 +21,8 @@ from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.model.config import flatten
 from replab.launchers.model.errors import require
 from replab.launchers.model.secrets import is_secret
-from replab.launchers.provenance.recorder import CODE_FOLDER
+from replab.launchers.provenance.data import split
+from replab.launchers.provenance.recorder import CODE_FOLDER, stored_in
 from replab.launchers.provenance.tree import digests
 from replab.launchers.terminal import warn
 
@@ -68,6 +69,11 @@ class Copy:
                     self.ids |= {u.id: replace(u, cell=new).id for u in batch.plan.units if u.cell is cell}
         for evidence in studies:
             self._require_same_cells(evidence)
+            for path in stored_in(evidence.folder.raw).values():
+                self.redaction.text(path.read_text(encoding="utf-8", errors="replace"), names=False)
+        self.redaction.values([cell.exact for cell in cells])
+        #: The paths that the code and the configs name, and what takes their place.
+        self.paths_in_use = {path: new for path, new in self.redaction.paths.items() if path.count("/") > 1}
 
     def _named(self) -> Iterator[tuple[str, Any]]:
         """Everything in the evidence that has a name, and so might be known for a secret."""
@@ -79,7 +85,8 @@ class Copy:
             yield from named_in({"command": batch.plan.command})
             cells = [[cell.settings, cell.resources, cell.variables] for cell in batch.plan.cells]
             yield from named_in([cells, [attempt.facts for attempt in batch.attempts.values()]])
-            yield from (("", path) for path in (batch.plan.source.path if batch.plan.source else ()))
+            inputs = [split(name)[1] for attempt in batch.attempts.values() for name in attempt.data]
+            yield from named_in([batch.plan.source and batch.plan.source.path, sorted(set(inputs))])
 
     def _require_same_cells(self, evidence: Evidence) -> None:
         """A setting that tells cells apart is part of the result. Only a path in it may change, as two stay two."""

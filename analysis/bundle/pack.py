@@ -11,11 +11,12 @@ import yaml
 
 from replab.analysis import judging
 from replab.analysis.bundle.copy import Choices, Copy, readable_name
+from replab.analysis.bundle.data import list_inputs, tally
 from replab.analysis.frames import open_evidence
 from replab.analysis.publish import publish
 from replab.launchers.evidence.files import files_under, move_into_place, sha256_of, write_json
-from replab.launchers.evidence.plan import FORMAT
-from replab.launchers.evidence.store import LOCK_COPY, Evidence, StudyFolder
+from replab.launchers.evidence.formats import FORMAT, LOCK_COPY
+from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.verify import batch_problems
 from replab.launchers.model.config import fingerprint
 from replab.launchers.model.errors import EvidenceError, InputError, require
@@ -37,6 +38,7 @@ def pack(output_dir: Path, study: str | None, out: Path, choices: Choices) -> No
         copy.write()
         for evidence in studies:
             _derive(evidence, copy)
+        inputs = list_inputs(copy)
         for word in copy.redaction.words - set(copy.redaction.hidden):
             raise InputError(f"--redact {word} matches no setting, fact, environment variable or text in the evidence")
         names = [name for name in files_under(root) if not {".locks", ".staging"} & set(name.split("/")[:3])]
@@ -47,6 +49,7 @@ def pack(output_dir: Path, study: str | None, out: Path, choices: Choices) -> No
             "format": FORMAT,
             "study": studies[0].folder.study,
             "files": {name: sha256_of(root / name) for name in names},
+            "inputs": inputs,
             "left_out": copy.left_out,
             "redacted": copy.redacted,
             "original_seals": {batch.id: batch.manifest and batch.manifest["sha256"] for batch in copy.batches},
@@ -61,6 +64,8 @@ def pack(output_dir: Path, study: str | None, out: Path, choices: Choices) -> No
         move_into_place(draft, out)
     for line in copy.redaction.account():
         say(line)
+    if inputs:
+        say(tally(inputs) + ("" if choices.with_data else " --with-data packs them."))
     if copy.unknown:
         warn(f"units' logs and files are left out: {', '.join(copy.unknown)} is not set here, and may be in them")
     say(f"{len(copy.redacted)} files were redacted and {len(copy.left_out)} left out; {INDEX} lists their hashes.")
@@ -93,7 +98,7 @@ def _derive(evidence: Evidence, copy: Copy) -> None:
     """The tables and the report, from the copy alone, and the protocol, code and versions as files to read."""
     folder, study = StudyFolder(copy.root, evidence.folder.study), installed_for(evidence)
     home = folder.runs.parent
-    evidence.lock = evidence.lock or (study.first_lock if study else None)
+    evidence = evidence.with_lock(study.first_lock if study else None)
     if evidence.lock:
         entries = copy.redaction.values(evidence.lock.entries)
         write_json(home / LOCK_COPY, {"entries": entries})

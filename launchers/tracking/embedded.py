@@ -50,20 +50,21 @@ class EmbeddedStore:
             run(f"UPDATE runs SET deleted_time = NULL, {restore}", (self.experiment_id,))
 
     def runs(self) -> list[StoredRun]:
-        columns = "run_uuid, status, lifecycle_stage = 'active', artifact_uri, key, value"
+        columns = "run_uuid, status, lifecycle_stage = 'active', key, value"
         wanted = f"experiment_id = ? AND key IN {TAGS_READ}"
         query = f"SELECT {columns} FROM runs JOIN tags USING (run_uuid) WHERE {wanted}"
         runs: dict[str, StoredRun] = {}
-        for run_id, status, active, uri, key, value in self.database.execute(query, (self.experiment_id,)):
-            runs[run_id] = run = runs.get(run_id) or StoredRun(run_id, status, active, uri, {})
+        for run_id, status, active, key, value in self.database.execute(query, (self.experiment_id,)):
+            runs[run_id] = run = runs.get(run_id) or StoredRun(run_id, status, active, {})
             run.tags[key] = value
         return list(runs.values())
 
     def write(self, key: str, run: StoredRun | None, content: Content) -> StoredRun:
         if run is None:
             run_id = fingerprint([self.experiment_id, key])[:32]
-            run = StoredRun(run_id, "", True, (self.artifacts / run_id / "artifacts").as_uri(), {})
-            row = (run.id, self.experiment_id, int(content.started * 1000), run.artifact_uri, "active")
+            run = StoredRun(run_id, "", True, {})
+            folder = self.artifacts / run_id / "artifacts"
+            row = (run.id, self.experiment_id, int(content.started * 1000), folder.as_uri(), "active")
             self._put("runs", [(*row, "unknown", "UNKNOWN", "", "", "")])
             self.tag(run, {"mlflow.runName": content.name})
         else:  # Points from during the run give way to those with their recorded times.

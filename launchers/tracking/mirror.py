@@ -15,7 +15,7 @@ from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.files import flock
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.model import secrets
-from replab.launchers.model.config import flatten
+from replab.launchers.model.config import fingerprint, flatten
 from replab.launchers.model.errors import EvidenceError, ReplabError
 from replab.launchers.model.summary import Summary
 from replab.launchers.model.units import Unit, name_cells
@@ -23,8 +23,8 @@ from replab.launchers.terminal import say
 from replab.launchers.tracking import database, embedded, location, views
 from replab.launchers.tracking.attempts import content_of, run_name
 from replab.launchers.tracking.embedded import EmbeddedStore
-from replab.launchers.tracking.runs import DESCRIPTION, LONGEST_KEY, Content, points_of, text, texts
-from replab.launchers.tracking.sweeps import Sweep, sweeps_of
+from replab.launchers.tracking.runs import DESCRIPTION, LONGEST_KEY, Content, StoredRun, points_of, text, texts
+from replab.launchers.tracking.sweeps import Sweep, less_discarded, sweeps_of
 
 if TYPE_CHECKING:
     from replab.launchers.tracking.mlflow_store import MlflowStore
@@ -73,13 +73,17 @@ class Pass:
         variables = {name for cell in evidence.cells.values() for name in cell.secrets}
         self.conceal = partial(secrets.concealed, secrets=secrets.in_environment(variables))
         #: By their attempt's or sweep's id. Foreign runs have neither.
-        self.runs = {run.tags.get("attempt_id") or run.tags.get("sweep"): run for run in store.runs()}
+        self.runs = {key: run for run in store.runs() if (key := run.tags.get("attempt_id") or run.tags.get("sweep"))}
         self.watched = {batch.id for batch in evidence.live if not batch.plan.submitted_by and batch.is_held()}
         self.problems: list[str] = []
 
     def run(self, sum_up: SumUp | None) -> None:
         """Statuses come first, as they are quick. What goes wrong with one run does not keep back the others."""
-        sweeps = [sweep for sweep in sweeps_of(self.evidence) if not self._is_settled(sweep)]
+        sweeps = [less_discarded(sweep, self.evidence) for sweep in sweeps_of(self.evidence)]
+        gone = {attempt.id for attempt in self.evidence.discarded} | {sweep.id for sweep in sweeps if not sweep.units}
+        for key, run in self.runs.items():
+            self._set_discarded(run, key in gone)
+        sweeps = [sweep for sweep in sweeps if sweep.units and not self._is_settled(sweep)]
         steps = [partial(self._open, sweep) for sweep in sweeps]
         steps += [partial(self._copy, attempt) for attempt in self.evidence.attempts]
         steps += [partial(self._link, attempt) for attempt in self.evidence.attempts]
@@ -102,10 +106,22 @@ class Pass:
         if self.problems:
             raise EvidenceError(f"{len(self.problems)} runs are left out, such as: {self.problems[0]}")
 
+    def _set_discarded(self, run: StoredRun, discarded: bool) -> None:
+        """MLflow keeps a deleted run, and hides it. The tag tells ours from one that a user deleted."""
+        if discarded and run.active:
+            self.store.tag(run, {"discarded": "true"})
+            self.store.set_active(run, False)
+        elif not discarded and run.tags.get("discarded") == "true":
+            if not run.active:
+                self.store.set_active(run, True)
+            self.store.tag(run, {"discarded": "false"})
+
     def _is_settled(self, sweep: Sweep) -> bool:
-        """A run that a user deleted stays deleted."""
-        run = self.runs.get(sweep.id)
-        return run is not None and ("view" in run.tags or not run.active)
+        """Only a discard changes the result of a sweep that has ended. A run that a user deleted stays deleted."""
+        if not (run := self.runs.get(sweep.id)):
+            return False
+        units = _short_hash(sweep.units)
+        return not run.active or ("view" in run.tags and run.tags.get("units_hash", units) == units)
 
     def _write(self, key: str, content: Content) -> None:
         self.evidence.folder.raw.stat()  # Raises if the folder was renamed.
@@ -161,17 +177,24 @@ class Pass:
             self.store.tag_experiment(views.VIEW + name, state)
         if is_live:
             return
-        numbers = {f"units/{status}": counts[status] for status in Status if status is not Status.RUNNING}
+        numbers: dict[str, float] = {
+            f"units/{status}": counts[status] for status in Status if status is not Status.RUNNING
+        }
         numbers |= {"units/planned": len(ids), **summary.numbers}
-        content.points = points_of({name: [(0, content.ended or 0, value)] for name, value in numbers.items()})
+        # MLflow shows the value with the highest step, and each discard or its undoing gives new values.
+        step = sum(bool(batch.plan.discarded or batch.plan.restored) for batch in then.batches)
+        content.points = points_of({name: [(step, content.ended or 0, value)] for name, value in numbers.items()})
         content.tags |= texts({f"verdict.{claim}": verdict for claim, verdict in summary.verdicts.items()})
         self._write(sweep.id, replace(content, files=summary.files))
         for attempt in filter(None, map(then.counted, units)):
             self._tag(attempt, {member: "true"})
         pages = {f"All {len(ids)} units of this sweep": location.view_page(self.store.experiment_id, sweep.id)}
         description = self.conceal(views.description(pages, summary))
-        run = self.runs[sweep.id]
-        self.store.tag(run, {DESCRIPTION: run.tags.get(DESCRIPTION, description), "view": view})
+        run, tags = self.runs[sweep.id], {"view": view, "units_hash": _short_hash(sweep.units)}
+        written = run.tags.get(DESCRIPTION)
+        if written is None or _short_hash(written) == run.tags.get("description_hash"):  # Or a user has edited it.
+            tags |= {DESCRIPTION: description, "description_hash": _short_hash(description)}
+        self.store.tag(run, tags)
 
     def _copy(self, attempt: Attempt) -> None:
         run, unit, sweep_id = self.runs.get(attempt.id), attempt.unit, attempt.batch.plan.sweep_id
@@ -205,6 +228,10 @@ class Pass:
         description = text(views.links(pages))
         if description.startswith(self.runs[attempt.id].tags.get(DESCRIPTION, "")):
             self._tag(attempt, {DESCRIPTION: description})
+
+
+def _short_hash(value: object) -> str:
+    return fingerprint(value)[:8]
 
 
 def _name_cells(evidence: Evidence) -> None:

@@ -14,7 +14,6 @@ os.environ.update(location.quiet_environment())  # MLflow reads these as it is i
 
 import mlflow
 from mlflow.entities import Metric, Param, RunTag, ViewType
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 PAGE_SIZE = 1000
 
@@ -84,10 +83,10 @@ class MlflowStore:
             for name, data in files.items():
                 Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(scratch, name).write_bytes(data)
-            if files:  # The client's own log_artifacts would first read the whole run back.
-                get_artifact_repository(run.artifact_uri, tracking_uri=self.client.tracking_uri).log_artifacts(scratch)
+            if files:
+                self.client.log_artifacts(run.id, scratch)
 
 
 def _stored(run: mlflow.entities.Run) -> StoredRun:
     info = run.info
-    return StoredRun(info.run_id, info.status, info.lifecycle_stage == "active", info.artifact_uri, run.data.tags)
+    return StoredRun(info.run_id, info.status, info.lifecycle_stage == "active", run.data.tags)

@@ -23,7 +23,18 @@ NUMBER = (int, float)
 EXPERIMENT_KIND = ("mlflow.experimentKind", "custom_model_development")
 DESCRIPTION = "mlflow.note.content"
 #: The tags that say how far a stored run is up to date.
-TAGS_READ = ("attempt_id", "sweep", "view", "study", "cell", "counted", "outcome", "discarded", DESCRIPTION)
+TAGS_READ: tuple[str, ...] = (
+    "attempt_id",
+    "sweep",
+    "view",
+    "study",
+    "cell",
+    "counted",
+    "outcome",
+    "discarded",
+    DESCRIPTION,
+)
+TAGS_READ += ("units_hash", "description_hash")
 
 
 class Point(NamedTuple):
@@ -59,7 +70,6 @@ class StoredRun:
     id: str
     status: str
     active: bool
-    artifact_uri: str
     tags: dict[str, str]
 
 

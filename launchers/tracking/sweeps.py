@@ -4,7 +4,7 @@ import contextlib
 import json
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from replab.launchers.evidence import ledger
 from replab.launchers.evidence.plan import new_batch_id
@@ -23,13 +23,18 @@ class Sweep:
 
 
 def sweeps_of(evidence: Evidence) -> list[Sweep]:
-    plans = [batch.plan for batch in evidence.batches if not batch.plan.submitted_by]
+    plans = [batch.plan for batch in evidence.batches if batch.plan.units and not batch.plan.submitted_by]
     sweeps = [Sweep(p.batch_id, p.command, p.created, [*(unit.id for unit in p.units), *p.skipped]) for p in plans]
     path = evidence.folder.runs / REUSED
     for line in path.read_bytes().splitlines() if path.exists() else []:
         with contextlib.suppress(ValueError, TypeError):  # Half a line, from a kill.
             sweeps.append(Sweep(**json.loads(line)))
     return sorted(sweeps, key=lambda sweep: sweep.created)
+
+
+def less_discarded(sweep: Sweep, evidence: Evidence) -> Sweep:
+    marks = evidence.marks
+    return replace(sweep, units=[u for u in sweep.units if u not in marks or marks[u].plan.created < sweep.created])
 
 
 def sweep_with(evidence: Evidence, units: Collection[str], command: str) -> Sweep:

@@ -15,7 +15,6 @@ from replab.launchers.execution.local.orphans import die_with_parent
 from replab.launchers.model.errors import InputError, ReplabError, require
 from replab.launchers.terminal import say
 from replab.launchers.tracking import location
-from replab.launchers.tracking.views import study_view as study_view
 
 HOST = "127.0.0.1"
 #: The server's settings that `serve` makes itself.

@@ -80,7 +80,9 @@ def test_odd_values_reach_the_embedded_store_just_as_mlflows_client_writes_them(
     }
     assert all(math.isnan(metrics[name]) for name in ("vast", "wild", "unknown"))
     assert best.data.params["many.k_299"] == "299" and best.data.tags["fact.kind"] == "own"
-    assert b"kept" in store.files(best).values() and "figure.pdf" in store.files(store.runs("tags.kind = 'sweep'")[0])
+    [sweep] = store.runs("tags.kind = 'sweep'")
+    assert b"kept" in store.files(best).values()
+    assert "figure.pdf" in store.files(sweep), sweep.data.tags["mlflow.note.content"]
 
     # A migrated database spares the seconds that MLflow takes to make one.
     external = shutil.copy(lab.outputs / "mlflow.db", lab.path / "external.db")

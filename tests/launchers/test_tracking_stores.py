@@ -10,6 +10,8 @@ from mlflow import MlflowClient
 from lab import Lab
 from mirrored import Store
 from replab import mirroring
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.execution.repeat import put_on_record
 from replab.launchers.tracking import embedded, location
 
 SECRET = "made-up-4711-secret"
@@ -90,3 +92,22 @@ def test_a_secret_from_the_environment_stays_out_even_of_a_rebuild_that_does_not
         lab.env.pop("MLFLOW_TEST_PASSWORD", None)
         (lab.outputs / "mlflow.db").unlink()
         lab.run("replab", "sync")
+
+
+@pytest.mark.parametrize("through_client", [False, True])
+def test_discarded_units_leave_the_views_and_come_back(swept, lab, monkeypatch, through_client):
+    shutil.copytree(swept.outputs, lab.outputs)
+    mirroring.update(lab.evidence("mine"))
+    monkeypatch.setattr("os.environ", lab.env)
+    if through_client:
+        monkeypatch.setattr(embedded, "TESTED_REVISIONS", set())
+    store, units = Store(lab.outputs / "mlflow.db"), [unit.id for unit in lab.evidence("mine").units()]
+
+    def shown_after(**mark):
+        put_on_record(lab.evidence("mine").folder, Plan("mine", "replab discard", [], **mark))
+        mirroring.update(lab.evidence("mine"))
+        return sorted(run.data.metrics.get("score/mean", run.data.metrics.get("score")) for run in store.runs())
+
+    assert shown_after(discarded=units[:1]) == [1, 1]
+    assert shown_after(discarded=units[1:]) == []
+    assert shown_after(restored=units) == [0, 0.5, 1]
