@@ -1,1 +1,1 @@
-"""Which group is better, by how much and how surely. Start at functions.py. This file imports nothing, to stay quick."""
+"""Which group is better, by how much and how surely. Start reading at functions.py."""
