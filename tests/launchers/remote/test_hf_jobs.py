@@ -2,6 +2,7 @@ import json
 import signal
 import tarfile
 import zipfile
+from dataclasses import replace
 from importlib import metadata
 
 import pytest
@@ -70,6 +71,12 @@ def test_a_dry_run_prints_the_request_and_sends_nothing(lab, hub):
 def test_a_job_that_could_not_run_is_refused(hardware, options, cause):
     with pytest.raises(InputError, match=cause):
         backend(**options).describe([job(f"hardware={hardware}")])
+
+
+def test_a_study_from_a_notebook_is_refused():
+    planned = job("hardware=cpu")
+    with pytest.raises(InputError, match="move it into a module"):
+        backend().describe([replace(planned, source=replace(planned.source, pickled=True))])
 
 
 def test_the_wheel_holds_what_a_build_holds(tmp_path):
