@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from replab.analysis import judging
+from replab.analysis.caveats import Caveats
 from replab.analysis.compare.interval import estimate_text, mean_interval
 from replab.analysis.metrics import directions, main_metric
 from replab.analysis.report.answers import grouped as grouped
@@ -33,7 +34,7 @@ def publish(folder: StudyFolder, study: BaseStudy | None, report: bool) -> Evide
     with folder.lock("tables"):
         evidence = Evidence(folder)
         evidence.enrol()
-        evidence.lock = evidence.lock or (study.first_lock if study else None)
+        evidence = evidence.with_lock(study.first_lock if study else None)
         before = _written_at(folder.report)
         if before and report and not is_a_report(folder.report):
             warn(f"no report is written, since replab did not make {folder.report}: move it, then run `replab report`")
@@ -108,6 +109,9 @@ def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
     print_table(f"This sweep's {metric}", ["settings", "seeds", "mean", "95% interval"], rows)
     if len(groups) > MOST_GROUPS_SHOWN:
         say(f"These are the best {MOST_GROUPS_SHOWN} of its {len(groups)} settings.")
+    results = [attempt for attempt in map(evidence.counted, units) if attempt and attempt.status is Status.SUCCEEDED]
+    for note in Caveats(evidence).notes(results):
+        say(note, style="yellow")
     folder = evidence.folder
     place = [] if folder.output_dir == Path("outputs") else ["--output-dir", str(folder.output_dir)]
     say(f"Next: {shlex.join(['replab', 'compare', '--study', folder.study, '--metric', metric, *place])}")

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from replab.analysis import caveats
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.files import flush_to_disk, move_into_place, read_manifest, sha256_of, write_json
 from replab.launchers.evidence.plan import FORMAT
@@ -19,7 +20,6 @@ from replab.launchers.model.config import fingerprint, flatten
 from replab.launchers.model.units import Unit
 from replab.launchers.provenance import machine
 from replab.launchers.provenance.environment import describe_hardware
-from replab.launchers.provenance.versions import Versions
 from replab.launchers.terminal import warn
 
 if TYPE_CHECKING:  # Importing pandas is slow, and most tables do not need it.
@@ -32,7 +32,7 @@ ATTEMPT_COLUMNS = (
     *("status", "counted", "cause", "differs", "job", "started", "wall_seconds", "peak_memory_mb"),
     *("hardware_detected", "git_commit", "protocol_hash"),
 )
-#: These come last, behind the columns of format 1.
+#: Newer columns come after the results, so that the earlier ones keep their places.
 ORIGIN_COLUMNS = ("cell", "code_id", "code_version", "mixed_code", "machine_kind", "resumed_from")
 
 
@@ -102,14 +102,14 @@ def training_runs(
 ) -> Table:
     """One row for each attempt that has ended. `metrics` are columns even while no attempt has them."""
     ended = [attempt for attempt in evidence.attempts if attempt.status is not Status.RUNNING]
-    own = {*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *ORIGIN_COLUMNS}
+    own = {*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *ORIGIN_COLUMNS, *caveats.COLUMNS}
     measured = {name: f"metric.{name}" if name in own else name for attempt in ended for name in attempt.metrics}
     facts = {name: f"fact.{name}" if name in own | set(measured) else name for a in ended for name in a.facts}
     settings = {key: flatten(cell.settings) if with_config else {} for key, cell in evidence.cells.items()}
     taken = {*own, *measured, *facts}
     keys = {key: f"config.{key}" if key in taken else key for flat in settings.values() for key in flat}
-    versions = Versions(evidence)
-    mixed = {key: bool(versions.mixed(results)) for key, results in evidence.results.items()}
+    doubts = caveats.Caveats(evidence)
+    mixed = {key: bool(doubts.versions.mixed(results)) for key, results in evidence.results.items()}
     rows = []
     for attempt in sorted(ended, key=lambda attempt: unit_order(attempt.unit)):
         cell = attempt.unit.cell
@@ -131,9 +131,10 @@ def training_runs(
         row = provenance(attempt) | dict(zip((*ATTEMPT_COLUMNS, *ORIGIN_COLUMNS), values, strict=True))
         for names, found in ((measured, attempt.metrics), (facts, attempt.facts), (keys, settings[cell.id])):
             row |= {names[name]: value for name, value in found.items()}
-        rows.append(row)
+        rows.append(row | doubts.columns(attempt))
     results = [*metrics, *sorted(measured.values()), *sorted(facts.values()), *keys.values()]
-    return Table(list(dict.fromkeys([*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *results, *ORIGIN_COLUMNS])), rows)
+    columns = [*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *results, *ORIGIN_COLUMNS, *caveats.COLUMNS]
+    return Table(list(dict.fromkeys(columns)), rows)
 
 
 def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> None:

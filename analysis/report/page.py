@@ -12,13 +12,14 @@ from pathlib import Path
 
 from markupsafe import Markup, escape
 
+from replab.analysis.caveats import Caveats
 from replab.analysis.coverage import panels
 from replab.analysis.figures.description import Figure
 from replab.analysis.report.answers import answers
 from replab.analysis.report.parts import Section
 from replab.analysis.report.protocol import protocol_sections
 from replab.analysis.report.trail import Trail
-from replab.analysis.tables import Table
+from replab.analysis.tables import Table, successes
 from replab.analysis.verdicts import Claim
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import move_into_place
@@ -85,6 +86,7 @@ def write_report(
         answers=lines,
         claims=every,
         shared=[note for line in lines[1:2] for note in line.notes if all(note in other.notes for other in lines)],
+        caveats=[] if every else Caveats(evidence).notes(successes(evidence)),
         gaps=[panel.gaps for panel in panels(evidence) if not panel.complete],
         sections=sections,
         drawn=drawn,

@@ -37,13 +37,22 @@ class Trail:
         self.sources, room = dict[str, str](), MOST_BYTES_OF_CODE
         for digest, path in sorted(stored_in(self.raw).items()):
             if digest in self.files and path.stat().st_size <= room and sha256_of(path) == digest:
-                self.sources[digest], room = path.read_text("utf-8", "replace"), room - path.stat().st_size
+                text, room = path.read_text("utf-8", "replace"), room - path.stat().st_size
+                self.sources[digest] = "A compiled file." if "\0" in text else text
 
     def by_cell(self, attempts: Sequence[Attempt]) -> list[tuple[Attempt, ...]]:
         cells: dict[str, list[Attempt]] = {}
         for attempt in sorted(attempts, key=lambda attempt: (attempt.unit.cell.name, attempt.unit.seed)):
             cells.setdefault(attempt.unit.cell.id, []).append(attempt)
         return list(map(tuple, cells.values()))
+
+    def inputs(self, attempts: Sequence[Attempt]) -> dict[str, list[tuple[str, str]]]:
+        """Each name with its hash or version. A name that the attempts had in two versions comes twice."""
+        distinct = {(attempt.data_id, attempt.libraries_id): attempt for attempt in attempts}.values()
+        return {
+            "Data": sorted({item for attempt in distinct for item in attempt.data.items()}),
+            "Libraries": sorted({item for attempt in distinct for item in attempt.libraries.items()}),
+        }
 
     def rows(self, name: str, wanted: Mapping[str, object]) -> Table:
         """The rows with the wanted values. A wide table starts with the seed and the numbers that decide."""

@@ -1,5 +1,6 @@
 """The frame that every study shares."""
 
+import hashlib
 import re
 import shutil
 import subprocess
@@ -154,6 +155,17 @@ def test_the_example_in_the_docs_adds_a_table_and_a_figure(lab):
     found["analyse"](None, lab.evidence("walk"), True)
     assert [trace["y"] for trace in figures_of(report)["walk-training-loss"]["data"]] == [[1, 2], [2, 3]]
     assert lab.table("lengths", "walk") == [{"seed": "0", "points": "2"}, {"seed": "1", "points": "2"}]
+
+
+def test_mixed_data_is_named_on_the_terminal_in_the_table_and_on_the_page(lab):
+    (lab.path / "walk.py").write_text(SCRIPT.replace("    for step", "    open('data.txt').read()\n    for step"))
+    for seed, content in enumerate(["old", "newer"]):
+        (lab.path / "data.txt").write_text(content)
+        output = lab.run("walk.py", "-m", f"seed=range(0,{seed + 1})", "mlflow=false", "report=true", "code=keep")
+    page, note = (lab.outputs / "walk/report.html").read_text(), "did not all have the same version of data.txt"
+    assert note in output and page.count(note) == 1
+    assert all(f"data.txt ({hashlib.sha256(content).hexdigest()[:16]})" in page for content in (b"old", b"newer"))
+    assert {row["mixed_inputs"] for row in lab.table("training_runs", "walk")} == {"data.txt"}
 
 
 def test_a_report_html_of_the_users_own_is_left_alone(lab):
