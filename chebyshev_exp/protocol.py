@@ -10,7 +10,7 @@ CONFIG_DIR = CONF / "chebyshev"
 @cache
 def frozen() -> FrozenProtocol:
     """As they were first locked, so that no amendment moves the reference for regret."""
-    return FrozenProtocol(**Lock.load(CONFIG_DIR / "chebyshev.lock.json").entries[0])  # type: ignore[misc, call-arg]
+    return FrozenProtocol(**Lock.load(CONFIG_DIR / "chebyshev.lock.json").entries[0])  # type: ignore[misc]
 
 
 def cell_name(env: str, method: str) -> str:

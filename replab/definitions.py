@@ -44,7 +44,9 @@ class Definition:
         key = fingerprint([{key: code.hex() for key, code in self.code.items()}, self.values])[:16]
         typed = os.path.relpath(script) if script else f"{name}.py"
         search_path = list(dict.fromkeys([str(Path(typed).absolute().parent), *own_search_path()]))
-        self.source = Source(f"{__name__}:load", [key], search_path, [], Path(script or "").name, typed, files)
+        self.source = Source(
+            f"{__name__}:load", [key], search_path, [], Path(script or "").name, typed, files, pickled=True
+        )
 
     def save(self, runs: Path) -> None:
         """Write it where the study's workers look for it."""

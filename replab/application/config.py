@@ -95,8 +95,8 @@ def _typed(value: Any, types: dict[str, str], path: list[str]) -> Any:
 def lacks_fields(exact: Any, resources: Json) -> bool:
     """Whether a node has lost a key that its dataclass has."""
     config = rebuild(exact, resources, 0)
-    nodes = [OmegaConf.select(config, path) for path, _ in _types(config, [])]
-    return any(field.name not in list(node) for node in nodes for field in dataclasses.fields(OmegaConf.get_type(node)))
+    typed = [(OmegaConf.select(config, path), pkgutil.resolve_name(kind)) for path, kind in _types(config, [])]
+    return any(field.name not in list(node) for node, kind in typed for field in dataclasses.fields(kind))
 
 
 def _resolved_as_job(composed: DictConfig, seed_key: str, number: int) -> Any:

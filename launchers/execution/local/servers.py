@@ -117,7 +117,7 @@ class Servers:
                 [sys.executable, "-P", "-m", "replab.launchers.execution.local.fork_server", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 # The units that made these imports before have put on record what they print.
-                **dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL if steps else sys.__stderr__),  # type: ignore[call-overload]
+                **dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL if steps else sys.__stderr__),
                 env=self.variables | variables,
                 start_new_session=True,
                 pass_fds=[theirs.fileno()],

@@ -11,6 +11,7 @@ import importlib
 import importlib.util
 import os
 import pickle
+import random
 import sys
 import threading
 import time
@@ -29,14 +30,15 @@ PATIENCE_SECONDS = 30.0
 #: Audit events that change a path, which is their first argument, and others that reach outside the process.
 WRITES = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.link", "os.symlink", "os.truncate"}
 REACHES = {"subprocess.Popen", "os.system", "os.fork", "os.posix_spawn", "socket.connect", "sqlite3.connect"}
-#: For each module with a global random generator: its state.
+#: For each library with a global random generator: its state.
 GENERATORS: dict[str, Callable[[Any], object]] = {
-    "random": lambda module: module.getstate(),
     "numpy.random": lambda module: pickle.dumps(module.get_state(legacy=False)),
     "torch": lambda module: module.get_rng_state().tolist(),
 }
+#: Importing `multiprocessing` gives the main module this second name.
+MAIN_ALIAS = "__mp_main__"
 #: Every import that is not done yet goes through this function, which Python looks up anew each time.
-_bootstrap: Any = importlib._bootstrap  # type: ignore[attr-defined]
+_bootstrap: Any = importlib._bootstrap
 
 
 class Step(NamedTuple):
@@ -50,6 +52,8 @@ class Step(NamedTuple):
     directory: str
     #: Global settings that decide what a library builds as it is imported.
     settings: str
+    #: Whether the unit has seeded or used Python's `random` by then.
+    seeded: bool
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class Made:
 
 def make(steps: list[Step]) -> list[Made]:
     """In the server. It stops short at an import that fails, or that a fork would not survive."""
-    made, start = [], (dict(os.environ), list(sys.path), os.getcwd())  # noqa: PTH109
+    made, start = [], (dict(os.environ), list(sys.path), Path.cwd())
     for step in steps:
         try:
             set_variables(step.variables)
@@ -121,6 +125,7 @@ class Watch:
         self.variables, self.search_path = dict(os.environ), list(sys.path)
         self.deadline = time.monotonic() + LONGEST_LEAD_SECONDS
         self.states: dict[str, object] = {}
+        self.unseeded = random.getstate()
         self.timer = threading.Timer(PATIENCE_SECONDS, self.end)
         self.load, _bootstrap._find_and_load = _bootstrap._find_and_load, self._import
         self.get_variable = os.environ.get
@@ -164,7 +169,8 @@ class Watch:
 
     def _take_step(self, name: str, origin: str, import_: Any) -> Any:
         began, search_path = time.monotonic(), list(sys.path) if sys.path != self.search_path else None
-        step = Step(name, origin, _changes(self.variables), search_path, os.getcwd(), _settings())  # noqa: PTH109
+        seeded = random.getstate() != self.unseeded
+        step = Step(name, origin, _changes(self.variables), search_path, str(Path.cwd()), _settings(), seeded)
         if self.hidden:
             if step != self.hidden[0].step:
                 self.end()
@@ -185,13 +191,17 @@ class Watch:
         return sys.modules[name]
 
     def _import_anew(self, name: str, import_: Any) -> None:
-        before, self.states, self.importing = set(sys.modules), _states(GENERATORS), True
+        before, self.states, self.importing = {*sys.modules, MAIN_ALIAS}, _states(GENERATORS), True
+        state = random.getstate()
         try:
             self.load(name, import_)
         finally:
             self.importing = False
         files = (getattr(sys.modules[new], "__dict__", {}).get("__file__") for new in sys.modules.keys() - before)
-        # An import that draws random numbers, or seeds a generator, has to happen where the unit makes it.
+        if state == self.unseeded and _follows(state):  # Many libraries draw a number, and from entropy any will do.
+            state = self.unseeded = random.getstate()
+        self.shareable &= state == random.getstate()
+        # Any other import that draws random numbers, or seeds a generator, has to happen where the unit makes it.
         self.shareable &= not any(map(self._is_own, files)) and self.states == _states(self.states)
 
     def _reveal(self, made: Made) -> None:
@@ -199,7 +209,7 @@ class Watch:
             parent, _, child = name.rpartition(".")
             if parent in sys.modules and parent not in made.modules:
                 setattr(sys.modules[parent], child, module)
-        sys.modules.update(made.modules)
+        sys.modules.update(made.modules | ({MAIN_ALIAS: sys.modules["__main__"]} if MAIN_ALIAS in made.modules else {}))
         set_variables(made.variables)
         sys.path[:] = made.search_path
         reseed(made.modules)
@@ -246,6 +256,16 @@ def _settings() -> str:
 
 def _states(names: Iterable[str]) -> dict[str, object]:
     return {name: GENERATORS[name](sys.modules[name]) for name in names if name in sys.modules}
+
+
+def _follows(state: tuple[Any, ...]) -> bool:
+    """Whether `random` has got from that state to its present one by a few draws, and not by a seed."""
+    probe, blocks = random.Random(), []
+    probe.setstate(state)
+    for _ in range(4):
+        blocks.append(probe.getstate()[1][:-1])
+        probe.getrandbits(32 * len(blocks[0]))
+    return random.getstate()[1][:-1] in blocks
 
 
 def _has_threads() -> bool:

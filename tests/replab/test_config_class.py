@@ -1,0 +1,205 @@
+"""A function's config is what its dataclass's own constructor gives."""
+
+import dataclasses
+import enum
+import json
+import math
+import random
+from dataclasses import InitVar, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+import pytest
+
+import replab
+from replab.launchers.evidence.run import Run
+from replab.launchers.execution.local.task import Given
+from replab.launchers.planning.composer import Composer
+from replab.launchers.planning.study_planner import StudyPlanner
+
+
+class Kind(enum.Enum):
+    flat = 1
+    steep = 2
+
+
+def planned(kind, *overrides, **options):
+    study = replab.study(kind, seeds=[0], **options)(function)
+    planner = StudyPlanner(Composer(study))
+    return study, planner.sweep(planner.read(overrides))
+
+
+def function(config, run):
+    return config
+
+
+def arrived(kind, *overrides, **options):
+    """The config of each unit, after the trip through a stored plan."""
+    study, sweep = planned(kind, *overrides, **options)
+    stored = (json.loads(json.dumps(vars(Given.to(unit, Path(), Path())))) for unit in sweep.units)
+    return [study.run_unit(Given(**given).as_run()) for given in stored]
+
+
+#: A field's type, its default, an override, and the value that Python would be given for that.
+FIELDS = [
+    (int, 3, "7", 7),
+    (int, 3, "1e4", 10_000),
+    (float, 1, "0.5", 0.5),
+    (float, math.inf, "-inf", -math.inf),
+    (float, 0.0, "-0.0", -0.0),
+    (str, "a", "'0012'", "0012"),
+    (bool, False, "true", True),
+    (int | None, None, "4", 4),
+    (int | str, 1, "auto", "auto"),
+    (Path, Path("here"), "there", Path("there")),
+    (Kind, Kind.flat, "steep", Kind.steep),
+    (Literal["small", "large", 3], "small", "3", 3),
+    (tuple[int, int], (3, 4), "[5,6]", (5, 6)),
+    (tuple[str, float], ("a", 1.0), "[b,2]", ("b", 2.0)),
+    (tuple[float, ...] | None, None, "[1,2]", (1.0, 2.0)),
+    (list[Kind], [Kind.flat], "[steep,flat]", [Kind.steep, Kind.flat]),
+    (dict[int, float], {10: 1.0, 5: 2.0}, "{5:3}", {10: 1.0, 5: 3.0}),
+    (frozenset[int], frozenset({1}), "[2,3]", frozenset({2, 3})),
+]
+
+
+def random_config(rng, depth, prefix=""):
+    """A dataclass, overrides for it, and the instance that plain Python makes of those."""
+    fields, overrides, arguments = [("calls", int, field(default=0))], [], {}
+    for index, (hint, default, text, value) in enumerate(rng.sample(FIELDS, 4)):
+        fields.append((f"key{index}", hint, field(default_factory=lambda default=default: default)))
+        if rng.random() < 0.5:
+            overrides.append(f"{prefix}key{index}={text}")
+            arguments[f"key{index}"] = value
+    for name in ["inner", "other"][: rng.randint(1, 2) * bool(depth)]:
+        kind, more, arguments[name] = random_config(rng, depth - 1, f"{prefix}{name}.")
+        fields.append((name, kind, field(default_factory=kind)))
+        overrides += more
+
+    def count_calls(self):
+        object.__setattr__(self, "calls", self.calls + 1)
+
+    kind = dataclasses.make_dataclass(
+        "Part", fields, namespace={"__post_init__": count_calls}, frozen=rng.random() < 0.5
+    )
+    return kind, overrides, kind(**arguments)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_nested_dataclasses_arrive_as_python_builds_them(seed):
+    kind, overrides, wanted = random_config(random.Random(seed), depth=2)
+    assert repr(arrived(kind, *overrides)) == repr([wanted])
+
+
+@dataclass
+class Layer:
+    width: int = 8
+    inner: int | None = None
+
+    def __post_init__(self):
+        self.inner = self.inner or 4 * self.width
+
+
+@dataclass
+class Network:
+    first: Layer = field(default_factory=Layer)
+    second: Layer = field(default_factory=lambda: Layer(16))
+    extra: Layer | None = None
+    stack: list[Layer] = field(default_factory=list)
+    activation: object = math.tanh
+    scale: InitVar[int] = 1
+    size: int = field(init=False)
+
+    def __post_init__(self, scale):
+        self.size = scale * self.first.inner
+
+
+def test_derived_values_follow_the_overrides():
+    overrides = "first.width=64", "second.width=2", "extra={width:3}", "stack=[{width:1}]", "scale=2"
+    assert arrived(Network, *overrides) == [Network(Layer(64), Layer(2), Layer(3), [Layer(1)], scale=2)]
+    assert arrived(Network, "second.inner=5") == [Network(second=Layer(16, 5))]
+    assert arrived(Network) == [Network()]
+
+
+def test_a_config_that_always_arrived_rightly_keeps_its_stored_identity():
+    @dataclass
+    class Config:
+        layer: Layer = field(default_factory=Layer)
+
+    def settings(*overrides):
+        return planned(Config, *overrides)[1].cells[0].settings
+
+    assert settings() == {"layer": {"width": 8, "inner": 32}}
+    assert settings("layer.width=64") == {"layer": {"width": 64, "inner": None}}  # It was stored with an `inner` of 32.
+
+
+def test_pydantics_dataclasses_work_and_check_their_values():
+    @pydantic.dataclasses.dataclass
+    class Config:
+        rate: float = pydantic.Field(default=0.1, gt=0)
+        sizes: tuple[int, ...] = pydantic.Field(default_factory=lambda: (1, 2))
+
+    assert arrived(Config, "rate=0.5,2") == [Config(rate=0.5), Config(rate=2)]
+    with pytest.raises(replab.InputError, match="greater than 0"):
+        planned(Config, "rate=-1")
+
+
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        ("kind=huge", "choose from small, large"),
+        ("shape=[1]", "expected 2 values"),
+        ("area=3", "area"),
+        ("shape=3", "shape"),
+    ],
+)
+def test_a_value_that_does_not_fit_is_refused(override, cause):
+    @dataclass
+    class Config:
+        kind: Literal["small", "large"] = "small"
+        shape: tuple[int, int] = (3, 4)
+        area: int = field(init=False)
+
+    with pytest.raises(replab.InputError, match=cause):
+        planned(Config, override)
+
+
+def test_a_study_keeps_its_own_keys_and_the_long_form_sets_the_launchers():
+    @dataclass
+    class Config:
+        threads: int = 1
+        workers: str = "many"
+
+    overrides = "threads=2,3", "workers=few", "hydra.launcher.threads=4", "hydra.launcher.workers=5", "force=true"
+    options = planned(Config, *overrides)[1].options
+    assert (options.threads, options.workers, options.force) == (4, 5, True)
+    assert arrived(Config, *overrides) == [Config(2, "few"), Config(3, "few")]
+
+
+def test_jobs_that_differ_in_any_way_are_two_units():
+    @dataclass
+    class Config:
+        steps: object = None
+        note: str = ""
+
+    assert [list(config.steps) for config in arrived(Config, "steps={a:1,b:2},{b:2,a:1}")] == [["a", "b"], ["b", "a"]]
+    assert [config.note for config in arrived(Config, "note=x,y", ignore=["note"])] == ["x", "y"]
+
+
+def test_the_identity_holds_neither_secrets_nor_the_projects_place(monkeypatch):
+    @dataclass
+    class Config:
+        data: Path = Path(__file__).with_name("data.txt")
+        api_key: str = "${oc.env:MY_SETTING}"
+        url: str = "https://${api_key}@example.invalid"
+
+    monkeypatch.setenv("MY_SETTING", "made-up-1234")
+    [cell] = planned(Config)[1].cells
+    assert cell.settings["data"] == "<project>/tests/replab/data.txt" and "made-up" not in repr(cell)
+    assert arrived(Config) == [Config(api_key="made-up-1234", url="https://made-up-1234@example.invalid")]
+
+
+def test_a_one_element_array_is_logged_as_a_number(tmp_path):
+    Run({}, 0, tmp_path).log(1, loss=__import__("numpy").array([0.5]), both=__import__("numpy").arange(2))
+    assert json.loads((tmp_path / "curve.jsonl").read_text()) == {"step": 1, "loss": 0.5, "both": [0, 1]}

@@ -1,0 +1,170 @@
+"""A unit gives what the same script gives in a new process of plain Python."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from lab import wait_until
+
+#: Runs a script with `replab` replaced by a decorator that calls `function(Config(**overrides), run)`.
+PLAINLY = """
+import ast, json, pathlib, runpy, sys, types
+
+def study(Config, **_):
+    def decorate(function):
+        def launch():
+            given = {key: ast.literal_eval(text) for key, _, text in (word.partition("=") for word in sys.argv[1:])}
+            run = types.SimpleNamespace(seed=given.pop("seed"), folder=pathlib.Path("plain"))
+            run.folder.mkdir(exist_ok=True)
+            print(json.dumps(function(Config(**given), run)))
+        return launch
+    return decorate
+
+sys.modules["replab"] = types.SimpleNamespace(study=study)
+sys.argv = sys.argv[1:]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+FRAME = """
+import dataclasses, os, pathlib, random, sys
+import replab
+{top}
+
+@dataclasses.dataclass
+class Config:
+    way: int = 0
+
+@replab.study(Config)
+def mine(config, run):
+{body}
+
+if __name__ == "__main__":
+    {guarded}
+    mine()
+"""
+LIBRARIES = {
+    "reads_env": "import os; COLOUR = os.environ.get('COLOUR', '')",
+    "base": "SCALE = 1",
+    "meddler": "import base, os; base.SCALE = 10; os.environ['MEDDLED'] = '1'",
+    "draws": "import random; FIRST = random.random()",
+    "seeds": "import random; random.seed(5)",
+    "counts_imports": "import os; PID = os.getpid()",
+    "ticks": "import threading, time; THREAD = threading.Thread(target=time.sleep, args=[99], daemon=True); THREAD.start()",
+}
+SCRIPTS = {
+    "state from the top of the script": {
+        "top": "import numpy as np; random.seed(7); np.random.seed(3); SOURCE = open(__file__); SEEN = []",
+        "body": "SEEN.append(1); return {'a': len(SOURCE.read()), 'b': random.random(), 'c': np.random.rand(), 'd': len(SEEN)}",
+    },
+    "a variable that is set before an import": {
+        "top": "os.environ['COLOUR'] = 'red'; import reads_env",
+        "body": "return {'a': len(reads_env.COLOUR)}",
+    },
+    "a variable that depends on the config": {
+        "body": "os.environ['COLOUR'] = 'x' * config.way; import reads_env; return {'a': len(reads_env.COLOUR)}",
+    },
+    "a library that only some units import": {
+        "top": "import base",
+        "body": "config.way or __import__('meddler'); return {'a': base.SCALE, 'b': 'MEDDLED' in os.environ}",
+    },
+    "a library that is not imported yet": {
+        "top": "import base",
+        "body": "before = 'reads_env' in sys.modules; import reads_env; return {'a': before}",
+    },
+    "an import that draws random numbers": {
+        "body": "random.seed(run.seed); import draws; return {'a': draws.FIRST, 'b': random.random()}",
+    },
+    "an import that seeds": {"top": "import seeds", "body": "return {'a': random.random()}"},
+    "an import that starts a thread": {"top": "import ticks", "body": "return {'a': ticks.THREAD.is_alive()}"},
+    "set-up under the main guard": {
+        "guarded": "GAIN = 5",
+        "body": "return {'a': GAIN, 'b': __name__ == '__main__', 'c': sys.argv[1:] == [f'way={config.way}', f'seed={run.seed}']}",
+    },
+    "a pool of processes": {
+        "top": "import multiprocessing\ndef twice(x): return 2 * x",
+        "body": "return {'a': sum(multiprocessing.get_context('spawn').Pool(1).map(twice, [run.seed, 1]))}",
+    },
+}
+
+
+def write(lab, top="", body="", guarded="pass"):
+    for name, text in LIBRARIES.items():
+        lab.write(f"lib/site-packages/{name}.py", text)
+    lab.env["PYTHONPATH"] += f":{lab.path}/lib/site-packages"
+    (lab.path / "mine.py").write_text(FRAME.format(top=top, body=f"    {body}", guarded=guarded))
+    return lambda *words, code=0: lab.run("mine.py", "-m", "mlflow=false", "workers=1", *words, code=code)
+
+
+def metrics(lab):
+    return {(a.unit.cell.settings["way"], a.unit.seed): a.metrics for a in lab.evidence("mine").attempts}
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_each_unit_gives_what_plain_python_gives(lab, name):
+    write(lab, **SCRIPTS[name])("way=0,1", "seed=0,1")
+    found = metrics(lab)
+    assert len(found) == 4
+    for (way, seed), ours in found.items():
+        if name == "a pool of processes":  # Its children would import the real replab.
+            assert ours == {"a": 2 * seed + 2}
+            continue
+        command = [sys.executable, "-c", PLAINLY, "mine.py", f"way={way}", f"seed={seed}"]
+        assert ours == json.loads(subprocess.check_output(command, cwd=lab.path, env=lab.env))
+
+
+@pytest.mark.parametrize(("overrides", "imports"), [((), 2), (("share_imports=false",), 4)])
+def test_libraries_are_shared_and_unseeded_generators_are_not(lab, overrides, imports):
+    body = "import counts_imports; return {'pid': counts_imports.PID, 'a': np.random.rand(), 'b': random.random()}"
+    write(lab, "import numpy as np; np.random.rand()", body)("seed=0,1,2,3", *overrides)
+    assert [len({ours[name] for ours in metrics(lab).values()}) for name in ("pid", "a", "b")] == [imports, 4, 4]
+
+
+def test_a_unit_that_strays_from_the_shared_imports_has_each_effect_once(lab):
+    body = "print('once'); config.way or __import__('meddler'); open('log', 'a').write('x'); return base.SCALE"
+    write(lab, "import base", body)("way=0,1", "seed=0,1")
+    assert (lab.path / "log").read_text() == "xxxx"
+    assert [(a.metrics["value"], a.read("stdout.txt")) for a in lab.evidence("mine").attempts] == [
+        (scale, b"once\n") for scale in (10, 10, 1, 1)
+    ]
+
+
+def test_a_unit_ends_as_python_does(lab):
+    body = """global FILE; FILE = gzip.open(run.folder / 'left-open.gz', 'wt'); FILE.write('kept')
+    threading.Timer(0.2, (run.folder / 'late').write_text, ['written']).start()
+    return {'code': '0012', 'huge': '4e91234', 'one': np.array([0.5]), 'threads': int(os.environ['OMP_NUM_THREADS'])}"""
+    write(lab, "import gzip, threading, numpy as np", body)("seed=0", "threads=2")
+    [attempt] = lab.evidence("mine").attempts
+    assert __import__("gzip").decompress(attempt.read("left-open.gz")) == b"kept" and attempt.read("late") == b"written"
+    assert (attempt.metrics, attempt.facts) == ({"one": 0.5, "threads": 2}, {"code": "0012", "huge": "4e91234"})
+
+
+def test_a_library_that_starts_the_script_again_starts_that_unit(lab):
+    body = """if os.environ.get('RANK'): return (run.folder / 'rank').write_text(f'{config.way} {run.seed}')
+    subprocess.run([sys.executable, *sys.argv], env=os.environ | {'RANK': '1'}, check=True, timeout=100); return 1"""
+    write(lab, "import subprocess", body)("way=3", "seed=4,5")
+    assert [attempt.read("rank") for attempt in lab.evidence("mine").attempts] == [b"3 4", b"3 5"]
+
+
+def test_an_edit_during_a_sweep_does_not_reach_its_later_units(lab):
+    lab.write("helper.py", "GAIN = 1")
+    body = """pathlib.Path('started').touch()
+    while not pathlib.Path('edited').exists(): time.sleep(0.02)
+    import helper; return helper.GAIN + 100"""
+    write(lab, "import time", body)
+    process = lab.start("mine.py", "-m", "mlflow=false", "workers=1", "seed=0,1")
+    wait_until((lab.path / "started").exists)
+    lab.edit("helper.py", "1", "2"), lab.edit("mine.py", "100", "200"), lab.arm("edited")
+    lab.finish(process)
+    assert list(metrics(lab).values()) == [{"value": 101}] * 2
+
+
+def test_env_set_is_part_of_the_identity_and_a_secret_is_not_stored(lab):
+    body = "print(os.environ['API_TOKEN']); return len(os.environ['COLOUR'] + os.environ['API_TOKEN'])"
+    sweep, variable = write(lab, body=body), "+hydra.job.env_set.{}".format
+    sweep("seed=0", variable("COLOUR=red"), variable("API_TOKEN=made-up-1234"))
+    same = variable("COLOUR=red"), variable("API_TOKEN=made-up-99"), variable("CUDA_VISIBLE_DEVICES=1")
+    assert "0 to run" in sweep("seed=0", *same)
+    assert "1 to run" in sweep("seed=0", variable("COLOUR=green"), variable("API_TOKEN=made-up-1234"))
+    assert [attempt.metrics["value"] for attempt in lab.evidence("mine").attempts] == [15, 17]
+    assert not [path for path, content in lab.files("**/*").items() if b"made-up" in content]
