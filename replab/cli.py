@@ -4,7 +4,7 @@ import contextlib
 from typing import NoReturn
 
 from replab.analysis.compare import command as compare
-from replab.commands import attempts, bundle, evidence, lock, run
+from replab.commands import attempts, bundle, discard, evidence, lock, run
 from replab.launchers.provenance.installation import distribution
 from replab.launchers.terminal import working
 from replab.launchers.terminal.exits import OneLineParser, exit_with
@@ -18,10 +18,9 @@ def _run() -> int:
     parser = OneLineParser(prog="replab", description=__doc__)
     parser.add_argument("--version", action="version", version=f"replab {distribution().version}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for module in (lock, run, evidence, compare, attempts, bundle):
+    for module in (lock, run, evidence, compare, attempts, discard, bundle):
         module.add_commands(commands)
     args = parser.parse_args()
-    with (
-        working(f"replab {args.command} is at work") if args.command not in ("ui", "run") else contextlib.nullcontext()
-    ):
+    shows_progress = args.command in ("ui", "run")
+    with contextlib.nullcontext() if shows_progress else working(f"replab {args.command} is at work"):
         return args.run(args)

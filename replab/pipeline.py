@@ -64,7 +64,7 @@ def run_sweep(
     mirror, executor = Follower(folder, options.mlflow), executor_for(sweep.backend)
     evidence = Evidence(folder)
     evidence.require_intact()
-    sweep = with_stored_identities(study, sweep, evidence)
+    sweep = guard.with_new_defaults(with_stored_identities(study, sweep, evidence), evidence)
     require_locked(study, evidence, sweep.units)
     if options.foreground:
         foreground.check(study, sweep, evidence)

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from replab.launchers.evidence.batch import Batch, Status
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.remote import submission
+from replab.launchers.execution.repeat import put_on_record
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.units import Unit
 from replab.launchers.planning.study import BaseStudy
@@ -67,13 +67,11 @@ def claimed_batches(
 
 
 def _open(evidence: Evidence, plan: Plan) -> BatchWriter | None:
-    raw = evidence.folder.raw
     if plan.units:
-        return BatchWriter.create(raw, plan, environment.detect())
+        return BatchWriter.create(evidence.folder.raw, plan, environment.detect(plan.source))
     if evidence.lock and plan.lock != evidence.lock.entries:
         # Verdicts come from the evidence alone, so an amendment enters it even where nothing is left to run.
-        with BatchWriter.create(raw, replace(plan, backend={"name": "local"}), environment.detect()) as writer:
-            writer.seal()
+        put_on_record(evidence.folder, plan)
     return None
 
 

@@ -1,9 +1,20 @@
 """`hydra/launcher=replab`, with stock Hydra's launcher as the oracle."""
 
 import json
+import random
+import subprocess
+import sys
+from dataclasses import dataclass, field
 
 import pytest
 import yaml
+from hydra import compose, initialize
+from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
+
+from replab.application.config import describe, rebuild
+from replab.launchers.model.values import encode
+from replab.launchers.planning.hydra_internals import globals_kept
 
 LAUNCHER = ("-m", "hydra/launcher=replab", "hydra.launcher.mlflow=false")
 
@@ -41,7 +52,7 @@ def test_a_job_sees_the_config_that_stock_hydra_gives_and_a_crash_spares_the_oth
         @hydra.main(config_path="conf", config_name="config", version_base=None)
         def main(config):
             if os.path.exists(f"{hydra.utils.get_original_cwd()}/fault-{config.train.seed}"):
-                os.kill(os.getpid(), signal.SIGKILL) if config.train.seed else sys.exit(0)
+                os.kill(os.getpid(), signal.SIGKILL) if config.train.seed else sys.exit(3)
             assert isinstance(OmegaConf.to_object(config.model), Model) and OmegaConf.is_missing(config, "later")
             assert config.here == os.getcwd() and config.stamp
             seen = [config.name, config.twice, config.text, config.rates[10], config.again, os.environ["FOO"]]
@@ -98,3 +109,155 @@ def test_optuna_gets_stored_results_back(lab):
 
     assert best("stock", "-m") == best("first", *LAUNCHER) == best("second", *LAUNCHER)
     assert len(lab.evidence("anneal").attempts) == 4
+
+
+ORDERED = """
+import json, logging, os, pathlib, sys
+import hydra
+from hydra.core.hydra_config import HydraConfig
+
+@hydra.main(version_base=None, config_path=".", config_name="app")
+def main(config):
+    job = HydraConfig.get().job
+    logging.getLogger("library").debug("chatter")
+    saw = [repr(config), job.num, job.id, job.override_dirname, os.environ.get("CUDA_VISIBLE_DEVICES")]
+    saw.append(list(hydra.compose("app").steps))
+    pathlib.Path(HydraConfig.get().runtime.output_dir, "saw.json").write_text(json.dumps(saw))
+    print(sys.argv[1:])
+    return sys.exit(0) if config.seed == 2 else float(config.value)
+
+if __name__ == "__main__":
+    main()
+"""
+ORDERED_CONFIG = """
+seed: 0
+value: 1
+steps: {times: 10, plus: 3}
+rates: {10: 0.1, 5: 0.2}
+hydra:
+  sweep: {subdir: "job_${hydra.job.num}"}
+  job: {env_set: {CUDA_VISIBLE_DEVICES: "${hydra.job.num}"}}
+"""
+
+
+@pytest.fixture
+def ordered(lab):
+    lab.write("app.py", ORDERED)
+    lab.write("app.yaml", ORDERED_CONFIG)
+    return lambda *words, code=0: lab.run("app.py", *LAUNCHER, *words, code=code)
+
+
+def test_each_job_has_its_own_number_name_and_folder_as_under_stock_hydra(lab, ordered):
+    lab.run("app.py", "-m", "seed=0,1,2", "hydra.sweep.dir=stock")
+    ordered("seed=0,1,2", "hydra.sweep.dir=ours", "hydra.sweeper.max_batch_size=2")
+    assert "0 to run" in ordered("seed=0,1,2", "hydra.sweep.dir=again")
+    assert len(attempts := lab.evidence("app").attempts) == 3
+    for attempt in attempts:
+        stock, *ours = (lab.path / name / f"job_{attempt.unit.seed}" for name in ("stock", "ours", "again"))
+        assert [folder.resolve() for folder in ours] == [attempt.folder.resolve()] * 2
+        assert attempt.read("saw.json") == (stock / "saw.json").read_bytes() and attempt.status == "succeeded"
+        printed = attempt.read("stdout.txt").decode()
+        assert printed == f"['hydra.sweep.dir=ours', 'seed={attempt.unit.seed}']\n"
+
+
+def test_keys_in_another_order_are_not_taken_for_the_stored_config_in_silence(lab, ordered):
+    ordered()
+    lab.edit("app.yaml", "{times: 10, plus: 3}", "{plus: 3, times: 10}")
+    assert "order or the types" in ordered()
+
+
+def test_a_launcher_inside_one_of_the_swept_experiments_is_refused(lab, ordered):
+    lab.write("experiment/a.yaml", "# @package _global_\nvalue: 2")
+    lab.write("experiment/b.yaml", "# @package _global_\nhydra: {launcher: {workers: 1}}")
+    assert "only one launcher" in ordered("+experiment=a,b", code=2) and not lab.outputs.exists()
+
+
+def test_an_application_gets_a_protocol_and_a_verdict(lab):
+    lab.example("anneal")
+    lab.write(
+        "anneal.protocol.yaml",
+        """
+        seeds: range(100,103)
+        arms: {cool: {heat: 1}, hot: {heat: 5}}
+        claims: [{name: differs, test: paired_t, metric: value, treated: hot, control: cool, better: lower, alpha: 0.05}]
+        """,
+    )
+    lab.run("replab", "lock", "anneal.py")
+    assert "use another seed" in lab.run(
+        "anneal.py", *LAUNCHER, "heat=5", "seed=100", "hydra.launcher.foreground=true", code=2
+    )
+    lab.run("anneal.py", *LAUNCHER, "heat=5", "seed=100")
+    assert "1 skipped, 5 to run" in lab.run("replab", "run", "anneal.py", "mlflow=false", "workers=2")
+    [claim] = lab.table("claims", "anneal")
+    assert claim["verdict"] in ("supported", "not_supported") and (claim["n"], claim["grade"]) == ("3", "full")
+
+
+def test_a_python_caller_gets_what_the_jobs_returned_even_infinity(lab):
+    lab.write(
+        "driver.py",
+        """
+        from hydra_zen import builds, instantiate, launch, make_config
+
+        class Scale:
+            def __init__(self, by):
+                self.by = by
+
+        OFFSET = 1
+
+        def task(config):
+            return {"loss": instantiate(config.scale).by + OFFSET, "note": "0012", "pair": (1, 2)}
+
+        overrides = ["scale.by=1,inf", "hydra/launcher=replab", "hydra.launcher.mlflow=false"]
+        [jobs] = launch(make_config(scale=builds(Scale, by=0.0)), task, overrides, multirun=True, version_base="1.3")
+        print([job.return_value for job in jobs])
+        """,
+    )
+    pytest.importorskip("hydra_zen")
+    wanted = [{"loss": loss, "note": "0012", "pair": (1, 2)} for loss in (2, float("inf"))]
+    assert lab.run("driver.py").endswith(f"{wanted}\n")
+    lab.edit("driver.py", "OFFSET = 1", "OFFSET = 2")
+    again = subprocess.run([sys.executable, "driver.py"], cwd=lab.path, env=lab.env, capture_output=True, text=True)
+    assert "InputError" in again.stderr and "OFFSET" in again.stderr
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    rate: float = 0.1
+    steps: int = "${oc.env:REPLAB_TEST_STEPS,7}"
+    gone: int = 0
+
+
+@dataclass
+class Schema:
+    defaults: list = field(default_factory=lambda: ["_self_"])
+    seed: int = 0
+    optimiser: Optimiser = field(default_factory=Optimiser)
+    several: list[Optimiser] = field(default_factory=lambda: [Optimiser()])
+    free: dict = field(default_factory=dict)
+
+
+def random_yaml(rng, depth):
+    leaves = [1, 1.0, -0.0, float("inf"), "0012", "", None, True, "???", "${seed}", r"\${text}", b"x", [], {}]
+    if not depth or rng.random() < 0.3:
+        return rng.choice(leaves)
+    items = [random_yaml(rng, depth - 1) for _ in range(3)]
+    return (
+        items
+        if rng.random() < 0.3
+        else dict(zip(rng.sample(["b", "a", "!", 10, 5, 0.5, "defaults"], 3), items, strict=True))
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_configs_arrive_as_they_were_composed(seed):
+    with globals_kept(), initialize(version_base=None):
+        ConfigStore.instance().store("random", Schema(free={"tree": random_yaml(random.Random(seed), 3)}))
+        composed = compose("random", ["seed=3", "++added=1"], return_hydra_config=True)
+        found = describe(composed, "seed", [])
+        ours = rebuild(*json.loads(json.dumps([encode(found.written), found.resources])), seed=4)
+        stock = compose("random", ["seed=4", "++added=1"])
+    for resolve in (False, True):
+        assert repr(OmegaConf.to_container(ours, resolve=resolve)) == repr(
+            OmegaConf.to_container(stock, resolve=resolve)
+        )
+    assert OmegaConf.to_object(ours.several) == [Optimiser(steps=7)] and OmegaConf.is_readonly(ours.optimiser)

@@ -190,7 +190,7 @@ def test_jobs_that_differ_in_any_way_are_two_units():
 def test_the_identity_holds_neither_secrets_nor_the_projects_place(monkeypatch):
     @dataclass
     class Config:
-        data: Path = Path(__file__).with_name("data.txt")
+        data: Path = Path(__file__).with_name("data.txt")  # noqa: RUF009
         api_key: str = "${oc.env:MY_SETTING}"
         url: str = "https://${api_key}@example.invalid"
 

@@ -80,8 +80,8 @@ def test_a_config_arrives_as_its_dataclass(lab):
     assert "0 to run" in lab.run(*command)
 
 
-def test_a_key_of_the_launchers_cannot_be_the_configs(lab):
-    assert "workers" in lab.study("return 1", "workers: int = 1")(code=2)
+def test_a_key_that_decides_which_units_there_are_cannot_be_the_configs(lab):
+    assert "hardware" in lab.study("return 1", "hardware: int = 1")(code=2)
 
 
 FAKE_TORCH = """

@@ -50,12 +50,12 @@ LIBRARIES = {
     "draws": "import random; FIRST = random.random()",
     "seeds": "import random; random.seed(5)",
     "counts_imports": "import os; PID = os.getpid()",
-    "ticks": "import threading, time; THREAD = threading.Thread(target=time.sleep, args=[99], daemon=True); THREAD.start()",
+    "ticks": "import threading; THREAD = threading.Timer(99, print); THREAD.daemon = True; THREAD.start()",
 }
 SCRIPTS = {
     "state from the top of the script": {
-        "top": "import numpy as np; random.seed(7); np.random.seed(3); SOURCE = open(__file__); SEEN = []",
-        "body": "SEEN.append(1); return {'a': len(SOURCE.read()), 'b': random.random(), 'c': np.random.rand(), 'd': len(SEEN)}",
+        "top": "import numpy as np; random.seed(7); np.random.seed(3); SOURCE = open(__file__); COUNT = iter(range(9))",
+        "body": "return {'a': len(SOURCE.read()), 'b': random.random(), 'c': np.random.rand(), 'd': next(COUNT)}",
     },
     "a variable that is set before an import": {
         "top": "os.environ['COLOUR'] = 'red'; import reads_env",
@@ -79,7 +79,7 @@ SCRIPTS = {
     "an import that starts a thread": {"top": "import ticks", "body": "return {'a': ticks.THREAD.is_alive()}"},
     "set-up under the main guard": {
         "guarded": "GAIN = 5",
-        "body": "return {'a': GAIN, 'b': __name__ == '__main__', 'c': sys.argv[1:] == [f'way={config.way}', f'seed={run.seed}']}",
+        "body": "return {__name__: GAIN, 'a': sys.argv[1:] == [f'way={config.way}', f'seed={run.seed}']}",
     },
     "a pool of processes": {
         "top": "import multiprocessing\ndef twice(x): return 2 * x",

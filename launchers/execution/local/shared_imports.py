@@ -23,7 +23,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from replab.launchers.provenance.tree import Tree
 
-#: An import is not shared after a unit has spent this long on other things.
+#: An import is not shared after a unit has computed for this long besides.
 LONGEST_LEAD_SECONDS = 2.0
 #: A unit that has not made all the shared imports by then is taken to have strayed.
 PATIENCE_SECONDS = 30.0
@@ -120,10 +120,11 @@ class Watch:
         """Writing below `own_folder` is no effect outside. `own_variables` differ from the server's environment."""
         self.hidden, self.tree, self.restart = list(hidden), tree, restart
         self.own_folder, self.own_variables = own_folder, own_variables
+        self.project = (f"{Path.cwd()}{os.sep}", f"{tree.roots[0]}{os.sep}")
         self.steps: list[Step] = []
         self.watching, self.importing, self.shareable = True, False, True
         self.variables, self.search_path = dict(os.environ), list(sys.path)
-        self.deadline = time.monotonic() + LONGEST_LEAD_SECONDS
+        self.deadline = time.process_time() + LONGEST_LEAD_SECONDS
         self.states: dict[str, object] = {}
         self.unseeded = random.getstate()
         self.timer = threading.Timer(PATIENCE_SECONDS, self.end)
@@ -168,7 +169,7 @@ class Watch:
         return isinstance(path, str) and path.startswith(os.sep) and bool(self.tree.name_of(path))
 
     def _take_step(self, name: str, origin: str, import_: Any) -> Any:
-        began, search_path = time.monotonic(), list(sys.path) if sys.path != self.search_path else None
+        began, search_path = time.process_time(), list(sys.path) if sys.path != self.search_path else None
         seeded = random.getstate() != self.unseeded
         step = Step(name, origin, _changes(self.variables), search_path, str(Path.cwd()), _settings(), seeded)
         if self.hidden:
@@ -185,7 +186,7 @@ class Watch:
         if self.shareable and self.watching:
             self.steps.append(step)
             self.variables, self.search_path = dict(os.environ), list(sys.path)
-            self.deadline += time.monotonic() - began
+            self.deadline += time.process_time() - began
         else:
             self.end()
         return sys.modules[name]
@@ -222,11 +223,12 @@ class Watch:
         return self.get_variable(name, default)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if (
-            self.watching
-            and not self.importing
-            and (event in REACHES or (event in WRITES and self._writes(event, *arguments)))
-        ):
+        if not self.watching:
+            return
+        if self.importing:  # A file of the project that it reads, such as a `.env`, is an input of each unit.
+            path = os.path.abspath(arguments[0]) if event == "open" and isinstance(arguments[0], str | Path) else ""  # noqa: PTH100
+            self.shareable &= not (path.startswith(self.project) and self._is_own(path) and Path(path).is_file())
+        elif event in REACHES or (event in WRITES and self._writes(event, *arguments)):
             self.end()
 
     def _writes(self, event: str, path: Any, *details: Any) -> bool:

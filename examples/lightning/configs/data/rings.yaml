@@ -1,0 +1,3 @@
+_target_: src.data.Rings
+size: 256
+batch_size: 32

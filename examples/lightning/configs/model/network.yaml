@@ -1,0 +1,3 @@
+_target_: src.model.Classifier
+hidden: [16]
+rate: 0.05

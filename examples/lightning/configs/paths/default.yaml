@@ -1,0 +1,2 @@
+output: ${hydra:runtime.output_dir}
+checkpoints: ${paths.output}/checkpoints

@@ -1,0 +1,8 @@
+defaults:
+  - _self_
+  - data: rings
+  - model: network
+  - paths: default
+  - trainer: cpu
+
+seed: 0

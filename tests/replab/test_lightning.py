@@ -1,0 +1,83 @@
+"""Lightning projects under `hydra/launcher=replab`."""
+
+import shutil
+
+import pytest
+
+from lab import REPOSITORY, wait_until
+
+pytestmark = [pytest.mark.full, pytest.mark.slow]
+LAUNCHER = ("-m", "hydra/launcher=replab", "hydra.launcher.mlflow=false")
+#: A callback that keeps the training waiting at its fifth epoch, so that a kill finds it there.
+PAUSE = """
+import os, time, lightning
+
+class Pause(lightning.Callback):
+    def on_train_epoch_start(self, trainer, _):
+        while trainer.current_epoch == 5 and os.path.exists("pause"):
+            open("paused", "w").close()
+            time.sleep(0.05)
+"""
+RANKS = """
+import pathlib, hydra, lightning, torch
+from hydra.core.hydra_config import HydraConfig
+
+class Line(lightning.LightningModule):
+    def __init__(self, rate):
+        super().__init__()
+        self.rate, self.line = rate, torch.nn.Linear(1, 1)
+
+    def training_step(self, batch):
+        self.log("loss", loss := (self.line(batch) - 3 * batch).square().mean(), on_step=False, on_epoch=True, sync_dist=True)
+        return loss
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), self.rate)
+
+@hydra.main(version_base=None)
+def main(config):
+    lightning.seed_everything(0)
+    folder, model = HydraConfig.get().runtime.output_dir, Line(config.rate)
+    logger = lightning.pytorch.loggers.CSVLogger(folder)
+    trainer = lightning.Trainer(accelerator="cpu", devices=2, max_epochs=3, logger=logger, enable_checkpointing=False)
+    trainer.fit(model, torch.utils.data.DataLoader(torch.randn(64, 1), batch_size=8))
+    pathlib.Path(folder, f"slope-{trainer.global_rank}.txt").write_text(repr(model.line.weight.item()))
+    trainer.strategy.barrier()
+
+if __name__ == "__main__":
+    main()
+"""
+
+
+def test_the_example_goes_from_a_sweep_through_a_kill_to_a_verdict_and_a_bundle(lab):
+    shutil.copytree(REPOSITORY / "examples/lightning", lab.path, dirs_exist_ok=True)
+    lab.write("src/pause.py", PAUSE)
+    lab.edit("configs/trainer/cpu.yaml", "callbacks:\n", "callbacks:\n  - _target_: src.pause.Pause\n")
+    sweep = ("train.py", *LAUNCHER, "hydra.launcher.carry=[checkpoints/last.ckpt]")
+    lab.arm("pause")
+    process = lab.start(*sweep)
+    wait_until((lab.path / "paused").exists, seconds=300)
+    process.kill()
+    lab.finish(process, -9)
+    lab.disarm("pause")
+    lab.run(*sweep)
+    killed, resumed = lab.evidence("train").attempts
+    assert resumed.resumed_from == killed.id and resumed.curve()[0]["epoch"] == 5 and resumed.metrics["epoch"] == 14
+
+    lab.run("replab", "lock", "train.py")
+    lab.run("replab", "run", "train.py", "mlflow=false")
+    [claim] = lab.table("claims", "train")
+    assert (claim["verdict"], claim["grade"]) == ("supported", "full") and "does not cover" not in claim["notes"]
+    lab.run("replab", "bundle", "--out", "train.zip")
+    assert "hidden_layer_helps: supported" in lab.run("replab", "verify", "--bundle", "train.zip")
+
+
+def test_each_rank_of_distributed_training_joins_its_own_job(lab):
+    lab.write("ranks.py", RANKS)
+    lab.run("ranks.py", "+rate=0.05", "hydra.run.dir=plain")
+    lab.run("ranks.py", *LAUNCHER, "+rate=0.01,0.05")
+    assert [path.name for path in lab.outputs.iterdir()] == ["ranks"]
+    slow, fast = sorted(lab.evidence("ranks").attempts, key=lambda attempt: attempt.unit.cell.settings["rate"])
+    assert fast.read("slope-0.txt") == fast.read("slope-1.txt") == (lab.path / "plain/slope-0.txt").read_bytes()
+    assert slow.read("slope-0.txt") == slow.read("slope-1.txt") != fast.read("slope-0.txt")
+    assert fast.metrics["loss"] == fast.curve()[-1]["loss"] < slow.metrics["loss"]
