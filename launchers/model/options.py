@@ -49,3 +49,5 @@ class About:
     #: Paths or globs of data that replab cannot see being read, and of files that are read but are no data.
     inputs: tuple[str, ...] = ()
     not_inputs: tuple[str, ...] = ()
+    #: Other places where results go. A folder that holds one is not data as a whole, though the config may name it.
+    outputs: tuple[str, ...] = ()

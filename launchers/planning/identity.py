@@ -80,8 +80,7 @@ def told_apart(units: list[Unit]) -> list[Unit]:
 
 def _as_given(cell: Cell) -> dict[str, str]:
     exact = cell.exact if isinstance(cell.exact, dict) else cell.config
-    resources = {} if cell.application_device else cell.resources  # An application's differ with the job's number.
-    return {key: repr(value) for key, value in (exact | resources).items()}
+    return {key: repr(value) for key, value in (exact | cell.resources).items()}
 
 
 def _with_standing(study: BaseStudy, cell: Cell) -> Cell:

@@ -1,20 +1,18 @@
 """A job's config as a cell, and back."""
 
-import contextlib
 import copy
 import dataclasses
-import functools
-import operator
 import pkgutil
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any, TypedDict, cast
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import setup_globals
 from omegaconf import Container, DictConfig, ListConfig, OmegaConf, flag_override
 
 from replab.launchers.model.config import Config, Json, flatten, without
-from replab.launchers.model.values import decode, plain
+from replab.launchers.model.units import Cell
+from replab.launchers.model.values import decode, layout, plain
 from replab.launchers.planning.hydra_internals import keep_keys, make_writable, nested
 
 #: A worker needs nothing of these, or is told them for each job.
@@ -29,14 +27,29 @@ NOT_STORED = (
 )
 
 
+class Job(TypedDict, total=False):
+    """What a worker needs besides a config's values. A cell's exact form holds it under the key `hydra`."""
+
+    hydra: Json
+    #: The path of each node that has a dataclass behind it, and that class's name.
+    types: list[tuple[str, str]]
+    seed_key: str
+    #: The values that `${now:...}` has for the whole sweep.
+    now: list[list[str]]
+    carry: list[str]
+    #: Set for stored jobs that got every field of their dataclasses, also one that had been removed.
+    every_field: bool
+
+
 @dataclasses.dataclass(frozen=True)
 class Described:
     #: What identifies the job, and the same for its `env_set`. Interpolations are resolved where all seeds agree.
     settings: Config
     variables: dict[str, str]
-    #: The config as it was composed, and what else a worker needs to rebuild it.
+    ignored: Config
+    #: The config as it was composed.
     written: Config
-    resources: Json
+    job: Job
 
 
 def describe(composed: DictConfig, seed_key: str, ignore: list[str]) -> Described:
@@ -44,31 +57,25 @@ def describe(composed: DictConfig, seed_key: str, ignore: list[str]) -> Describe
     written = cast(Config, OmegaConf.to_container(composed))
     hydra = written.pop("hydra")
     values = plain(_settled(written | {"hydra": hydra["job"]["env_set"]}, first, second))
-    variables, settings = values.pop("hydra"), without(values, [seed_key, *ignore])
-    ignored = {
-        key: value for key, value in flatten(without(values, [seed_key])).items() if key not in flatten(settings)
-    }
-    resources = {"ignored": ignored, "hydra": plain(without(hydra, NOT_STORED)), "types": list(_types(composed, []))}
-    resources["now"] = [[*pattern, text] for pattern, text in OmegaConf.get_cache(composed).get("now", {}).items()]
-    return Described(
-        settings, {name: str(value) for name, value in variables.items()}, written, resources | {"seed_key": seed_key}
-    )
+    variables = {name: str(value) for name, value in values.pop("hydra").items()}
+    settings = without(values, [seed_key, *ignore])
+    ignored = {key: item for key, item in flatten(without(values, [seed_key])).items() if key not in flatten(settings)}
+    now = [[*pattern, text] for pattern, text in OmegaConf.get_cache(composed).get("now", {}).items()]
+    job = Job(hydra=plain(without(hydra, NOT_STORED)), types=list(_types(composed, [])), seed_key=seed_key, now=now)
+    return Described(settings, variables, ignored, written, job)
 
 
-def rebuild(exact: Any, resources: Json, seed: int) -> DictConfig:
+def rebuild(exact: Any, ignored: Config, seed: int) -> tuple[DictConfig, Job]:
     values = decode(exact)
-    for *path, key in resources.get("number_keys", []):  # Of a cell that was stored without its exact form.
-        with contextlib.suppress(LookupError):
-            parent = functools.reduce(operator.getitem, path, values)
-            parent[key] = parent.pop(str(key))
-    config = OmegaConf.create(_typed(values, dict(resources["types"]), []))
-    lacking = {key: value for key, value in resources["ignored"].items() if key not in flatten(values)}
-    for key, value in (lacking | ({resources["seed_key"]: seed} if resources["seed_key"] else {})).items():
-        parent = OmegaConf.select(config, key.rpartition(".")[0]) or config
-        with flag_override(parent, "readonly", False):
-            OmegaConf.update(config, key, value, force_add=True)
-    OmegaConf.get_cache(config)["now"].update({tuple(pattern): text for *pattern, text in resources.get("now", [])})
-    return config
+    job: Job = values.pop("hydra")
+    config = OmegaConf.create(_typed(values, dict(job["types"]), []))
+    lacking = {key: value for key, value in ignored.items() if key not in flatten(values)}
+    for key, value in (lacking | ({job["seed_key"]: seed} if job["seed_key"] else {})).items():
+        OmegaConf.update(config, key, value, force_add=True)
+    for node, kind in _typed_nodes(config):
+        OmegaConf.set_readonly(node, kind.__dataclass_params__.frozen or None)
+    OmegaConf.get_cache(config)["now"].update({tuple(pattern): text for *pattern, text in job.get("now", [])})
+    return config, job
 
 
 def _typed(value: Any, types: dict[str, str], path: list[str]) -> Any:
@@ -82,21 +89,34 @@ def _typed(value: Any, types: dict[str, str], path: list[str]) -> Any:
         node = OmegaConf.structured(pkgutil.resolve_name(types[".".join(path)]))
     except (KeyError, AttributeError):  # It had none, or one that was made at run time.
         return items
-    readonly = OmegaConf.is_readonly(node)
     make_writable(node)
     with flag_override(node, "struct", False):
         for key, item in items.items():
             node[key] = item
     keep_keys(node, list(items))
-    OmegaConf.set_readonly(node, readonly)
     return node
 
 
-def lacks_fields(exact: Any, resources: Json) -> bool:
-    """Whether a node has lost a key that its dataclass has."""
-    config = rebuild(exact, resources, 0)
-    typed = [(OmegaConf.select(config, path), pkgutil.resolve_name(kind)) for path, kind in _types(config, [])]
-    return any(field.name not in list(node) for node, kind in typed for field in dataclasses.fields(kind))
+def _typed_nodes(config: DictConfig) -> list[tuple[Any, Any]]:
+    return [(node := OmegaConf.select(config, path), OmegaConf.get_type(node)) for path, _ in _types(config, [])]
+
+
+def arrives_otherwise(stored: Cell, cell: Cell) -> bool:
+    """Of two cells with one identity: whether their jobs get keys of other types, in another order, or other keys."""
+    before, now = (decode(found.exact) for found in (stored, cell))
+    if before["hydra"].get("every_field"):
+        nodes = _typed_nodes(rebuild(cell.exact, {}, 0)[0])
+        if any(field.name not in list(node) for node, kind in nodes for field in dataclasses.fields(kind)):
+            return True
+    return layout(stored.config) != layout(cell.config) or _other_keys(before) != _other_keys(now)
+
+
+def _other_keys(value: Any) -> set[str]:
+    """The keys of each dict that has some which are not text."""
+    if isinstance(value, dict):
+        own = set() if all(isinstance(key, str) for key in value) else {repr(list(value))}
+        return own | _other_keys(list(value.values()))
+    return set().union(*map(_other_keys, value)) if isinstance(value, list) else set()
 
 
 def _resolved_as_job(composed: DictConfig, seed_key: str, number: int) -> Any:

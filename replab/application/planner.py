@@ -51,6 +51,10 @@ class ApplicationPlanner(Planner):
         found = self.backend["name"] == "local" and {"torch", "jax"} & set(sys.modules) and visible_gpus()
         self.device = self.given.get("device", "cuda" if found else "cpu")
         require(self.device in DEVICES, f"{LONG_FORM}device={self.device}: choose from {', '.join(DEVICES)}")
+        places = (
+            OmegaConf.select(master.hydra, key, throw_on_resolution_failure=False) for key in ("run.dir", "sweep.dir")
+        )
+        study.outputs = tuple(str(place) for place in places if place)
         self.seed_key = self.given.get("seed_key", "seed")
 
     def choices(self, group: str) -> list[str]:
@@ -83,7 +87,7 @@ class ApplicationPlanner(Planner):
         if not self.study.script:
             from replab.definitions import Definition
 
-            named = re.findall(r"__main__[.:](\w+)", json.dumps([[cell.exact, cell.resources] for cell, *_ in planned]))
+            named = re.findall(r"__main__[.:](\w+)", json.dumps([cell.exact for cell, *_ in planned]))
             self.study.definition = Definition(
                 PickledJob(self.study.name, self.study.function), self.study.name, also=named
             )
@@ -118,10 +122,10 @@ class ApplicationPlanner(Planner):
             {"method": self.study.name},
             found.settings,
             outputs=None,
-            resources=found.resources | {"carry": self.given.get("carry", [])},
+            resources=found.ignored,
             application_device=self.device,
-            variables={name: str(value) for name, value in found.resources["hydra"]["job"]["env_set"].items()},
-            exact=encode(found.written),
+            variables={name: str(value) for name, value in found.job["hydra"]["job"]["env_set"].items()},
+            exact=encode(found.written | {"hydra": found.job | {"carry": self.given.get("carry", [])}}),
         )
         return cell, seed if seeded else 0, found.written, found.variables
 

@@ -5,7 +5,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +18,14 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, flag_override
 
 from replab import scripts
-from replab.application.config import lacks_fields, rebuild
+from replab.application.config import Job, arrives_otherwise, rebuild
 from replab.launchers.evidence.run import Run
-from replab.launchers.model.config import Config, without
+from replab.launchers.model.config import Config
 from replab.launchers.model.errors import InputError
+from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
 from replab.launchers.model.units import Cell
-from replab.launchers.model.values import decode, layout, literal
+from replab.launchers.model.values import literal
 from replab.launchers.planning import hydra_internals
 from replab.launchers.planning.study import OTHER_LAYOUT, BaseStudy
 
@@ -42,6 +43,12 @@ class Application(BaseStudy):
     script: scripts.Script | None = None
     flags: list[str] = field(default_factory=list)
     definition: "Definition | None" = None
+    #: Where Hydra puts the files of single runs and of sweeps.
+    outputs: tuple[str, ...] = ()
+
+    @property
+    def about(self) -> About:
+        return replace(super().about, outputs=self.outputs)
 
     @property
     def protocol_file(self) -> Path:
@@ -64,21 +71,18 @@ class Application(BaseStudy):
         raise InputError(f"{self.name} is a Hydra application, whose jobs Hydra composes")
 
     def config_change(self, stored: Cell, cell: Cell) -> str:
-        if stored.exact is None:  # Its jobs got their config through JSON, and with every field of its dataclasses.
-            changed = stored.resources["number_keys"] or lacks_fields(cell.exact, cell.resources)
-            return OTHER_LAYOUT if changed or layout(stored.config) != layout(cell.config) else ""
-        before, now = (layout(without(decode(found.exact), cell.resources["ignored"])) for found in (stored, cell))
-        return "" if before == now else OTHER_LAYOUT
+        return OTHER_LAYOUT if arrives_otherwise(stored, cell) else ""
 
     def run_unit(self, run: Run, verbose: bool | str | list[str] = False) -> Any:
         return self.run(run)  # Hydra sets up an application's log.
 
     def run(self, run: Run) -> Any:
-        config = _job_config(run)
+        config, job = rebuild(run.config, run.resources, run.seed)
+        _add_hydra_node(config, job, run)
         JobRuntime.instance().set("name", config.hydra.job.name)
         loader: Any = GlobalHydra.instance().hydra and GlobalHydra.instance().config_loader()
         context = HydraContext(loader, hydra_internals.Callbacks(config))
-        if patterns := run.resources.get("carry"):
+        if patterns := job.get("carry"):
             _carry(run, patterns)
         try:
             return run_job(self.function, config, "hydra.runtime.output_dir", None, context).return_value
@@ -93,10 +97,10 @@ class Application(BaseStudy):
         write_results(evidence, report)
 
 
-def _job_config(run: Run) -> DictConfig:
-    config, hydra = rebuild(run.config, run.resources, run.seed), OmegaConf.structured(HydraConf)
+def _add_hydra_node(config: DictConfig, job: Job, run: Run) -> None:
+    hydra = OmegaConf.structured(HydraConf)
     with flag_override(hydra, "struct", False):
-        hydra.merge_with(run.resources["hydra"])
+        hydra.merge_with(job["hydra"])
     overrides = OverridesParser.create().parse_overrides(list(run.overrides))
     task = [override for override in overrides if not override.is_hydra_override()]
     hydra.overrides.task = [override.input_line for override in task]
@@ -110,7 +114,6 @@ def _job_config(run: Run) -> DictConfig:
         config.hydra = hydra
     OmegaConf.set_struct(config, True)
     OmegaConf.set_readonly(config.hydra, False)
-    return config
 
 
 def _carry(run: Run, patterns: list[str]) -> None:

@@ -151,7 +151,8 @@ def test_each_job_has_its_own_number_name_and_folder_as_under_stock_hydra(lab, o
     lab.run("app.py", "-m", "seed=0,1,2", "hydra.sweep.dir=stock")
     ordered("seed=0,1,2", "hydra.sweep.dir=ours", "hydra.sweeper.max_batch_size=2")
     assert "0 to run" in ordered("seed=0,1,2", "hydra.sweep.dir=again")
-    assert len(attempts := lab.evidence("app").attempts) == 3
+    attempts = lab.evidence("app").attempts
+    assert len(attempts) == 3
     for attempt in attempts:
         stock, *ours = (lab.path / name / f"job_{attempt.unit.seed}" for name in ("stock", "ours", "again"))
         assert [folder.resolve() for folder in ours] == [attempt.folder.resolve()] * 2
@@ -179,7 +180,7 @@ def test_an_application_gets_a_protocol_and_a_verdict(lab):
         """
         seeds: range(100,103)
         arms: {cool: {heat: 1}, hot: {heat: 5}}
-        claims: [{name: differs, test: paired_t, metric: value, treated: hot, control: cool, better: lower, alpha: 0.05}]
+        claims: [{name: less, test: paired_t, metric: value, treated: hot, control: cool, better: lower, alpha: 0.05}]
         """,
     )
     lab.run("replab", "lock", "anneal.py")
@@ -254,7 +255,7 @@ def test_random_configs_arrive_as_they_were_composed(seed):
         ConfigStore.instance().store("random", Schema(free={"tree": random_yaml(random.Random(seed), 3)}))
         composed = compose("random", ["seed=3", "++added=1"], return_hydra_config=True)
         found = describe(composed, "seed", [])
-        ours = rebuild(*json.loads(json.dumps([encode(found.written), found.resources])), seed=4)
+        ours, _ = rebuild(json.loads(json.dumps(encode(found.written | {"hydra": found.job}))), {}, seed=4)
         stock = compose("random", ["seed=4", "++added=1"])
     for resolve in (False, True):
         assert repr(OmegaConf.to_container(ours, resolve=resolve)) == repr(
