@@ -76,6 +76,7 @@ class Pass:
         self.runs = {key: run for run in store.runs() if (key := run.tags.get("attempt_id") or run.tags.get("sweep"))}
         self.watched = {batch.id for batch in evidence.live if not batch.plan.submitted_by and batch.is_held()}
         self.problems: list[str] = []
+        self.named_among = len(evidence.batches)
 
     def run(self, sum_up: SumUp | None) -> None:
         """Statuses come first, as they are quick. What goes wrong with one run does not keep back the others."""
@@ -102,9 +103,15 @@ class Pass:
                 if sum_up and done < len(steps) - 1:
                     say(f"MLflow is catching up ({done + 1}/{len(steps)}). If you stop it, `replab sync` does the rest")
         self.store.commit()
-        _name_cells(self.evidence)
+        self._name_cells(self.evidence)
         if self.problems:
             raise EvidenceError(f"{len(self.problems)} runs are left out, such as: {self.problems[0]}")
+
+    def _name_cells(self, evidence: Evidence) -> None:
+        """A cell's name tells it from the other cells, so an earlier sweep may have known it by a shorter one."""
+        if len(evidence.batches) != self.named_among:
+            name_cells(cell for batch in evidence.batches for cell in batch.plan.cells)
+            self.named_among = len(evidence.batches)
 
     def _set_discarded(self, run: StoredRun, discarded: bool) -> None:
         """MLflow keeps a deleted run, and hides it. The tag tells ours from one that a user deleted."""
@@ -164,7 +171,7 @@ class Pass:
         content, then, units, counts = self._outline(sweep)
         ids, study = set(sweep.units), then.folder.study
         is_live = any(unit.id in ids for batch in then.live for unit in batch.plan.units)
-        _name_cells(then)
+        self._name_cells(then)
         summary, member = sum_up(then, units, is_live), f"in_sweep.{sweep.id}"
         view = f"tags.sweep_id = '{sweep.id}'" if is_live else f"tags.`{member}` = 'true'"
         counted, key = f"tags.study = '{study}' and tags.counted = 'true'", views.study_view(study)
@@ -232,7 +239,3 @@ class Pass:
 
 def _short_hash(value: object) -> str:
     return fingerprint(value)[:8]
-
-
-def _name_cells(evidence: Evidence) -> None:
-    name_cells(cell for batch in evidence.batches for cell in batch.plan.cells)
