@@ -8,7 +8,8 @@ from replab.finding import planner_for
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.planning.arms import entry_of
 from replab.launchers.planning.study import installed_studies
-from replab.launchers.registration.locking import changes, lock, named
+from replab.launchers.registration.locking import changes, lock
+from replab.launchers.terminal.lists import abridged
 
 for name in installed_studies():
     planner = planner_for(name)
@@ -17,4 +18,4 @@ for name in installed_studies():
         with tempfile.TemporaryDirectory() as nothing:
             # Each of our protocols has been run, though its evidence is not in this checkout.
             lock(study, entry, Evidence(StudyFolder(Path(nothing), name)), sys.argv[1], results_exist=True)
-        print(f"{name}: amended for {named(changed)}")
+        print(f"{name}: amended for {abridged(changed)}")

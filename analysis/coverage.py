@@ -18,8 +18,6 @@ class Panel:
     cell: Cell
     cohort: str
     seeds: Sequence[int]
-    #: Of the cell's code. The default is the latest.
-    version: int | None = None
     #: The seeds that had a result before the lock, with these settings or with fewer or more keys.
     seen: Collection[int] = ()
 
@@ -30,7 +28,7 @@ class Panel:
 
     @cached_property
     def outcomes(self) -> dict[int, Attempt | None]:
-        return {seed: self.evidence.counted(Unit(self.cell, seed), self.version) for seed in self.seeds}
+        return {seed: self.evidence.counted(Unit(self.cell, seed)) for seed in self.seeds}
 
     @cached_property
     def attempts(self) -> list[Attempt]:

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from replab.analysis import rules, statistics
 from replab.analysis.arm_results import ArmResults, Need, on_named_hardware
+from replab.analysis.caveats import Caveats
 from replab.analysis.coverage import Panel
 from replab.analysis.sequential import Course, Hypothesis, decide
 from replab.analysis.verdicts import Amendment, Claim, Grade, Look, Verdict
@@ -16,7 +17,6 @@ from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.protocol import Rule, arm_on_task, tasks_of
 from replab.launchers.provenance import machine
 from replab.launchers.provenance.environment import describe_hardware
-from replab.launchers.provenance.versions import Versions, unrecorded
 from replab.launchers.registration.protocol import (
     DESCRIPTIVE,
     ONE_SIDED,
@@ -161,9 +161,8 @@ class Judge(ArmResults):
     def _samples(self, rule: Rule, panels: Mapping[Need, Panel | None]) -> Iterator[list[list[float]]]:
         """For each task, the control's results and the treated arm's."""
         for pair in self._pairs(rule):
-            control, treated = (
-                {a.unit.seed: _measure(a, rule) for a in p.attempts} for p in map(panels.get, pair) if p
-            )
+            arms = [panel.attempts for panel in map(panels.get, pair) if panel]
+            control, treated = ({attempt.unit.seed: _measure(attempt, rule) for attempt in arm} for arm in arms)
             pairs = statistics.pair_by_seed(control, treated).values()
             if rule["test"] == "welch_t":
                 yield [list(control.values()), list(treated.values())]
@@ -195,6 +194,8 @@ class Judge(ArmResults):
         present = [panel for panel in needs.values() if panel]
         toys = [toy for (arm, _), panel in needs.items() if not panel for toy in self.toys(arm)]
         grade, first, attempts = self.grade([*present, *toys]), outcomes[0], [a for p in present for a in p.attempts]
+        if grade is not Grade.TOY and self._caveats.mixed_inputs(attempts, self.entry.get("data")):
+            grade = Grade.MIXED
         reason = "; ".join(gaps) or " ".join(outcome.reason for outcome in outcomes if outcome)
         verdict = Verdict.INCOMPLETE
         if written["test"] == "unverified":
@@ -263,21 +264,20 @@ class Judge(ArmResults):
         ]
 
     @cached_property
-    def _code(self) -> Versions:
-        return Versions(self.evidence)
+    def _caveats(self) -> Caveats:
+        return Caveats(self.evidence)
 
     def _notes(self, written: Rule, panels: list[Panel]) -> list[str]:
         notes = [f"The evidence is not whole: {loss}." for loss in self.evidence.losses]
         attempts = [attempt for panel in panels for attempt in panel.attempts]
-        mixed = {panel.cell.name: names for panel in panels if (names := self._code.mixed(panel.attempts))}
+        mixed = {panel.cell.name: names for panel in panels if (names := self._caveats.versions.mixed(panel.attempts))}
         notes += [f"{cell} mixes versions of the code ({', '.join(names)})." for cell, names in mixed.items()]
-        if not mixed and (names := self._code.mixed(attempts)):
+        if not mixed and (names := self._caveats.versions.mixed(attempts)):
             notes.append(f"Its arms ran on different versions of the code ({', '.join(names)}).")
         locked = {name for entry in self.lock.entries for name in entry.get("code", {})}
         if unlocked := sorted({name for a in {a.code_id: a for a in attempts}.values() for name in a.code} - locked):
             notes.append(f"Its units loaded code that the lock does not cover ({', '.join(unlocked)}).")
-        if unrecorded(attempts):
-            notes.append("Some results are of evidence format 1, which recorded neither their code nor their kernels.")
+        notes += self._caveats.notes(attempts, self.entry.get("data")) + self._caveats.failed_attempts(attempts)
         if written["test"] in rules.ON_ARMS and written["test"] != "welch_t":
             seeds = sorted({a.unit.seed for a in attempts})
             split = [seed for seed in seeds if machine.mixed(a.machine for a in attempts if a.unit.seed == seed)]

@@ -1,18 +1,14 @@
 """Which trial each tuned arm chose. Like a verdict, the choice is derived from the evidence and never stored."""
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
 from replab.analysis.sequential import best_trial
 from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.lock import fixed_by, settings_key
-from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.config import Config
-from replab.launchers.model.protocol import TUNING, Entry, LockedArm, Task, Tuning, arms_on_tasks
+from replab.launchers.model.protocol import LockedArm, Task, Tuning
 
 #: A chosen value in this share of its interval, at either end, suggests that a better one lies outside.
 EDGE = 1 / 20
@@ -52,7 +48,8 @@ class Search:
         results = []
         for attempts in self.attempts:
             in_time = [a for a in attempts if a.status is Status.SUCCEEDED and a.started < self.tested_at]
-            values = {a.unit.seed: a.metrics.get(self.tuning["metric"], math.nan) for a in reversed(in_time)}
+            latest_first = sorted(in_time, key=lambda attempt: -attempt.started)
+            values = {a.unit.seed: a.metrics.get(self.tuning["metric"], math.nan) for a in latest_first}
             found = {seed: value for seed, value in values.items() if math.isfinite(value)}
             results.append([found.get(seed) for seed in self.locked["tuning_seeds"]])
         return results
@@ -98,21 +95,3 @@ class Search:
         if self.values and (failed := sum(None in values for values in self.results)):
             notes.append(f"{failed} of the {len(self.results)} trials of {self.name} had a failed seed, and came last.")
         return notes
-
-
-def searches(evidence: Evidence, entry: Entry, versions: Mapping[str, int]) -> dict[str, Search]:
-    """The tuned arms of one entry of a lock. `versions` says which version of each cell counts."""
-    if TUNING not in (protocol := entry.get("protocol", {})):
-        return {}
-    keys = {key: settings_key(fixed_by(protocol, cell.settings)) for key, cell in evidence.cells.items()}
-    ended = defaultdict(list)
-    for attempt in evidence.attempts:
-        cell = attempt.unit.cell.id
-        if attempt.status in (Status.SUCCEEDED, Status.FAILED) and attempt.version == versions.get(cell, 0):
-            ended[keys[cell]].append(attempt)
-    found = {}
-    for name, (arm, task) in arms_on_tasks(protocol).items():
-        if trials := (locked := entry["cells"][name]).get("trials"):
-            attempts = [ended[settings_key(trial["settings"])] for trial in trials]
-            found[name] = Search(name, arm, task, protocol["tuning"], locked, attempts)
-    return found

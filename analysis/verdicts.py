@@ -10,7 +10,7 @@ from replab.analysis.coverage import Panel
 from replab.analysis.statistics import PairedTest
 from replab.analysis.tables import Table
 from replab.launchers.evidence.batch import Attempt
-from replab.launchers.registration.locking import named
+from replab.launchers.terminal.lists import abridged
 
 #: An amendment that changed more keys than this names only their claims and arms.
 MOST_KEYS_NAMED = 3
@@ -34,6 +34,7 @@ class Verdict(StrEnum):
 
 class Grade(StrEnum):
     TOY = "toy"
+    MIXED = "mixed"
     LOCAL = "local"
     FULL = "full"
 
@@ -74,9 +75,9 @@ class Amendment:
     @property
     def text(self) -> str:
         when = "after results existed" if self.after_results else "before any result"
-        parts = dict.fromkeys(re.sub(r"^((claims|arms)\.[^.]+)\..*", r"\1", key) for key in self.changes)
+        parts = (re.sub(r"^((claims|arms)\.[^.]+)\..*", r"\1", key) for key in self.changes)
         changed = (
-            named(self.changes if len(self.changes) <= MOST_KEYS_NAMED else list(parts)) or "no rule, setting or code"
+            abridged(self.changes if len(self.changes) <= MOST_KEYS_NAMED else parts) or "no rule, setting or code"
         )
         doubt = " Results in other output folders are unknown." * (self.made_elsewhere and not self.after_results)
         reason = self.reason.rstrip(".")

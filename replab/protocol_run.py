@@ -14,9 +14,10 @@ from replab.launchers.planning.arms import claim_parts, lock_of, protocol_sweep,
 from replab.launchers.planning.overrides import Axis
 from replab.launchers.planning.planner import Planner
 from replab.launchers.planning.study import BaseStudy
-from replab.launchers.registration.locking import how_to_amend, named
+from replab.launchers.registration.locking import how_to_amend
 from replab.launchers.registration.protocol import metrics_needed
 from replab.launchers.terminal import say
+from replab.launchers.terminal.lists import abridged
 from replab.pipeline import Result, run_sweep
 
 
@@ -102,6 +103,6 @@ class _MetricCheck:
             if lacking := self.needed[arm] - self.returned[arm]:
                 raise InputError(
                     f"the protocol needs the metric {min(lacking)} of {arm}, which returns "
-                    f"{named(sorted(self.returned[arm])) or 'none'}. Correct the name or the code, and then "
+                    f"{abridged(sorted(self.returned[arm])) or 'none'}. Correct the name or the code, and then "
                     + how_to_amend(self.study)
                 )

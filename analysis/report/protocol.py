@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 
+from replab.analysis.arm_results import ArmResults
 from replab.analysis.figures.description import BLACK, BLUE, ORANGE, VERMILION, Figure, Json, label, line, rule_line
 from replab.analysis.report.parts import Section
 from replab.analysis.tables import Table
-from replab.analysis.tuning import Search, searches
+from replab.analysis.tuning import Search
 from replab.analysis.verdicts import Claim
 from replab.launchers.evidence.store import Evidence
 
@@ -35,7 +36,8 @@ def protocol_sections(evidence: Evidence, claims: Sequence[Claim]) -> list[Secti
 
 
 def _searches(evidence: Evidence) -> list[Search]:
-    return list(searches(evidence, evidence.lock.last, evidence.versions).values()) if evidence.lock else []
+    lock = evidence.lock
+    return list(ArmResults(evidence, lock).searches.values()) if lock and "tuning" in lock.protocol else []
 
 
 def _trials(found: list[Search]) -> Table:

@@ -7,21 +7,12 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from replab.launchers.evidence.formats import locked_before_format_3, locks_arms_alone
 from replab.launchers.model.attempt import AttemptRecord, Status
 from replab.launchers.model.config import Config, differing, fingerprint, flatten, without
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.protocol import TUNING, Entry, LockedArm, Protocol, arm_on_task
 from replab.launchers.model.units import ENV_SET, Cell, Standing
-
-
-def locks_arms_alone(entry: Mapping[str, Any]) -> bool:
-    """The first release's lock had the arms and no protocol, and its hash is that of the arms alone."""
-    return "protocol" not in entry
-
-
-def locked_before_format_3(entry: Mapping[str, Any]) -> bool:
-    """Such an entry knew nothing of data or `env_set`, and its verdicts were given by a release's rules."""
-    return "data" not in entry
 
 
 def digest(entry: Mapping[str, Any]) -> str:
@@ -102,7 +93,7 @@ class Lock:
 
     def protocol_at(self, index: int) -> Protocol:
         """An entry that locks the arms alone had its rules in code. The entry after it has the same ones as data."""
-        return next((entry["protocol"] for entry in self.entries[index:] if not locks_arms_alone(entry)), {})
+        return next((entry["protocol"] for entry in self.entries[index:] if not locks_arms_alone(entry)), Protocol())
 
     def fixed(self, settings: Config, index: int = -1) -> Config:
         """Those of a cell's settings that an entry fixes."""

@@ -1,7 +1,7 @@
 """A protocol's arms, as the cells of a lock and as the units that it plans."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,34 +10,38 @@ from replab.launchers.model.config import Config, differing, flatten, without
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.protocol import Entry, LockedArm, Protocol, Task, Trial, arms_on_tasks, tasks_of
 from replab.launchers.model.sweep import Sweep
+from replab.launchers.model.units import Cell
 from replab.launchers.planning import spaces
 from replab.launchers.planning.overrides import MAX_CELLS, MAX_UNITS, Axis, as_text, parse
 from replab.launchers.planning.planner import Planner, checked_seeds, product, seed_numbers, units_of
 from replab.launchers.provenance.tree import Tree
-from replab.launchers.registration.locking import how_to_amend, named, typed_name
+from replab.launchers.registration.locking import how_to_amend, typed_name
 from replab.launchers.registration.protocol import cohorts_of, read_protocol
+from replab.launchers.terminal.lists import abridged
 
 #: An arm on its task, by its name in the lock, then the values of its tuned keys, and its seeds.
 Part = tuple[str, Config, Sequence[int]]
 
 
-def entry_of(planner: Planner) -> Entry:
-    """What a lock would hold of the study as it is now."""
+def entry_of(planner: Planner, data_of: Callable[[list[Cell]], dict[str, str]] = lambda _: {}) -> Entry:
+    """What a lock would hold of the study as it is now. `data_of` finds the data that is known of the arms' cells."""
     study, cells, names = planner.study, dict[str, LockedArm](), dict[object, str]()
-    protocol = read_protocol(study.protocol_file)
+    protocol, planned = read_protocol(study.protocol_file), list[Cell]()
     for name, (arm, task) in arms_on_tasks(protocol).items():
         try:
-            cells[name] = _locked_arm(planner, protocol, arm, task)
+            cells[name] = _locked_arm(planner, protocol, arm, task, planned)
         except InputError as error:
             raise InputError(f"{study.protocol_file}: the arm {name}: {error}") from error
         twin = names.setdefault(tuple(map(settings_key, variants_of(cells[name]))), name)
         require(twin == name, f"{study.protocol_file}: the arms {twin} and {name} have the same config")
     source = study.source()
     code = Tree.of(source).reached_from([source.file, *source.by_name])
-    return json.loads(json.dumps({"protocol": protocol, "cells": cells, "code": code, "data": {}}))
+    return json.loads(json.dumps({"protocol": protocol, "cells": cells, "code": code, "data": data_of(planned)}))
 
 
-def _locked_arm(planner: Planner, protocol: Protocol, arm: str, task: Task | None) -> LockedArm:
+def _locked_arm(planner: Planner, protocol: Protocol, arm: str, task: Task | None, planned: list[Cell]) -> LockedArm:
+    """Each cell that it composes is added to `planned`."""
+
     def overrides(values: Config) -> list[str]:
         axes = _axes(planner, protocol, arm, task, values)
         require("seed" not in axes, "it fixes `seed`, but every arm runs on the protocol's `seeds`")
@@ -46,6 +50,7 @@ def _locked_arm(planner: Planner, protocol: Protocol, arm: str, task: Task | Non
     def settings(values: Config) -> Config:
         one, other = planner.units(overrides(values), [0, 1])
         require(one.cell.id == other.cell.id, "its config depends on the seed")
+        planned.append(one.cell)
         return fixed_by(protocol, one.cell.settings)
 
     tuned = "tuning" in protocol and arm in protocol["tuning"]["spaces"]
@@ -59,7 +64,7 @@ def _locked_arm(planner: Planner, protocol: Protocol, arm: str, task: Task | Non
 
     tuning_seeds = _seeds(planner, overrides(drawn[0]), protocol["tuning"]["seeds"])
     shared = [str(seed) for seed in tuning_seeds if any(seed in seeds for seeds in cohorts.values())]
-    require(not shared, f"tuning.seeds and seeds share {named(shared)}: a test on the seeds of its tuning is biased")
+    require(not shared, f"tuning.seeds and seeds share {abridged(shared)}: a test on the seeds of its tuning is biased")
     units = _trial_count(protocol) * len(tuning_seeds)
     require(units <= MAX_UNITS, f"tuning has {units:,} units, and is limited to {MAX_UNITS:,}")
     trials: list[Trial] = [{"values": values, "settings": settings(values)} for values in drawn]

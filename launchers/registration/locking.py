@@ -8,7 +8,8 @@ from pathlib import Path
 
 from replab.launchers.evidence.batch import PLAN, Status
 from replab.launchers.evidence.files import move_into_place, write_json
-from replab.launchers.evidence.lock import Lock, digest, locked_before_format_3, locks_arms_alone
+from replab.launchers.evidence.formats import locked_before_format_3, locks_arms_alone
+from replab.launchers.evidence.lock import Lock, digest
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.config import Config, differing, flatten
 from replab.launchers.model.errors import InputError, require
@@ -17,8 +18,7 @@ from replab.launchers.model.source import Source, conflicts
 from replab.launchers.model.units import ENV_SET, Unit
 from replab.launchers.provenance.tree import Tree
 from replab.launchers.registration.protocol import read_protocol
-
-MOST_NAMED = 8
+from replab.launchers.terminal.lists import abridged
 
 
 class Lockable(typing.Protocol):
@@ -41,13 +41,13 @@ def lock(study: Lockable, entry: Entry, evidence: Evidence, reason: str | None, 
     require_same_history(study, evidence)
     if old and reason is None:
         changed = changes(old.last, entry)
-        require(not changed, f"{study.lock_file} exists, and {named(changed)} changed since: {how_to_amend(study)}")
+        require(not changed, f"{study.lock_file} exists, and {abridged(changed)} changed since: {how_to_amend(study)}")
         return old
     require(old or reason is None, f"there is no {study.lock_file} to amend: lock the protocol first")
     require(reason is None or reason.strip(), "--amend needs a reason")
-    revealing = list((old or Lock([])).seen(entry, evidence.attempts))
-    if seen := list(dict.fromkeys(attempt.unit.name for _, attempt, planned in revealing if not planned)):
-        raise InputError(f"a protocol needs unseen seeds, but these have results: {named(seen)}. Choose other seeds")
+    revealing = list((old or Lock([])).seen(entry, [*evidence.attempts, *evidence.discarded]))
+    if seen := [attempt.unit.name for _, attempt, planned in revealing if not planned]:
+        raise InputError(f"a protocol needs unseen seeds, but these have results: {abridged(seen)}. Choose other seeds")
     entry = entry.copy()
     if old and reason:
         ran = any(not a.unit.exploratory and a.status is not Status.RUNNING for a in evidence.attempts)
@@ -71,12 +71,12 @@ def require_locked(study: Lockable, evidence: Evidence, units: Collection[Unit])
     changed = changes({"protocol": registered.protocol}, {"protocol": read_protocol(study.protocol_file)})
     require(
         not changed,
-        f"{study.protocol_file} differs from its lock in {named(changed)}: restore it, or {how_to_amend(study)}",
+        f"{study.protocol_file} differs from its lock in {abridged(changed)}: restore it, or {how_to_amend(study)}",
     )
     if not all(unit.exploratory for unit in units):
         changed = Tree.of(study.source()).changed(registered.last["code"])
         require(
-            not changed, f"the code differs from its lock in {named(changed)}: restore it, or {how_to_amend(study)}"
+            not changed, f"the code differs from its lock in {abridged(changed)}: restore it, or {how_to_amend(study)}"
         )
 
 
@@ -96,7 +96,8 @@ def changes(old: Entry, new: Entry) -> list[str]:
     keys = differing(_flat(old), _flat(new))
     keys = [key for key in keys if not (ENV_SET in key and locked_before_format_3(old))]
     code, other = old.get("code", {}), new.get("code", {})
-    return [*keys, *sorted({*conflicts(code, other), *(code.keys() ^ other.keys())})]
+    data = [name for name, sha256 in old.get("data", {}).items() if new["data"].get(name, sha256) != sha256]
+    return [*keys, *data, *sorted({*conflicts(code, other), *(code.keys() ^ other.keys())})]
 
 
 def _flat(entry: Entry) -> Config:
@@ -118,7 +119,3 @@ def typed_name(study: Lockable) -> str:
 
 def how_to_amend(study: Lockable) -> str:
     return f'amend the lock with `replab lock {typed_name(study)} --amend "reason"`'
-
-
-def named(names: list[str]) -> str:
-    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else "")

@@ -2,13 +2,15 @@
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
 
 from replab.commands.evidence import add_command
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.model.protocol import Entry, arm_on_task, tasks_of
-from replab.launchers.registration.locking import lock, named, typed_name
+from replab.launchers.registration.locking import lock, typed_name
 from replab.launchers.registration.protocol import cohort_of, sharing_note, tests_of
 from replab.launchers.terminal import say, warn
+from replab.launchers.terminal.lists import abridged
 
 WHEN = {
     True: "It comes after results existed, so the first verdicts stay.",
@@ -27,26 +29,30 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
 
 def _lock(args: argparse.Namespace) -> int:
+    from replab.checks.present import known_data
     from replab.finding import planner_for  # Other commands are spared the import of Hydra.
     from replab.launchers.planning.arms import entry_of
 
     planner = planner_for(args.study)
     study = planner.study
-    before = study.registration
-    after = lock(study, entry_of(planner), Evidence(StudyFolder(args.output_dir.expanduser(), study.name)), args.amend)
+    before, evidence = study.registration, Evidence(StudyFolder(args.output_dir.expanduser(), study.name))
+    after = lock(study, entry_of(planner, partial(known_data, study, evidence)), evidence, args.amend)
     entry, path = after.last, study.lock_file.resolve()
     if after == before:
         say(f"{path} holds already: nothing differs from it")
         return 0
     if before:
-        say(f"Amendment {len(before.entries)} changes {named(entry['changes']) or 'nothing'}.")
+        say(f"Amendment {len(before.entries)} changes {abridged(entry['changes']) or 'nothing'}.")
         say(f"{WHEN[entry['results_existed']]} The next launch takes it into the evidence, and checks that.")
     else:
         arms = entry["cells"].values()
         units = sum(len(seeds) for arm in arms for seeds in arm["cohorts"].values())
         tuning = sum(len(arm["trials"]) * len(arm["tuning_seeds"]) for arm in arms if "trials" in arm)
         counts = f"{len(after.protocol['arms'])} arms, {units} units" + f", {tuning} more for tuning," * bool(tuning)
-        say(f"Locked {counts} and the code of {named(list(entry['code']))}.")
+        say(f"Locked {counts} and the code of {abridged(entry['code'])}.")
+        say(
+            f"The data under the lock: {abridged(entry['data']) or 'none is known yet, so first readings will fix it'}."
+        )
     for warning in _warnings(entry):
         warn(warning)
     say(f"Commit {path}, then run it with `replab run {typed_name(study)}`.")

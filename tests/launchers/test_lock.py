@@ -227,3 +227,17 @@ def test_env_set_is_under_a_new_lock_and_free_under_a_released_one(lab):
     as_a_release_wrote_it(lab)
     lab.run(*RUN, "+hydra.job.env_set.MODE=fast")
     assert verdicts(lab) == [("gains", "supported", 34.5)]
+
+
+def test_data_that_changes_between_the_arms_needs_an_amendment_and_makes_the_grade_mixed(lab):
+    lab.write("data.txt", "3")
+    sweep = lab.study("return {'score': int(pathlib.Path('data.txt').read_text()) * run.seed}")
+    lab.write("mine.protocol.yaml", PROTOCOL)
+    sweep("seed=0")
+    assert "data.txt" in lab.run("replab", "lock", "mine.py")
+    sweep("gain=1", "seed=range(10,14)")
+    lab.write("data.txt", "9")
+    assert "data.txt" in lab.run(*RUN, code=2) and "data.txt" in lab.run("replab", "lock", "mine.py", code=2)
+    assert "changes data.txt" in lab.run("replab", "lock", "mine.py", "--amend", "new data")
+    lab.run(*RUN, "code=keep")
+    assert [(row["grade"], "data.txt" in row["notes"]) for row in lab.table("claims", "mine")] == [("mixed", True)]
