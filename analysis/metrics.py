@@ -1,7 +1,7 @@
 """What a study's evidence says about its metrics."""
 
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.model.config import Config
+from replab.launchers.model.protocol import Rule
 
 
 def main_metric(evidence: Evidence) -> str:
@@ -19,6 +19,6 @@ def directions(evidence: Evidence) -> dict[str, str]:
     return ruled | dict.fromkeys(lower, "lower")
 
 
-def _rules(evidence: Evidence) -> list[Config]:
+def _rules(evidence: Evidence) -> list[Rule]:
     protocol = evidence.lock.protocol if evidence.lock else {}
     return [*protocol.get("claims", []), *protocol.get("endpoints", {}).values()]

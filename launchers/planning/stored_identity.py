@@ -13,7 +13,7 @@ from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.units import Cell, name_cells
 from replab.launchers.planning.identity import PLACEMENT
 from replab.launchers.planning.study import BaseStudy
-from replab.launchers.terminal import say
+from replab.launchers.terminal import say, warn
 
 
 def with_stored_identities(study: BaseStudy, sweep: Sweep, evidence: Evidence) -> Sweep:
@@ -22,6 +22,16 @@ def with_stored_identities(study: BaseStudy, sweep: Sweep, evidence: Evidence) -
     earlier = {cell.id: cell for plan in plans if formats.identity_has_places(plan.format) for cell in plan.cells}
     for cell in sweep.cells:
         old = sweep.former.get(cell.id, cell)
+        if (
+            earlier
+            and cell.id not in evidence.cells
+            and (misbuilt := study.misbuilt_as(old))
+            and misbuilt.id in earlier
+        ):
+            warn(
+                f"the stored results of {earlier[misbuilt.id].name} are not used: the release that ran them applied a "
+                f"nested __post_init__ too early. `replab discard --where \"cell_id == '{misbuilt.id}'\"` drops them"
+            )
         if old.id not in earlier:
             continue
         if _variables(earlier[old.id]) == _variables(cell):

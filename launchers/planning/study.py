@@ -75,6 +75,10 @@ class BaseStudy(ABC):
         before, now = (layout(found.config if found.exact is None else decode(found.exact)) for found in (stored, cell))
         return "" if stored.exact is cell.exact or before == now else OTHER_LAYOUT
 
+    def misbuilt_as(self, cell: Cell) -> Cell | None:
+        """The cell that the last release stored for the same command, if it gave its units another config."""
+        return None
+
     def arm_of(self, cell: Cell) -> str | None:
         """The protocol's arm that a cell is held against. The default is the nearest."""
         return None

@@ -15,7 +15,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, flag_override
 
 from replab import scripts
-from replab.application.planner import ApplicationPlanner, study_name
+from replab.application.planner import ApplicationPlanner, overrides_of, study_name
 from replab.application.study import Application
 from replab.commands.outcome import conclude
 from replab.commands.sweep import typed_command
@@ -45,7 +45,7 @@ def launch(
     with exit_on_error() if script else contextlib.nullcontext():
         require(len(jobs) <= MAX_UNITS, TOO_MANY_UNITS)
         Path(master.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)  # Sweepers count on their launcher for that.
-        typed = OmegaConf.to_container(master.hydra.overrides)
+        typed = overrides_of(master)
         study = Application(
             study_name(master, script), function, script, scripts.flags([*typed["hydra"], *typed["task"]])
         )
@@ -81,9 +81,9 @@ def _place(job: DictConfig, number: int) -> str:
 
 def _as_returned(result: Result, attempt: Attempt | None, job: DictConfig) -> JobReturn:
     task = OmegaConf.masked_copy(job, [str(key) for key in job if key != "hydra"])
-    overrides = list(OmegaConf.to_container(job.hydra.overrides.task))
+    overrides = overrides_of(job)["task"]
     returned = JobReturn(overrides, task, OmegaConf.masked_copy(job, "hydra"), task_name=job.hydra.job.name)
-    returned.status, returned.working_dir = JobStatus.COMPLETED, attempt and str(attempt.folder.absolute())
+    returned.status, returned.working_dir = JobStatus.COMPLETED, str(attempt.folder.absolute()) if attempt else None
     if result.sweep.options.foreground or result.sweep.options.dry_run:
         returned.return_value = result.returned
     elif attempt and (attempt.status is Status.SUCCEEDED or attempt.cause.startswith("metrics are not finite")):

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.global_hydra import GlobalHydra
@@ -95,7 +95,7 @@ class ApplicationPlanner(Planner):
         for number, (job, (cell, seed, written, variables)) in enumerate(
             zip(composed, planned, strict=True), first_number
         ):
-            overrides = OmegaConf.to_container(job.hydra.overrides)
+            overrides = overrides_of(job)
             typed = [text for text in overrides["hydra"] if not OF_THE_SWEEP.match(text)]
             # Without a mode among the overrides, it is the config that asks for a sweep.
             typed += [] if any("hydra.mode=" in text for text in overrides["hydra"]) else ["hydra.mode=RUN"]
@@ -128,6 +128,11 @@ class ApplicationPlanner(Planner):
             exact=encode(found.written | {"hydra": found.job | {"carry": self.given.get("carry", [])}}),
         )
         return cell, seed if seeded else 0, found.written, found.variables
+
+
+def overrides_of(config: DictConfig) -> dict[str, list[str]]:
+    """Those of the `task` and those of `hydra`, as they were typed."""
+    return cast(dict[str, list[str]], OmegaConf.to_container(config.hydra.overrides))
 
 
 def _launcher_of(config: DictConfig) -> tuple[Config, Json]:
@@ -167,6 +172,6 @@ def study_name(master: DictConfig, script: Script | None) -> str:
     if script and name == "_implementations":  # Hydra has named the job after the file of hydra-zen's wrapper.
         name = Path(script.name).stem
     require(re.fullmatch(r"\w[\w .-]*", name), f"hydra.job.name={name} cannot name a folder")
-    typed = (override.lstrip("+").partition("=")[0] for override in master.hydra.overrides.hydra)
+    typed = (override.lstrip("+").partition("=")[0] for override in overrides_of(master)["hydra"])
     refuse_unsupported(key for key in typed if key.startswith(LONG_FORM))
     return name

@@ -180,7 +180,7 @@ def run_until_main(
     script: str, package: str, argv: list[str], then: Callable[[Callable[..., Any], str | None], object]
 ) -> None:
     """Runs a script up to its `@hydra.main` call. With Hydra set up, `then` gets the function and the config's name."""
-    called = []
+    called: list[object] = []
 
     def instead(args: Any, task_function: Any, config_path: str | None, config_name: str | None, **_: Any) -> None:
         hydra_internals.intercept_main(hydras_own)

@@ -215,6 +215,16 @@ class FunctionStudy(BaseStudy):
             else OTHER_LAYOUT
         )
 
+    def misbuilt_as(self, cell: Cell) -> Cell | None:
+        from replab.function.schema import filled_in
+
+        with contextlib.suppress(Exception):
+            filled = plain(filled_in(self.config, decode(cell.exact)))
+            return (
+                dataclasses.replace(cell, config=cell.config | filled) if cell.config | filled != cell.config else None
+            )
+        return None
+
     def needs_of(self, unit: Unit) -> dict[str, tuple[BaseStudy, Unit]]:
         from replab.function.calls import upstream_unit
 
@@ -235,7 +245,7 @@ class FunctionStudy(BaseStudy):
         write_results(evidence, report)
 
     def _instance(self, exact: Config, ignored: Config, seed: int) -> Any:
-        values = copy.deepcopy(exact) | {"seed": seed}
+        values: Config = copy.deepcopy(exact) | {"seed": seed}
         for key, value in ignored.items():
             *parents, last = key.split(".")
             functools.reduce(lambda node, name: node.setdefault(name, {}), parents, values)[last] = decode(value)

@@ -28,7 +28,8 @@ class Line(lightning.LightningModule):
         self.rate, self.line = rate, torch.nn.Linear(1, 1)
 
     def training_step(self, batch):
-        self.log("loss", loss := (self.line(batch) - 3 * batch).square().mean(), on_step=False, on_epoch=True, sync_dist=True)
+        loss = (self.line(batch) - 3 * batch).square().mean()
+        self.log("loss", loss, on_step=False, on_epoch=True, sync_dist=True)
         return loss
 
     def configure_optimizers(self):

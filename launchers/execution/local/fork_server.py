@@ -71,12 +71,12 @@ class ForkServer:
         self._reply({"steps": len(self.hidden)})
         try:
             while True:
-                ready, _, _ = select.select([self.launcher, wakeup], [], [], self._until_next_limit())
+                ready, _, _ = select.select([self.launcher.fileno(), wakeup], [], [], self._until_next_limit())
                 if wakeup in ready:
                     os.read(wakeup, 4096)
                 self._reap()
                 self._enforce_time_limits()
-                if self.launcher in ready:
+                if self.launcher.fileno() in ready:
                     if not (received := receive(self.launcher)):
                         return
                     message, [batch_lock] = received

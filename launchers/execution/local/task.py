@@ -48,7 +48,7 @@ class Given:
             [] if cell.application_device else cell.secrets,
             dict(unit.upstream),
             str(output_dir),
-            resumes and str(resumes),
+            str(resumes) if resumes else None,
         )
 
     def as_run(self) -> Run:
