@@ -229,6 +229,13 @@ def test_env_set_is_under_a_new_lock_and_free_under_a_released_one(lab):
     assert verdicts(lab) == [("gains", "supported", 34.5)]
 
 
+def test_a_new_default_under_an_amendment_keeps_the_one_verdict(done):
+    done.edit("mine.py", "    gain: float", "    extra: int = 1\n    gain: float")
+    done.run("replab", "lock", "mine.py", "--amend", "a new field")
+    assert "carried over" in done.run(*RUN)
+    assert verdicts(done) == [("gains", "supported", 34.5)]
+
+
 def test_data_that_changes_between_the_arms_needs_an_amendment_and_makes_the_grade_mixed(lab):
     lab.write("data.txt", "3")
     sweep = lab.study("return {'score': int(pathlib.Path('data.txt').read_text()) * run.seed}")

@@ -137,6 +137,19 @@ def test_a_trial_with_a_failed_seed_comes_last_and_a_late_retry_changes_nothing(
     assert choices(lab) == before
 
 
+def test_corrected_code_is_tuned_anew_and_the_first_verdict_stays(lab):
+    protocol = LOOKS.replace("looks: [3, 6, 9]", "").replace("10,19", "10,13")
+    tuning = "{seeds: 0, trials: 2, metric: score, better: higher, spaces: {new: {rate: 'choice(2, 3)'}}}"
+    register(lab, f"{protocol}tuning: {tuning}", "return {'score': +config.rate * (run.seed + 1)}")
+    lab.run(*RUN)
+    lab.edit("mine.py", "+config.rate", "-config.rate")
+    lab.run("replab", "lock", "mine.py", "--amend", "a wrong sign")
+    lab.run(*RUN, "code=rerun")
+    assert choices(lab) == {("new", None): 2}
+    found = [(name, row["verdict"], float(row["measured"])) for name, row in claims(lab).items()]
+    assert found == [("gains", "supported", 24), ("gains (amendment 1)", "not_supported", -12)]
+
+
 def test_locked_trials_are_never_drawn_again(lab):
     register(lab, TUNED)
     before = json.loads((lab.path / "mine.lock.json").read_text())["entries"][0]["cells"]
