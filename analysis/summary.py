@@ -10,10 +10,14 @@ from replab.analysis.metrics import directions, main_metric
 from replab.analysis.tables import Table, training_runs
 from replab.analysis.verdicts import claims_table
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.config import Json
 from replab.launchers.model.summary import Summary
 from replab.launchers.model.units import Unit
+from replab.launchers.tracking.curves import thinned
 
-LARGEST_STEP_DRAWN = 1e75
+#: The sweep's figure is drawn from this many points of each curve at most.
+POINTS_DRAWN = 1024
+LARGEST_DRAWN = 1e75
 
 
 def sum_up(evidence: Evidence, units: Sequence[Unit], brief: bool) -> Summary:
@@ -51,21 +55,27 @@ def _compare(summary: Summary, evidence: Evidence, units: Sequence[Unit]) -> Non
 
     from replab.analysis.compare import display
     from replab.analysis.compare.functions import compare
-    from replab.analysis.frames import curve_frame, unit_frame
+    from replab.analysis.frames import unit_frame
 
     found = compare(unit_frame(evidence, units))
     for row in (found.tasks if len(found.tasks) else found.groups).itertuples():
         name = "/".join([found.samples.metric, row.group, *([str(row.task)] if len(found.tasks) else [])])
         _add_group(summary, name, row.n, row.mean, row.ci_low, row.ci_high)
     summary.tables, summary.remarks = display.shown(found)
-    try:
-        curves = curve_frame(evidence, units=units)
-        steps = pd.to_numeric(curves["step"], errors="coerce").astype(float)
-        curves = curves.assign(step=steps)[steps.abs() < LARGEST_STEP_DRAWN]
-    except OverflowError:  # A unit logged an integer that no float can hold.
-        curves = None
+    points = [
+        {"unit_id": attempt.unit.id, "step": point["step"]} | point
+        for attempt in filter(None, map(evidence.counted, units))
+        for point in map(_drawable, thinned(attempt, POINTS_DRAWN)[0].values())
+        if "step" in point
+    ]
+    curves = pd.DataFrame(points)
     with tempfile.TemporaryDirectory() as scratch:
         summary.files |= {path.name: path.read_bytes() for path in found.save(scratch, curves)}
+
+
+def _drawable(point: Json) -> dict[str, float]:
+    numbers = {name: value for name, value in point.items() if isinstance(value, int | float) and name != "unit_id"}
+    return {name: float(value) for name, value in numbers.items() if abs(value) < LARGEST_DRAWN}
 
 
 def _add_group(summary: Summary, name: str, *values: float | None) -> None:

@@ -9,16 +9,8 @@ from replab.launchers.execution.logged import MLFLOW_FILE, MLFLOW_FOLDER
 from replab.launchers.model.config import flatten
 from replab.launchers.model.secrets import all_at_hand
 from replab.launchers.provenance.environment import describe_hardware
-from replab.launchers.tracking.runs import (
-    LONGEST_KEY,
-    MOST_CURVE_POINTS,
-    Content,
-    keys_for,
-    points_of,
-    series_of,
-    text,
-    texts,
-)
+from replab.launchers.tracking.curves import MOST_POINTS, series_of
+from replab.launchers.tracking.runs import LONGEST_KEY, Content, keys_for, points_of, text, texts
 
 #: In bytes. Larger files, and tables and arrays, stay in the folder that the run's `raw_folder` tag names.
 LARGEST_FILE = 64_000
@@ -36,8 +28,8 @@ def content_of(attempt: Attempt, status: str, standing: Mapping[str, str]) -> Co
     """`standing` has the tags that depend on other attempts and runs."""
     unit, (series, points) = attempt.unit, series_of(attempt)
     ours = _tags(attempt) | dict(standing)
-    if points > MOST_CURVE_POINTS + 1:
-        ours["curve"] = f"thinned to at most {MOST_CURVE_POINTS + 1} of {points:,} points. raw_folder has them all"
+    if points:
+        ours["curve"] = f"thinned to at most {MOST_POINTS + 1} of {points:,} points. raw_folder has them all"
     params, theirs, files = flatten(unit.config), dict(unit.cell.labels), {}
     if all_at_hand(unit.cell.secrets):  # Or a secret could not be recognised in what the unit wrote.
         params = _logged(attempt, "params") | params

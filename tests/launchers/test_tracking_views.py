@@ -15,13 +15,17 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from scipy import stats
 
+from browsing import QUIET
 from lab import Lab, alive, wait_until
 from mirrored import Store
+from replab.launchers.tracking.location import run_page
 
+SWEEPS = "tags.kind = 'sweep'"
 BODY = """
 for step in range(1000):
     run.log(step, loss=1000 - step)
     if step == 499:
+        run.log(step, seldom=1)
         time.sleep(0.1)
 return {"size": 7, "loss": config.gain * 10 + run.seed**2 + 0}
 """
@@ -70,7 +74,7 @@ def test_each_link_shows_its_sweeps_units_best_first(story, store):
 
 
 def test_a_sweeps_run_has_its_answer(store):
-    _, wider, _, _, protocol = store.runs("tags.kind = 'sweep'")
+    _, wider, _, _, protocol = store.runs(SWEEPS)
     assert wider.info.status == "FINISHED" and wider.data.params == {"gain": "2,1", "seed": "range"}
     found = [wider.data.metrics[f"loss/gain_2.0/{name}"] for name in ("n", "mean", "ci_low", "ci_high")]
     assert found == pytest.approx([3, 65 / 3, *stats.ttest_1samp([20, 21, 24], 0).confidence_interval()])
@@ -85,7 +89,7 @@ def test_a_sweeps_run_has_its_answer(store):
 def test_an_attempt_has_its_config_and_a_thinned_curve_in_real_time(store):
     run = store.runs("tags.kind = 'attempt' and params.seed = '1'")[0]
     assert json.loads(store.files(run)["resolved_config.json"]).items() >= {"gain": 2.0, "seed": 1}.items()
-    assert "65 of 1,000 points" in run.data.tags["curve"]
+    assert "65 of 1,001 points" in run.data.tags["curve"] and run.data.metrics["seldom"] == 1
     *curve, final = store.history(run, "loss")
     assert 32 <= len(curve) <= 65 and all(value == 1000 - step for step, _, value in curve)
     assert (curve[0][0], curve[-1][0], final[2]) == (0, 999, 21)
@@ -123,8 +127,9 @@ def test_the_views_in_a_browser(story, store):
     assert urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}/health").status == 200
     assert len(store.view(server.stdout.readline())[0]) == 9  # Every unit, once.
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1280, "height": 900})
-        page.route(lambda url: not url.startswith(address) or "/assistant/" in url, lambda route: route.abort())
+        browser = playwright.chromium.launch(executable_path=chromium, args=[f"--disable-{part}" for part in QUIET])
+        page = browser.new_context(viewport={"width": 1280, "height": 900}).new_page()
+        page.context.route(lambda url: not url.startswith(address) or "/assistant/" in url, lambda route: route.abort())
         page.goto(address + re.search(r"/#/\S+", story.printed["wider"])[0])
         expect(page.get_by_text("6 matching runs")).to_be_visible(timeout=90_000)
         for column, values in {"metrics.`loss`": "10 11 14 20 21 24", "params.`gain`": "1.0 " * 3 + "2.0 " * 3}.items():
@@ -132,6 +137,12 @@ def test_the_views_in_a_browser(story, store):
                 cell = page.locator(f'[row-index="{row}"] [col-id="{column}"]')
                 expect(cell).to_have_text(value)
                 expect(cell).to_be_in_viewport(ratio=0.9)
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="Each sweep's result").click()
+        expect(opened.value.get_by_text("5 matching runs")).to_be_visible(timeout=90_000)
+        page.goto(f"{address}/{run_page(store.experiment.experiment_id, store.runs(SWEEPS)[1].info.run_id)}")
+        expect(page.get_by_text("Taking lower loss as better")).to_be_attached(timeout=90_000)
+        assert page.evaluate("Math.max(...[...document.querySelectorAll('body *')].map(e => e.scrollWidth))") <= 1280
     family = [child.pid for child in psutil.Process(server.pid).children(recursive=True)]
     server.send_signal(signal.SIGINT)
     story.finish(server)

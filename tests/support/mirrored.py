@@ -41,7 +41,8 @@ class Store:
         for run in runs:
             info = {key: value for key, value in run.info if key != "artifact_uri"}
             histories = {key: sorted(map(str, self.history(run, key))) for key in run.data.metrics}
-            parts = (info, run.data.tags, run.data.params, run.data.metrics, histories, self.files(run))
+            tags = {key: value for key, value in run.data.tags.items() if key != "description_hash"}  # It covers an id.
+            parts = (info, tags, run.data.params, run.data.metrics, histories, self.files(run))
             said += [sorted(part.items()) for part in parts]
         ids = {run.info.run_id: f"run {number}" for number, run in enumerate(runs)}
         ids |= {form.format(self.experiment.experiment_id): "experiment" for form in ("_id', '{}'", "experiments/{}/")}
