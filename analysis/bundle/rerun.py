@@ -13,6 +13,7 @@ from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.formats import records_data
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.repeat import outcome, run_again
+from replab.launchers.model.config import without
 from replab.launchers.model.errors import require
 from replab.launchers.provenance import machine
 from replab.launchers.provenance.recorder import stored_in
@@ -67,7 +68,8 @@ def _obstacle(attempt: Attempt, missing: Sequence[str]) -> str:
 def _take_code_as_it_is(attempt: Attempt) -> list[str]:
     """Redacted code has lost its recorded fingerprint. Returns what is redacted in the code and the settings."""
     stored = stored_in(attempt.batch.folder.parent)
-    found = [f"{text} in its settings" for text in REDACTED.findall(json.dumps(attempt.unit.config))]
+    settings = json.dumps([attempt.unit.config, without(attempt.unit.cell.resources, ["hydra"])])
+    found = [f"{text} in its settings" for text in REDACTED.findall(settings)]
     for name, file in attempt.code.items():
         content = stored[file["sha256"]].read_bytes() if file["sha256"] in stored else b""
         if replaced := REDACTED.findall(content.decode(errors="replace")):

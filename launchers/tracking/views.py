@@ -60,15 +60,17 @@ def description(pages: Mapping[str, str], summary: Summary) -> str:
     verdicts = [f"{claim}: {verdict}" for claim, verdict in summary.verdicts.items()]
     # MLflow shows the first lines alone until it is asked for more, and the last remark is the conclusion.
     sentences = [*verdicts, *summary.remarks[-1:], *summary.remarks[:-1]]
-    blocks = [links(pages), *map(_escaped, sentences), *map(_table, summary.tables)]
+    blocks = [links(pages), *map(_escaped, sentences), *map(_as_list, summary.tables)]
     while len(blocks) > 1 and len("\n\n".join(blocks)) > LONGEST_VALUE:
         blocks.pop()
     return text("\n\n".join(blocks))
 
 
-def _table(rows: list[list[str]]) -> str:
-    header, *lines = ("| " + " | ".join(map(_escaped, row)) + " |" for row in rows if row)
-    return "\n".join([header, "|---" + "|--:" * (len(rows[0]) - 1) + "|", *lines])
+def _as_list(table: list[list[str]]) -> str:
+    """MLflow draws a table's cells with no space between them, and a list also fits a narrow screen."""
+    (title, *columns), *rows = ([*map(_escaped, row)] for row in table if row)
+    lines = (f"- {name}: {', '.join(map(' '.join, zip(columns, cells, strict=True)))}" for name, *cells in rows)
+    return f"**{title}**\n\n" + "\n".join(lines)
 
 
 def _escaped(words: str) -> str:

@@ -79,7 +79,7 @@ def test_a_sweeps_run_has_its_answer(store):
     found = [wider.data.metrics[f"loss/gain_2.0/{name}"] for name in ("n", "mean", "ci_low", "ci_high")]
     assert found == pytest.approx([3, 65 / 3, *stats.ttest_1samp([20, 21, 24], 0).confidence_interval()])
     files = store.files(wider)
-    assert "| gain=2.0 | 3 | 21.7 |" in wider.data.tags["mlflow.note.content"]
+    assert "- gain=2.0: n 3, mean 21.7," in wider.data.tags["mlflow.note.content"]
     assert set(files) >= {"training_runs.csv", "groups.csv", "pairs.csv", "table.tex", "figure.pdf"}
     assert sorted(pd.read_csv(io.BytesIO(files["training_runs.csv"]))["loss"]) == [10, 11, 14, 20, 21, 24]
     assert protocol.data.metrics["loss/mean"] == pytest.approx(10.5 + (100 + 121 + 144) / 3)
