@@ -1,6 +1,7 @@
-"""A live bar on a terminal, and plain lines anywhere else."""
+"""A live bar on a terminal, one changing line in a notebook, and plain lines anywhere else."""
 
 import json
+import sys
 import time
 from collections.abc import Callable, Collection, Sequence
 from datetime import timedelta
@@ -16,6 +17,7 @@ from replab.launchers.terminal import console, on_terminal, say
 
 BAR_SECONDS = 0.5
 LINE_SECONDS = 30.0
+LINE_WIDTH = 60
 #: Is told of each attempt that ends. An error that it raises stops the launch.
 OnEnded = Callable[[Attempt], None]
 
@@ -30,7 +32,7 @@ class Progress:
         self.total_work = sum(unit.cell.seconds for unit in units)
         self.ended_work = 0.0
         self.started = self.last_shown = time.monotonic()
-        self.on_terminal = on_terminal()
+        self.on_terminal, self.in_notebook = on_terminal(), type(sys.stdout).__module__.startswith("ipykernel")
         self.bar = bars.Progress(
             bars.SpinnerColumn(),
             bars.BarColumn(),
@@ -50,6 +52,8 @@ class Progress:
         if self.on_terminal:
             self.bar.update(self.task, completed=self.ended_work, description=f"{self.ended}/{self.total} units")
             self.bar.stop()
+        elif self.in_notebook:
+            print(f"\r{f'{self.ended}/{self.total} units':{LINE_WIDTH}}", flush=True)
 
     def show_ended(self, attempt: Attempt) -> None:
         self.ended += 1
@@ -59,14 +63,14 @@ class Progress:
         )
         if attempt.status is not Status.SUCCEEDED:
             say(f"{line}: {attempt.cause} (output in {attempt.folder})", style="red")
-        elif not self.on_terminal:
+        elif not (self.on_terminal or self.in_notebook):
             print(harmless(f"{line} in {attempt.wall_seconds:.2f} s"), flush=True)
         if self.on_ended:
             self.on_ended(attempt)
 
     def show_running(self, attempts: Collection[Attempt]) -> None:
         now = time.monotonic()
-        if now - self.last_shown < (BAR_SECONDS if self.on_terminal else LINE_SECONDS):
+        if now - self.last_shown < (BAR_SECONDS if self.on_terminal or self.in_notebook else LINE_SECONDS):
             return
         self.last_shown = now
         work = self.ended_work + sum(_fraction_done(attempt) * attempt.unit.cell.seconds for attempt in attempts)
@@ -77,6 +81,8 @@ class Progress:
             text += f", {timedelta(seconds=round((now - self.started) * (self.total_work / work - 1)))} left"
         if self.on_terminal:
             self.bar.update(self.task, completed=work, description=text)
+        elif self.in_notebook:
+            print(f"\r{text:{LINE_WIDTH}}", end="\r", flush=True)
         else:
             say(f"{work / self.total_work:.0%} done: {text}")
 

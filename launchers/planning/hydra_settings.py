@@ -60,13 +60,8 @@ def refuse_unsupported(keys: Iterable[str]) -> None:
     """Of those on the command line."""
     for key in keys:
         name = key.removeprefix("hydra.")
-        reason = (
-            FIXED["sweeper.params"][1]
-            if "params" in name
-            else LOGS
-            if "logging" in name
-            else "a study has no use for it"
-        )
+        require("sweeper.params" not in name, f"{key} is not supported: {FIXED['sweeper.params'][1]}")
+        reason = LOGS if "logging" in name else "a study has no use for it"
         own = name in ("launcher.name", "launcher.submitit_folder")
         require(not own, f"{key} is not supported: replab names its jobs, and keeps their logs")
         require(name == key or key.startswith(HONOURED) or name in FIXED, f"{key} is not supported: {reason}")

@@ -82,7 +82,7 @@ class StudyPlanner(Planner):
 
     def empty_sweep(self, settings: Sequence[list[str]]) -> Sweep:
         found = [self._launch_settings(overrides) for overrides in settings]
-        report = any(checked_options({"report": values.pop("report")}).report for values in found)
+        report = next(filter(None, [values.pop("report") for values in found]), False)
         for key in found[0]:
             agreed = all(values[key] == found[0][key] for values in found)
             require(agreed, f"{key} differs within this sweep, and a launch has only one: give it on the command line")

@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+import threading
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -29,6 +30,9 @@ from replab.launching import launch
 if TYPE_CHECKING:
     import pandas as pd
 
+#: Hydra's state is global, so threads that sweep take turns.
+_one_at_a_time = threading.RLock()
+
 
 def run_from_command_line(study: FunctionStudy) -> NoReturn:
     if script := scripts.main_script():
@@ -47,7 +51,7 @@ def run_from_python(study: FunctionStudy, settings: Config) -> "pd.DataFrame":
 
     from replab.analysis.frames import result_frame
 
-    with globals_kept():
+    with _one_at_a_time, globals_kept():
         planner = _planner(study)
         overrides = [_override(planner, key, value, sweeps=True) for key, value in settings.items()]
         planner.command = shlex.join([f"{study.name}.sweep", *stored_overrides(overrides)])

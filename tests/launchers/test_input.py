@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 import torch
@@ -6,6 +7,7 @@ from hydra import compose
 from omegaconf import OmegaConf
 
 from constructed import plan
+from lab import REPOSITORY
 from replab.launchers.model.errors import InputError
 from replab.launchers.planning.composer import Composer
 from replab.launchers.planning.study import load_study
@@ -186,3 +188,19 @@ def test_derived_cells_are_exactly_what_hydra_composes():
 def test_cells_that_look_alike_are_named_by_what_differs():
     names = {unit.cell.name for unit in plan("chebyshev", "algo.steps=20000,40000", "seed=0")}
     assert names == {f"ch_ars mountaincar fast cpu toy algo.steps={steps}" for steps in (20000, 40000)}
+
+
+def test_a_launcher_inside_one_of_the_swept_experiments_is_refused(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/here.yaml").write_text("# @package _global_\ndegree: 2")
+    (tmp_path / "experiment/away.yaml").write_text("# @package _global_\ndefaults: [override /hydra/launcher: hf_jobs]")
+    composer = Composer(load_study("chebyshev"), user_dir=str(tmp_path))
+    assert plan_sweep(composer, ["experiment=away"]).backend["name"] == "hf_jobs"
+    with pytest.raises(InputError, match="hydra/launcher differs within this sweep"):
+        plan_sweep(composer, ["experiment=here,away"])
+
+
+def test_one_module_uses_the_private_parts_of_hydra():
+    sources = (path for name in ("launchers", "analysis", "replab") for path in (REPOSITORY / name).rglob("*.py"))
+    users = {path.name for path in sources if re.search(r"(hydra|omegaconf)\._[a-z]", path.read_text())}
+    assert users == {"hydra_internals.py"}

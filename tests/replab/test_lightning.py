@@ -63,7 +63,9 @@ def test_the_example_goes_from_a_sweep_through_a_kill_to_a_verdict_and_a_bundle(
     lab.disarm("pause")
     lab.run(*sweep)
     killed, resumed = lab.evidence("train").attempts
-    assert resumed.resumed_from == killed.id and resumed.curve()[0]["epoch"] == 5 and resumed.metrics["epoch"] == 14
+    epochs = {point["epoch"] for point in resumed.curve() if "epoch" in point}
+    assert resumed.resumed_from == killed.id and epochs == set(range(5, 15))
+    assert list(resumed.metrics)[:2] == ["val/accuracy", "train/loss"]
 
     lab.run("replab", "lock", "train.py")
     lab.run("replab", "run", "train.py", "mlflow=false")

@@ -168,3 +168,13 @@ def test_env_set_is_part_of_the_identity_and_a_secret_is_not_stored(lab):
     assert "1 to run" in sweep("seed=0", variable("COLOUR=green"), variable("API_TOKEN=made-up-1234"))
     assert [attempt.metrics["value"] for attempt in lab.evidence("mine").attempts] == [15, 17]
     assert not [path for path, content in lab.files("**/*").items() if b"made-up" in content]
+
+
+def test_a_sweep_resumes_under_another_hash_seed(lab):
+    config = (
+        "names: frozenset[str] = frozenset('abcdef')\nrates: dict = dataclasses.field(default_factory=lambda: {2: 1})"
+    )
+    sweep = lab.study("return len(config.names)", config)
+    for hash_seed, tally in (("1", "2 to run"), ("2", "0 to run")):
+        lab.env["PYTHONHASHSEED"] = hash_seed  # With that, the command gets an interpreter of its own.
+        assert tally in (output := sweep()) and "changed" not in output

@@ -3,6 +3,7 @@
 It reports each exit, and kills its workers when the launcher hangs up.
 """
 
+import atexit
 import contextlib
 import gc
 import os
@@ -194,5 +195,7 @@ def main(launcher: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    main(socket.socket(fileno=int(sys.argv[1])))
-    os._exit(0)
+    with contextlib.suppress(SystemExit):
+        main(socket.socket(fileno=int(sys.argv[1])))
+    atexit._run_exitfuncs()
+    os._exit(0)  # Tearing the libraries down would take half a second.

@@ -30,8 +30,9 @@ PATIENCE_SECONDS = 30.0
 #: Audit events that change a path, which is their first argument, and others that reach outside the process.
 WRITES = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.link", "os.symlink", "os.truncate"}
 REACHES = {"subprocess.Popen", "os.system", "os.fork", "os.posix_spawn", "socket.connect", "sqlite3.connect"}
-#: For each library with a global random generator: its state.
-GENERATORS: dict[str, Callable[[Any], object]] = {
+#: Global state that the user's code sets too. An import that changes it has to happen where the unit makes it.
+STATES: dict[str, Callable[[Any], object]] = {
+    "logging": lambda module: [module.root.level, *module.root.handlers],
     "numpy.random": lambda module: pickle.dumps(module.get_state(legacy=False)),
     "torch": lambda module: module.get_rng_state().tolist(),
 }
@@ -153,7 +154,7 @@ class Watch:
         if self.watching and not self.importing and name not in sys.modules and (origin := self._library(name)):
             return self._take_step(name, origin, import_)
         module = self.load(name, import_)
-        if name in GENERATORS and self.importing:
+        if name in STATES and self.importing:
             self.states |= _states([name])
         return module
 
@@ -192,7 +193,7 @@ class Watch:
         return sys.modules[name]
 
     def _import_anew(self, name: str, import_: Any) -> None:
-        before, self.states, self.importing = {*sys.modules, MAIN_ALIAS}, _states(GENERATORS), True
+        before, self.states, self.importing = {*sys.modules, MAIN_ALIAS}, _states(STATES), True
         state = random.getstate()
         try:
             self.load(name, import_)
@@ -202,7 +203,6 @@ class Watch:
         if state == self.unseeded and _follows(state):  # Many libraries draw a number, and from entropy any will do.
             state = self.unseeded = random.getstate()
         self.shareable &= state == random.getstate()
-        # Any other import that draws random numbers, or seeds a generator, has to happen where the unit makes it.
         self.shareable &= not any(map(self._is_own, files)) and self.states == _states(self.states)
 
     def _reveal(self, made: Made) -> None:
@@ -257,7 +257,7 @@ def _settings() -> str:
 
 
 def _states(names: Iterable[str]) -> dict[str, object]:
-    return {name: GENERATORS[name](sys.modules[name]) for name in names if name in sys.modules}
+    return {name: STATES[name](sys.modules[name]) for name in names if name in sys.modules}
 
 
 def _follows(state: tuple[Any, ...]) -> bool:
