@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hydra.conf import HydraConf
 from hydra.core.global_hydra import GlobalHydra
@@ -27,22 +27,18 @@ from replab.launchers.model.source import Source
 from replab.launchers.model.units import Cell
 from replab.launchers.model.values import literal
 from replab.launchers.planning import hydra_internals
-from replab.launchers.planning.study import OTHER_LAYOUT, BaseStudy
-
-if TYPE_CHECKING:
-    from replab.definitions import Definition
-    from replab.launchers.evidence.store import Evidence
+from replab.launchers.planning.study import OTHER_LAYOUT
+from replab.script_study import ScriptStudy
 
 
 @dataclass(eq=False)
-class Application(BaseStudy):
+class Application(ScriptStudy):
     name: str
     #: What `@hydra.main` decorates.
     function: Any
     #: The script that calls it, and that script's flags. Where there is none, the function travels as a `definition`.
     script: scripts.Script | None = None
     flags: list[str] = field(default_factory=list)
-    definition: "Definition | None" = None
     #: Where Hydra puts the files of single runs and of sweeps.
     outputs: tuple[str, ...] = ()
 
@@ -59,13 +55,6 @@ class Application(BaseStudy):
             return self.script.source(f"{__name__}:MainScript", self.name, ["", *self.flags])
         assert self.definition
         return self.definition.source
-
-    def held(self) -> tuple[dict[str, bytes], dict[str, str]]:
-        return self.definition.held if self.definition else ({}, {})
-
-    def pack(self, runs: Path) -> None:
-        if self.definition:
-            self.definition.save(runs)
 
     def plan(self, config: Config) -> Cell:
         raise InputError(f"{self.name} is a Hydra application, whose jobs Hydra composes")
@@ -90,11 +79,6 @@ class Application(BaseStudy):
             if request.code:
                 raise
             return None
-
-    def analyse(self, evidence: "Evidence", report: bool) -> None:
-        from replab.analysis.publish import write_results
-
-        write_results(evidence, report)
 
 
 def _add_hydra_node(config: DictConfig, job: Job, run: Run) -> None:

@@ -1,9 +1,6 @@
 """A study that is one function: `@replab.study`. A unit loads this module, so Hydra is imported only on use."""
 
-import contextlib
-import copy
 import dataclasses
-import functools
 import inspect
 import re
 import sys
@@ -12,21 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from replab import scripts
-from replab.function.config_class import ConfigClass, written
+from replab.function import cells
+from replab.function.config_class import ConfigClass
 from replab.launchers.evidence.run import Run
 from replab.launchers.execution.local.task import inherited_task
-from replab.launchers.model.config import Config, flatten, without
-from replab.launchers.model.errors import InputError, require
+from replab.launchers.model.config import Config
+from replab.launchers.model.errors import require
 from replab.launchers.model.source import Source
 from replab.launchers.model.units import UNKNOWN_SECONDS, Cell, Unit
-from replab.launchers.model.values import decode, encode, plain
-from replab.launchers.planning.study import CONF, OTHER_LAYOUT, BaseStudy
+from replab.launchers.planning.study import CONF, BaseStudy
+from replab.script_study import ScriptStudy
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from replab.definitions import Definition
-    from replab.launchers.evidence.store import Evidence
 
 Function = Callable[[Any, Run], Any]
 Needs = Callable[[Any], Mapping[str, "Need"]]
@@ -88,7 +83,7 @@ class Need:
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class FunctionStudy(BaseStudy):
+class FunctionStudy(ScriptStudy):
     function: Function
     config: ConfigClass
     planned_seeds: list[int]
@@ -97,8 +92,6 @@ class FunctionStudy(BaseStudy):
     needs: Needs | None = None
     #: The script that launched it from the command line, with its package and its flags. Each unit runs that again.
     main: tuple[str, str, list[str]] | None = None
-    #: Set where no worker can import it, as in a notebook.
-    definition: "Definition | None" = None
     config_dir = CONF / "function"
 
     def __post_init__(self) -> None:
@@ -154,13 +147,6 @@ class FunctionStudy(BaseStudy):
         source = scripts.Script.of(self.names).source(f"{__name__}:load", self.name, self.main)
         return dataclasses.replace(source, by_name=[self.main[0]] if self.main else [])
 
-    def held(self) -> tuple[dict[str, bytes], dict[str, str]]:
-        return self.definition.held if self.definition else ({}, {})
-
-    def pack(self, runs: Path) -> None:
-        if self.definition:
-            self.definition.save(runs)
-
     def register_schemas(self) -> None:
         from replab.function import schema
 
@@ -175,61 +161,23 @@ class FunctionStudy(BaseStudy):
         return self.plan(config)
 
     def plan(self, config: Config) -> Cell:
-        from replab.function.schema import filled_in
-
         hardware = config["hardware"]
         usable = f"{self.name} computes on {' or '.join(self.devices)}; @replab.study(devices=...) names others"
         require(hardware["device"] in self.devices, f"hardware={hardware['name']}: {usable}")
-        values = named = written({key: config[key] for key in self.config.hints(self.config.kind) if key != "seed"})
-        try:
-            instance = self.config.build(values | {"seed": 0})
-        except Exception as error:
-            raise InputError(f"{self.config.kind.__name__} refuses these settings: {error}") from error
-        with contextlib.suppress(Exception):
-            filled = filled_in(self.config, values)
-            if filled != values and written(self.config.build(filled | {"seed": 0})) == written(instance):
-                named = filled
-        exact = without(values, self.outside_identity)
-        resources = {key: encode(value) for key, value in flatten(values).items() if key not in flatten(exact)}
-        settings = plain(without(named, self.outside_identity))
-        settings |= {"hardware": hardware} if hardware["device"] != "cpu" or len(self.devices) > 1 else {}
-        return Cell(
-            {"method": self.name},
-            settings,
-            outputs=None,
-            resources=resources,
-            seconds=self.seconds,
-            exact=encode(exact),
-        )
+        cell = cells.cell_of(self.name, self.config, config, self.outside_identity)
+        chosen = {"hardware": hardware} if hardware["device"] != "cpu" or len(self.devices) > 1 else {}
+        return dataclasses.replace(cell, config=cell.config | chosen, seconds=self.seconds)
 
     def config_change(self, stored: Cell, cell: Cell) -> str:
-        from replab.function.schema import dict_layouts, has_tuples
-
-        now = self._instance(decode(cell.exact), cell.resources, 0) if cell.exact is not None else None
-        if stored.exact is None:  # Its units got their config through JSON.
-            return "the config's tuples, which were lists then," if has_tuples(now) else ""
-        same = stored.exact == cell.exact and repr(stored.exact) == repr(cell.exact)
-        return (
-            ""
-            if same or dict_layouts(self._instance(decode(stored.exact), cell.resources, 0)) == dict_layouts(now)
-            else OTHER_LAYOUT
-        )
+        return cells.config_change(self.config, stored, cell)
 
     def misbuilt_as(self, cell: Cell) -> Cell | None:
-        from replab.function.schema import filled_in
-
-        with contextlib.suppress(Exception):
-            filled = plain(filled_in(self.config, decode(cell.exact)))
-            return (
-                dataclasses.replace(cell, config=cell.config | filled) if cell.config | filled != cell.config else None
-            )
-        return None
+        return cells.misbuilt_as(self.config, cell)
 
     def needs_of(self, unit: Unit) -> dict[str, tuple[BaseStudy, Unit]]:
         from replab.function.calls import upstream_unit
 
-        instance = self.needs and self._instance(decode(unit.cell.exact), unit.cell.resources, unit.seed)
-        named = self.needs(instance) if self.needs else {}
+        named = self.needs(cells.instance_of(self.config, unit.cell, unit.seed)) if self.needs else {}
         fits = isinstance(named, Mapping) and all(isinstance(need, Need) for need in named.values())
         require(fits, f'{self.name}: `needs` must return names and units, as in {{"base": other_study.unit(size=1)}}')
         return {name: (need.study, upstream_unit(need, unit.seed)) for name, need in named.items()}
@@ -237,19 +185,7 @@ class FunctionStudy(BaseStudy):
     def run(self, run: Run) -> Any:
         if run.device != "cpu":
             run.facts["device"] = run.device
-        return self.function(self._instance(run.config, run.resources, run.seed), run)
-
-    def analyse(self, evidence: "Evidence", report: bool) -> None:
-        from replab.analysis.publish import write_results
-
-        write_results(evidence, report)
-
-    def _instance(self, exact: Config, ignored: Config, seed: int) -> Any:
-        values: Config = copy.deepcopy(exact) | {"seed": seed}
-        for key, value in ignored.items():
-            *parents, last = key.split(".")
-            functools.reduce(lambda node, name: node.setdefault(name, {}), parents, values)[last] = decode(value)
-        return self.config.build(values)
+        return self.function(cells.instance(self.config, run.config, run.resources, run.seed), run)
 
 
 @dataclasses.dataclass(frozen=True)

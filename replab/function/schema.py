@@ -1,4 +1,4 @@
-"""A function's config dataclass as Hydra composes it, and the cells that come of that."""
+"""A function's config dataclass as Hydra composes it."""
 
 import copy
 import dataclasses
@@ -11,8 +11,6 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 
 from replab.function.config_class import ConfigClass, Nested, written
-from replab.launchers.model.config import Config
-from replab.launchers.model.values import layout
 from replab.launchers.planning.schema import LaunchConfig
 
 SCALARS = (int, float, str, bool, bytes, Path, Enum)
@@ -65,41 +63,3 @@ def _checkable(hint: Any) -> Any:
     if origin is dict and inner[0] in (str, int, float, bool):
         return types.GenericAlias(dict, (inner[0], _checkable(inner[1])))
     return hint if isinstance(hint, type) and (hint in SCALARS or issubclass(hint, Enum)) else Any
-
-
-def filled_in(config: ConfigClass, values: Config, nested: Nested | None = None) -> Config:
-    """The values, with each default of a nested dataclass as its `__post_init__` leaves it.
-
-    Stored units have these as their identity.
-    """
-    kind, given = (nested.kind, nested.arguments) if nested else (config.kind, {})
-    made = nested and (nested.made or config.build({}, nested))
-    filled = {
-        field.name: written(field.default)
-        for field in dataclasses.fields(kind)
-        if not field.init and field.default is not dataclasses.MISSING
-    }
-    for name, value in values.items():
-        default = config.default(kind, name, given)
-        if isinstance(default, Nested) and isinstance(value, dict):
-            filled[name] = filled_in(config, value, default)
-        else:
-            filled[name] = written(getattr(made, name, value)) if made and value == written(default) else value
-    return {name: filled[name] for name in getattr(kind, "__dataclass_fields__") if name in filled}  # noqa: B009
-
-
-def has_tuples(instance: Any) -> bool:
-    if dataclasses.is_dataclass(instance):
-        return any(
-            has_tuples(getattr(instance, field.name, None)) for field in dataclasses.fields(instance) if field.init
-        )
-    items = instance.values() if isinstance(instance, dict) else instance if isinstance(instance, list) else []
-    return isinstance(instance, tuple) or any(map(has_tuples, items))
-
-
-def dict_layouts(instance: Any) -> Any:
-    """The keys of the dicts in a config, in their order. That of a dataclass's own fields changes nothing."""
-    if not dataclasses.is_dataclass(instance):
-        return layout(written(instance))
-    layouts = {field.name: dict_layouts(getattr(instance, field.name, None)) for field in dataclasses.fields(instance)}
-    return {name: found for name, found in layouts.items() if found}
