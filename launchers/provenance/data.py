@@ -4,7 +4,7 @@
 |---|---|
 | `data/a.csv`, `/mnt/a.csv` | a file, by its path from the project's folder if it lies near that |
 | `${key}/a.csv` | a file below the path that an ignored key holds, so that it may move |
-| `names in data/*` | the names that a glob matches: a folder that was listed |
+| `names in data/*` | the names that a glob matches, or with `data/` those of all files below a folder |
 | `files in data/` | the names and contents of all files below a folder, or of those that a glob matches |
 """
 # Paths stay text here: `pathlib` is several times slower, which counts with 100,000 files.
@@ -15,7 +15,7 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -36,7 +36,7 @@ SYSTEM = re.compile(
 )
 #: Folders that tools keep for themselves.
 TOOL_FOLDERS = re.compile(r"/(__pycache__|\.git|\.hydra|\.dvc|torchinductor_[^/]*|[^/]*\.(egg|dist)-info)/")
-NEVER_DATA = (".protocol.yaml", ".lock.json", ".pyc", ".env")
+NEVER_DATA = (".protocol.yaml", ".lock.json", ".py", ".pyc", ".env")
 #: The parts of a Python installation, below its prefix.
 INSTALLED = ("bin/", "lib/", "lib64/", "share/", "etc/", "include/", "ssl/", "conda-meta/")
 #: These move libraries' caches out of the hidden folders of the user's home.
@@ -117,11 +117,16 @@ class DataFiles:
 
     def keep(self, paths: Iterable[str], asked: bool = False) -> list[str]:
         """Those of the paths that are data. `asked` says that the user named them as inputs."""
-        kept = [path for path in paths if not LITTER.search(path[path.rfind("/") :])]
         if not asked:
-            kept = [path for path in kept if self._may_hold_data(path) and not path.endswith(NEVER_DATA)]
-            kept = [path for path in kept if path not in self.written and f"{path}/" not in self.written]
-        return self.without_excluded(kept, self.about.not_inputs)
+            paths = self.own(path for path in paths if not path.endswith(NEVER_DATA))
+        else:
+            paths = [path for path in paths if not path.startswith(self.runs)]
+        return self._not_excluded([path for path in paths if not LITTER.match(path, path.rfind("/"))])
+
+    def own(self, paths: Iterable[str]) -> list[str]:
+        """Those that are neither foreign nor written by a unit."""
+        written = self.written
+        return [path for path in paths if self._may_hold_data(path) and not (path in written or f"{path}/" in written)]
 
     def _may_hold_data(self, path: str) -> bool:
         folder = path[: path.rfind("/") + 1]
@@ -130,13 +135,15 @@ class DataFiles:
             self._ours[folder] = not moved_in and not self.is_foreign(folder) and not LITTER.search(folder)
         return self._ours[folder]
 
-    def without_excluded(self, paths: list[str], patterns: Sequence[str]) -> list[str]:
-        """A pattern may match a path's end, as `*.log` does, or a folder above it."""
+    def _not_excluded(self, paths: list[str]) -> list[str]:
+        """A pattern of `not_inputs` may match a path's end, as `*.log` does, or a folder above it."""
+        if not (patterns := self.about.not_inputs):
+            return paths
         texts = [os.path.normpath(os.path.expanduser(pattern)).replace("**/", "*") for pattern in patterns]
         texts = [os.path.normpath(Path(self.home, text)) if text.startswith("..") else text for text in texts]
         texts = [text if text.startswith("/") else f"*/{text}" for text in texts]
         excluded = re.compile("|".join(fnmatch.translate(text + below) for text in texts for below in ("", "/*")))
-        return [path for path in paths if not excluded.match(path)] if patterns else paths
+        return [path for path in paths if not excluded.match(path)]
 
     def is_declared(self, path: str) -> bool:
         return any(fnmatch.fnmatch(f"{path}/", f"{pattern}/*") or path == pattern for pattern in self.declared)

@@ -61,7 +61,7 @@ class Origin:
         """The SHA-256 of each file of the project that ran. All of them are then stored."""
         code, contents = dict(self.notes["code"]), {}
         inside = tuple(f"{root}/" for root in (*self.files.tree.roots, os.path.dirname(self.files.home)))
-        for path in self.files.keep(self.executed):
+        for path in self.files.own(self.executed):
             if path.startswith(inside) and os.path.isfile(path) and (name := self.files.tree.name_of(path)):
                 content, changed = Path(path).read_bytes(), os.stat(path).st_ctime_ns
                 digest, stamp = hashlib.sha256(content).hexdigest(), self.executed[path]

@@ -23,10 +23,12 @@ class Reading:
         self.files, self.started_ns, self.writes_unseen = files, started * 1e9 or float("inf"), writes_unseen
         #: Absolute paths, each with its time of change when the unit first used it, or else 0.
         self.paths: dict[str, int] = {}
-        self.listed: dict[str, int] = {}
+        self.listed: set[str] = set()
+        #: Folders that count with all below them, and globs. A file that joins them is a change.
+        self.folders: set[str] = set()
         self.globs: set[str] = set()
 
-    def add_opened(self, read: Mapping[str, int], updated: Mapping[str, int], listed: Mapping[str, int]) -> None:
+    def add_opened(self, read: Mapping[str, int], updated: Mapping[str, int], listed: Iterable[str]) -> None:
         for path in self.files.keep(updated):
             if self._is_new(path):
                 watcher.append(f"{self.files.runs}/{WRITTEN_LIST}", path.removeprefix(f"{self.files.home}/"))
@@ -34,7 +36,7 @@ class Reading:
         opened = {**updated, **read}
         self.paths |= {path: opened[path] for path in self.files.keep(opened)}
         kept = (path for path in self.files.keep(listed) if not self.files.is_foreign(f"{path}/"))
-        self.listed |= {path: listed[path] for path in kept if path != tempfile.gettempdir()}
+        self.listed |= {path for path in kept if path != tempfile.gettempdir()}
 
     def add_named(self, texts: Iterable[str]) -> None:
         """Of a config's texts, those that name a file, or a folder of data."""
@@ -54,8 +56,7 @@ class Reading:
                 self.globs.add(pattern)
             for path in matches:
                 if os.path.isdir(path):
-                    below = (file for file in files_below(path) if not file.startswith(self.files.runs))
-                    self._add_folder(path, self.files.keep(below, asked=True))
+                    self._add_folder(path, self.files.keep(files_below(path), asked=True))
                 else:
                     self._add(self.files.keep([path], asked=True))
 
@@ -81,6 +82,9 @@ class Reading:
         for folder, pattern in wholes:
             names[f"{FILES_IN}{self.files.name_of(folder)}/{pattern}"] = 0
         covered = tuple(f"{folder}/" for folder, pattern in wholes if not pattern)
+        for folder in (folder for folder in self.folders if not f"{folder}/".startswith(covered)):
+            names[f"{NAMES_IN}{self.files.name_of(folder)}/"] = 0
+        covered += tuple(f"{folder}/" for folder in self.folders)
         for folder in (folder for folder in self.listed if not f"{folder}/".startswith(covered)):
             # Anything may join the folder that holds the project, so only files like those that were read count.
             read = (path for path in self.paths if path.rpartition("/")[0] == folder)
@@ -95,7 +99,7 @@ class Reading:
 
     def _add_folder(self, folder: str, paths: Sequence[str]) -> None:
         self._add(paths)
-        self.listed = dict.fromkeys({folder, *(path.rpartition("/")[0] for path in paths)}, 0) | self.listed
+        self.folders.add(folder)
 
     def _is_data_folder(self, path: str) -> bool:
         files = self.files

@@ -20,6 +20,8 @@ MOST_STAMPS = 256
 WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 #: These list folders to find modules, and not data.
 IMPORT_MACHINERY = ("importlib", "_frozen_importlib", "pkgutil", "pkg_resources")
+#: Hydra reads its configs, and the kernels' cache reads a package's sources to make its key.
+TOOLS = ("hydra.core.", "hydra.plugins.", "hydra._internal.core_plugins.", "replab.simd.jit")
 
 
 class Watcher:
@@ -61,11 +63,11 @@ class Watcher:
     def _opened(self, path: str, _mode: object, flags: int) -> None:
         if flags & WRITING:
             self._wrote(path)
-        elif not (type(path) is str and path.endswith((".yaml", ".yml")) and _called_from(("hydra.",), 8)):
+        elif not (type(path) is str and path.endswith((".py", ".yaml", ".yml")) and _called_from(TOOLS, 8)):
             self._note(UPDATED if flags & os.O_RDWR else READ, path)
 
     def _listed(self, path: str | None) -> None:
-        if not _called_from(IMPORT_MACHINERY, 1):
+        if not _called_from(IMPORT_MACHINERY, 1) and not _called_from(TOOLS, 12):
             self._note(LISTED, "." if path is None else path)
 
     def _ran(self, words: list[str], cwd: str | None = None) -> None:

@@ -55,7 +55,7 @@ def test_every_way_of_reading_is_seen_and_nothing_else_is(lab):
     for attempt in lab.evidence("mine").attempts:
         files = {name: version for name, version in attempt.data.items() if not name.startswith("names in ")}
         assert files == {name: sha256(name) for name in names}
-        assert attempt.data.keys() - files.keys() == {"names in ./decl*", "names in folder/*", "names in listed/*"}
+        assert attempt.data.keys() - files.keys() == {"names in ./decl*", "names in folder/", "names in listed/*"}
         assert attempt.code.keys() - {"site/sitecustomize.py", "sitecustomize.py"} == {
             "mine.py",
             "part.py",
