@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from replab.launchers.evidence import formats
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.provenance.versions import Kind, Versions, accepted_in, in_several_versions, inputs_of, unrecorded
+from replab.launchers.provenance.versions import Kind, Versions, accepted_in, in_several_versions, inputs_of
 from replab.launchers.terminal.lists import abridged
 
 COLUMNS = ("carried_over", "mixed_inputs", "conflicts")
@@ -56,10 +56,12 @@ class Caveats:
             notes.append(f"Other batches hold conflicting results for {abridged(contested)}; the earliest one counts.")
         if readers := sorted({name for attempt in results for name in attempt.unseen_readers}):
             notes.append(f"The units loaded {abridged(readers)} and named no input, so they may have read data unseen.")
-        if unrecorded(results):
-            notes.append("Some results are of evidence format 1, which recorded neither their code nor their kernels.")
-        if not all(formats.records_data(attempt.batch.plan.format) for attempt in results):
-            notes.append("The data is unknown for results of an earlier release, which did not record it.")
+        stored_as = [attempt.batch.plan.format for attempt in results]
+        if count := sum(not formats.records_code(version) for version in stored_as):
+            share = _share(count, results)
+            notes.append(f"{share} are of evidence format 1, which recorded neither their code nor their kernels.")
+        if count := sum(not formats.records_data(version) for version in stored_as):
+            notes.append(f"{_share(count, results)} come from an earlier release, so their data is unknown.")
         return notes
 
     def failed_attempts(self, results: Collection[Attempt]) -> list[str]:
@@ -76,3 +78,7 @@ class Caveats:
             changed = (key for key, now in accepted_in(plan).items() if had.get(key, now) != now)
             names |= dict.fromkeys("the config" if key.kind is Kind.CONFIG else key.name for key in changed)
         return list(names)
+
+
+def _share(count: int, results: Collection[Attempt]) -> str:
+    return "All results" if count == len(results) else f"{count} of {len(results)} results"

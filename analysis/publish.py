@@ -1,6 +1,5 @@
 """Turns a study's evidence into its tables, verdicts and report, and says what a sweep found."""
 
-import contextlib
 import math
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +12,7 @@ from replab.analysis.compare.interval import estimate_text, mean_interval
 from replab.analysis.metrics import directions, main_metric
 from replab.analysis.report.answers import grouped as grouped
 from replab.analysis.report.answers import print_claims, print_notes
-from replab.analysis.report.page import collecting_figures, is_a_report, write_report
+from replab.analysis.report.page import is_a_report, write_report
 from replab.analysis.report.parts import Section
 from replab.analysis.report.protocol import protocol_tables
 from replab.analysis.tables import RawRows, Table, training_runs, write_tables
@@ -23,7 +22,7 @@ from replab.launchers.evidence.files import move_into_place, sha256_of
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import staging_for
 from replab.launchers.model.units import Unit, short_names
-from replab.launchers.planning.study import BaseStudy, installed_for
+from replab.launchers.planning.study import BaseStudy
 from replab.launchers.terminal import print_table, say, warn
 
 MOST_GROUPS_SHOWN = 30
@@ -115,15 +114,6 @@ def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
     folder = evidence.folder
     place = [] if folder.output_dir == Path("outputs") else ["--output-dir", str(folder.output_dir)]
     say(f"Next: {shlex.join(['replab', 'compare', '--study', folder.study, '--metric', metric, *place])}")
-
-
-def write_figures(folder: StudyFolder, target: Path) -> int:
-    """Writes each figure of the study's report as a PDF, and returns how many it had to leave out."""
-    from replab.analysis.figures.pdf import write_pdfs
-
-    with collecting_figures() as figures, contextlib.redirect_stdout(None):
-        publish(folder, installed_for(Evidence(folder)), report=True)
-    return write_pdfs(figures, target)
 
 
 def _runs(evidence: Evidence) -> Table:

@@ -79,7 +79,9 @@ def test_format_2_opens_gives_its_tables_again_and_resumes(lab):
         ("succeeded", True): 2,
     }
     assert [len(batch.attempts) for batch in lab.evidence("walk").repeats] == [2]
-    assert ", 0 to run" in lab.run("walk.py", "-m", "experiment=protocol", "mlflow=false")
+    assert all("their data is unknown" in row["notes"] for row in lab.table("claims", "walk"))
+    output = lab.run("walk.py", "-m", "experiment=protocol", "mlflow=false")
+    assert ", 0 to run" in output and "force=true" in output
 
 
 @pytest.mark.slow

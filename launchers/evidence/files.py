@@ -39,6 +39,11 @@ def files_under(folder: Path) -> list[str]:
     return sorted(path[start:] for path in paths if not LITTER.search(path[start:]) and os.path.isfile(path))  # noqa: PTH113
 
 
+def is_a_report(path: Path) -> bool:
+    """Whether replab wrote this file. Every release's report has this statement in its script."""
+    return path.is_file() and b"document.body.dataset.drawn = figures.length" in path.read_bytes()
+
+
 def tail_of(path: Path, size: int = 2**14) -> bytes:
     with path.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - size))

@@ -3,10 +3,15 @@
 Format 1 recorded no code, kernels or lock. Format 2 recorded those, but no data. Stored files are never rewritten.
 """
 
+import contextlib
+import copy
+import functools
+import operator
 from collections.abc import Mapping
 
 from replab.launchers.model.config import Json
 from replab.launchers.model.errors import EvidenceError
+from replab.launchers.model.values import encode
 
 FORMAT = 3
 #: In the study's folder of a bundle. It stands in for the lock that format 1 did not store with its batches.
@@ -26,16 +31,24 @@ def upgraded_plan(stored: Json, place: object) -> Json:
     plan: Json = {"source": None, "about": {}} | stored
     if version < 3:
         variables = plan.pop("variables", {})
-        plan["cells"] = {key: cell | {"variables": _env_set(cell, variables)} for key, cell in plan["cells"].items()}
         plan["units"] = [_numbered(unit, plan["cells"][unit["cell"]]) for unit in plan["units"]]
+        plan["cells"] = {
+            key: _application(cell) if cell.get("application_device") else cell | {"variables": variables}
+            for key, cell in plan["cells"].items()
+        }
     return plan
 
 
-def _env_set(cell: Json, variables: dict[str, str]) -> dict[str, str]:
-    """A Hydra application's cell kept Hydra's own config among its resources."""
-    if not cell.get("application_device"):
-        return variables
-    return {name: str(value) for name, value in cell["resources"]["hydra"]["job"]["env_set"].items()}
+def _application(cell: Json) -> Json:
+    """A Hydra application's cell kept Hydra's own config, and what JSON loses of its own, among its resources."""
+    old, config = cell["resources"], copy.deepcopy(cell["config"])
+    for *path, key in reversed(old["number_keys"]):
+        with contextlib.suppress(LookupError):
+            parent = functools.reduce(operator.getitem, path, config)
+            parent[key] = parent.pop(str(key))
+    job = {"hydra": old["hydra"], "types": old["types"], "seed_key": old["seed_key"], "every_field": True}
+    variables = {name: str(value) for name, value in old["hydra"]["job"]["env_set"].items()}
+    return cell | {"exact": encode(config | {"hydra": job}), "resources": old["ignored"], "variables": variables}
 
 
 def _numbered(unit: Json, cell: Json) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from replab.launchers.evidence.batch import MANIFEST, Batch
-from replab.launchers.evidence.files import LITTER, files_under, read_manifest, sha256_of
+from replab.launchers.evidence.files import LITTER, files_under, is_a_report, read_manifest, sha256_of
 from replab.launchers.evidence.formats import NewerFormatError, has_ledger_and_report_seal
 from replab.launchers.evidence.ledger import LEDGER
 from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence, StudyFolder
@@ -71,7 +71,7 @@ def _table_problems(folder: StudyFolder) -> Iterator[str]:
 def _report_problems(folder: StudyFolder) -> Iterator[str]:
     if not folder.report_seal.exists():
         tables = read_manifest(folder.tables / TABLES_MANIFEST)
-        if folder.report.exists() and tables and has_ledger_and_report_seal(tables["format"]):
+        if is_a_report(folder.report) and tables and has_ledger_and_report_seal(tables["format"]):
             yield f"added: {folder.report}"
     elif not folder.report.exists():
         yield f"removed: {folder.report}"

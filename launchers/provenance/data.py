@@ -12,6 +12,7 @@
 
 import fnmatch
 import glob
+import hashlib
 import os
 import re
 import sys
@@ -70,6 +71,8 @@ class DataFiles:
         self.tree, self.about, self.runs = Tree.of(source), about, os.path.abspath(runs)
         self.cwd = cwd or os.getcwd()
         self.home = source.path[0] if source.script else self.cwd
+        #: Folders that only the study writes to.
+        self.outputs = [self.runs, *map(self.absolute, about.outputs)]
         places = {f"${{{key}}}": self.absolute(text) for key, text in texts_in(resources)}
         self.keys = {key: path for key, path in places.items() if os.path.exists(path) and not self.holds_project(path)}
         self.declared = [os.path.normpath(Path(self.home, os.path.expanduser(text))) for text in about.inputs]
@@ -79,7 +82,7 @@ class DataFiles:
         return os.path.normpath(os.path.join(self.cwd, os.path.expanduser(path)))
 
     def holds_project(self, folder: str) -> bool:
-        return any(f"{inside}/".startswith(folder.rstrip("/") + "/") for inside in (self.home, self.runs))
+        return any(f"{inside}/".startswith(folder.rstrip("/") + "/") for inside in (self.home, *self.outputs))
 
     def name_of(self, path: str) -> str:
         for key, place in self.keys.items():
@@ -102,8 +105,9 @@ class DataFiles:
         return any(f"{path}/".startswith(f"{folder}/") for path in self.written)
 
     def is_foreign(self, path: str) -> bool:
-        """Whether it belongs to a library, a tool, the system, or the study's own evidence."""
-        if path.startswith(self.runs + "/") or TOOL_FOLDERS.search(path):
+        """Whether it belongs to a library, a tool, the system, or the study's own outputs."""
+        outputs = tuple(f"{folder}/" for folder in self.outputs if not f"{self.home}/".startswith(f"{folder}/"))
+        if path.startswith(outputs) or TOOL_FOLDERS.search(path):
             return True
         if is_library(path):
             return not self.tree.name_of(path)
@@ -159,7 +163,7 @@ class DataFiles:
             paths = [f"{folder}/{match}" for match in found if not TOOL_FOLDERS.search(f"/{match}/")]
         else:
             paths = list(files_below(folder))
-        return sorted(self.keep(paths, self.is_declared(self.path_of(place))))
+        return self.keep(sorted(paths), self.is_declared(self.path_of(place)))
 
     def _folder_and_glob(self, place: str) -> tuple[str, str]:
         """A folder's own name may hold a glob's signs, so the glob starts after the last folder that exists."""
@@ -179,7 +183,8 @@ class DataFiles:
         if kind == NAMES_IN:
             return Hashed(fingerprint([path[len(folder) :] for path in self.members(name)]), 0)
         hashed = hash_files(self.members(name))
-        content = fingerprint(sorted(path[len(folder) :] + found.sha256 for path, found in hashed.items()))
+        lines = sorted(path[len(folder) :] + found.sha256 for path, found in hashed.items())
+        content = hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest()
         return Hashed(content, max((found.changed_ns for found in hashed.values()), default=0))
 
 

@@ -3,10 +3,11 @@
 # ruff: noqa: PTH110, PTH111, PTH112, PTH113, PTH116, PTH119, PTH122, PTH207
 
 import glob
+import itertools
 import os
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from replab.launchers.model.source import UNSETTLED, VersionMap
 from replab.launchers.provenance import watcher
@@ -27,6 +28,8 @@ class Reading:
         #: Folders that count with all below them, and globs. A file that joins them is a change.
         self.folders: set[str] = set()
         self.globs: set[str] = set()
+        #: Folders with too many files to name.
+        self.large: set[str] = set()
 
     def add_opened(self, read: Mapping[str, int], updated: Mapping[str, int], listed: Iterable[str]) -> None:
         for path in self.files.keep(updated):
@@ -44,9 +47,7 @@ class Reading:
             if os.path.isfile(path):
                 self._add(self.files.keep([path]))
             elif os.path.isdir(path) and self._is_data_folder(path):
-                found = self.files.keep(files_below(path))
-                if not (self.writes_unseen and any(map(self._is_new, found))):
-                    self._add_folder(path, found)
+                self._add_folder(path, asked=False)
 
     def add_declared(self, patterns: Iterable[str]) -> None:
         """Absolute paths or globs that the user named as inputs."""
@@ -56,7 +57,7 @@ class Reading:
                 self.globs.add(pattern)
             for path in matches:
                 if os.path.isdir(path):
-                    self._add_folder(path, self.files.keep(files_below(path), asked=True))
+                    self._add_folder(path, asked=True)
                 else:
                     self._add(self.files.keep([path], asked=True))
 
@@ -77,7 +78,9 @@ class Reading:
         return now.sha256 if stamp == now.changed_ns else UNSETTLED
 
     def _names(self) -> dict[str, int]:
-        paths, wholes = _with_large_folders_whole(self.paths, self.files)
+        large = tuple(f"{folder}/" for folder in self.large)
+        paths, wholes = _with_large_folders_whole([p for p in self.paths if not p.startswith(large)], self.files)
+        wholes += [(folder, "") for folder in self.large]
         names = {self.files.name_of(path): self.paths[path] for path in paths}
         for folder, pattern in wholes:
             names[f"{FILES_IN}{self.files.name_of(folder)}/{pattern}"] = 0
@@ -97,9 +100,15 @@ class Reading:
     def _add(self, paths: Iterable[str]) -> None:
         self.paths = dict.fromkeys(paths, 0) | self.paths
 
-    def _add_folder(self, folder: str, paths: Sequence[str]) -> None:
-        self._add(paths)
-        self.folders.add(folder)
+    def _add_folder(self, folder: str, asked: bool) -> None:
+        first = list(itertools.islice(files_below(folder), MOST_NAMED + 1))
+        if not asked and self.writes_unseen and any(map(self._is_new, first)):
+            return  # It holds something that the unit wrote.
+        if len(first) > MOST_NAMED:
+            self.large.add(folder)
+        else:
+            self._add(self.files.keep(first, asked))
+            self.folders.add(folder)
 
     def _is_data_folder(self, path: str) -> bool:
         files = self.files

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from replab import mirroring
 from replab.analysis import publish
+from replab.analysis.report.page import collecting_figures
 from replab.commands.status import print_status, print_sweeps
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.verify import conflicts, problems
@@ -109,14 +110,16 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
 def _for_each_study(args: argparse.Namespace) -> int:
     flags = {"abandon": args.abandon} if "abandon" in args else {}
-    folders, codes = StudyFolder.all_in(args.output_dir.expanduser(), args.study), []
+    folders = StudyFolder.all_in(args.output_dir.expanduser(), args.study)
     if figures := vars(args).get("figures") and args.figures.expanduser():
         require(figures.is_dir() or not figures.exists(), f"--figures {figures} is not a folder")
         figures.mkdir(parents=True, exist_ok=True)
-    for folder in folders:
-        codes.append(COMMANDS[args.command](folder, **flags))
-        if figures and publish.write_figures(folder, figures):
-            codes.append(1)
+    with collecting_figures() as drawn:
+        codes = [COMMANDS[args.command](folder, **flags) for folder in folders]
+    if figures:
+        from replab.analysis.figures.pdf import write_pdfs  # matplotlib is slow to import.
+
+        codes.append(int(write_pdfs(drawn, figures) > 0))
     return max(codes)
 
 
