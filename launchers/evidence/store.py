@@ -4,7 +4,7 @@ import copy
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -207,7 +207,14 @@ class Evidence:
     def cells(self) -> dict[str, Cell]:
         """In the order in which they were first launched, each as it was launched last."""
         plans = ((unit, batch) for batch in self.batches for unit in batch.plan.units)
-        return {unit.cell.id: unit.cell for unit, batch in plans if not self.is_discarded(unit, batch)}
+        cells = {unit.cell.id: unit.cell for unit, batch in plans if not self.is_discarded(unit, batch)}
+        # A key that the study gained later shows once a repetition has confirmed a result with it.
+        for repeat in (a for batch in self.repeats for a in batch.attempts.values() if a.status is Status.SUCCEEDED):
+            old, new, stored = cells.get(repeat.unit.cell.id), repeat.unit.cell, self.counted(repeat.unit)
+            if old and stored and set(old.added) < set(new.added) and not _disagree(stored, repeat):
+                cells[old.id] = replace(old, config=new.config, implied=new.implied, added=new.added)
+                vars(cells[old.id])["name"] = old.name
+        return cells
 
     def versions_under(self, lock_hashes: Collection[str] | None) -> dict[str, int]:
         versions: dict[str, int] = {}

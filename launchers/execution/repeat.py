@@ -92,7 +92,7 @@ def data_files(attempt: Attempt) -> DataFiles:
     """The attempt's data as it was launched. It tells where each name lies, and which version is there now."""
     plan, runs = attempt.batch.plan, attempt.batch.folder.parents[1]
     assert plan.source
-    return DataFiles(plan.source, plan.about, runs, attempt.unit.cell.resources)
+    return DataFiles(plan.source, plan.about, runs, attempt.unit.cell.resources).declaring(attempt.declared)
 
 
 def data_places(attempt: Attempt) -> dict[str, Path]:

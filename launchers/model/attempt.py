@@ -37,6 +37,8 @@ class AttemptRecord:
     data_id: str = ""
     libraries_id: str = ""
     machine_id: str = ""
+    #: What `run.input` named, as far as it would not have been data anyway.
+    declared: list[str] = field(default_factory=list)
     #: Modules that read files from C, where the study loaded some and named no input.
     unseen_readers: list[str] = field(default_factory=list)
     #: The attempt whose checkpoint this one went on from.

@@ -10,6 +10,7 @@
 # Paths stay text here: `pathlib` is several times slower, which counts with 100,000 files.
 # ruff: noqa: PTH100, PTH109, PTH110, PTH111, PTH112, PTH114, PTH118, PTH207
 
+import copy
 import fnmatch
 import glob
 import hashlib
@@ -150,7 +151,13 @@ class DataFiles:
         return [path for path in paths if not excluded.match(path)]
 
     def is_declared(self, path: str) -> bool:
-        return any(fnmatch.fnmatch(f"{path}/", f"{pattern}/*") or path == pattern for pattern in self.declared)
+        return any(f"{path}/".startswith(f"{text}/") or fnmatch.fnmatch(path, text) for text in self.declared)
+
+    def declaring(self, names: Iterable[str]) -> "DataFiles":
+        """The same, as a unit sees it that gave those to `run.input`."""
+        other = copy.copy(self)
+        other.declared = [*self.declared, *map(self.path_of, names)]
+        return other
 
     def members(self, name: str) -> list[str]:
         """The paths that a name stands for now."""

@@ -18,7 +18,7 @@ from replab.launchers.model.options import About
 from replab.launchers.model.source import UNSETTLED, Source, VersionMap
 from replab.launchers.provenance.data import DataFiles, texts_in
 from replab.launchers.provenance.libraries import Libraries
-from replab.launchers.provenance.reading import Reading
+from replab.launchers.provenance.reading import LARGE_FOLDER, Reading
 from replab.launchers.provenance.recorder import store_code, stored_in
 from replab.launchers.provenance.tree import digests
 from replab.launchers.provenance.watcher import LISTED, RAN, READ, UPDATED, fields_of
@@ -35,6 +35,13 @@ class Origin:
     def __init__(self, notes: Json, source: Source, about: About, batch: Path) -> None:
         self.notes, self.batch = notes, batch
         self.files = DataFiles(source, about, batch.parent.parent, notes["given"].get("resources", {}), notes["cwd"])
+        # Only folders, globs and files that are no data by themselves have to be remembered as named.
+        plain = set(self.files.keep(filter(os.path.isfile, notes["declared"])))
+        paths = set(notes["declared"]) - plain
+        paths = paths if len(paths) <= LARGE_FOLDER else set(map(os.path.dirname, paths))
+        self.declared = sorted(map(self.files.name_of, paths))
+        self.named_inputs = [*self.files.declared, *notes["declared"]]
+        self.files = self.files.declaring(self.declared)
         self.used: dict[str, dict[str, int]] = {use: _normalised(paths) for use, paths in notes["used"].items()}
         #: Files of code that ran, and that the unit's own importer did not load.
         self.executed: dict[str, int] = dict(notes["compiled"])
@@ -80,7 +87,7 @@ class Origin:
         reading = Reading(self.files, notes["started"], bool(writes_unseen))
         reading.add_opened(*(_outside(self.used[use], left_out) for use in (READ, UPDATED, LISTED)))
         reading.add_named(text for _, text in texts_in(notes["given"]))
-        reading.add_declared([*self.files.declared, *notes["declared"]])
+        reading.add_declared(self.named_inputs)
         for name in code:
             reading.paths.pop(os.path.normpath(self.files.tree.find(name) or ""), None)
         return reading.versions(earlier) | notes["values"] | dict.fromkeys(self.unsettled, UNSETTLED)
@@ -89,7 +96,7 @@ class Origin:
     def names_inputs(self) -> bool:
         named = (self.files.absolute(text) for _, text in texts_in(self.notes["given"]))
         by_config = any(os.path.exists(path) and not self.files.holds_project(path) for path in named)
-        return bool(self.files.declared or self.notes["declared"] or by_config)
+        return bool(self.named_inputs or by_config)
 
 
 @dataclass
@@ -128,6 +135,8 @@ def record(writer: BatchWriter, attempt: Attempt, origin: Json) -> Json:
         "machine": origin["machine"],
     }
     fields: Json = {f"{event}_id": writer.describe(event, value) for event, value in described.items()}
+    if found.declared:
+        fields["declared"] = found.declared
     if origin["unseen_readers"] and not found.names_inputs:
         fields["unseen_readers"] = origin["unseen_readers"]
         if not shared.hinted and not plan.repeats:

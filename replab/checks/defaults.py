@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from replab.launchers.evidence import formats
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.config import Config, differing, fingerprint, flatten, without
 from replab.launchers.model.sweep import Sweep
@@ -24,7 +25,12 @@ def with_new_defaults(sweep: Sweep, evidence: Evidence) -> Sweep:
     for cell, unit in fresh.items():
         for added in filter(None, (list(_absent(cell.settings, shape)) for shape in shapes)):
             stored = fingerprint(without(cell.settings, added))[:16]
-            if stored not in evidence.cells or stored in taken or any(key.startswith(ENV_SET) for key in added):
+            if (
+                stored not in evidence.cells
+                or stored not in accepted
+                or stored in taken
+                or any(key.startswith(ENV_SET) for key in added)
+            ):
                 continue
             # A key that results have been counted under keeps that value, whatever its default is now.
             known, flat = accepted[stored], flatten(cell.settings)
@@ -46,6 +52,8 @@ def _history(evidence: Evidence) -> tuple[dict[str, str], dict[str, Config]]:
     checks = Versions(evidence).checks
     for batch in (*evidence.batches, *evidence.repeats):
         for cell in batch.plan.cells:
+            if formats.identity_lacks_keys(batch.plan.format):
+                continue  # No check could confirm it, since its code is not on record.
             commands[cell.id] += batch.plan.command
             passed = (check.new[Input(Kind.CONFIG, cell.id)] for check in checks.get(cell.id, []))
             if not batch.plan.repeats or config_version(cell) in passed:

@@ -70,7 +70,7 @@ class Present:
         return self._fingerprints.get(hashlib.sha256(source).hexdigest()) or digests(source, name)["fingerprint"]
 
     def _data(self, name: str, stored: str, attempt: Attempt) -> str | None:
-        files, plan = self.files(attempt.unit.cell), attempt.batch.plan
+        files, plan = self.files(attempt.unit.cell).declaring(attempt.declared), attempt.batch.plan
         if (now := self.data(name, files)) == stored or name.startswith("<"):
             return now
         path = files.path_of(split(name)[1])
@@ -79,16 +79,17 @@ class Present:
         # The project may have moved away from data that lies beside it, or `not_inputs` may have grown.
         moved = now is None and plan.source and split(name)[1].startswith("../")
         source = replace(self.source, path=plan.source.path) if plan.source and moved else self.source
-        if moved or plan.about != files.about:
+        if moved or plan.about.not_inputs != files.about.not_inputs:
             resources = self.cells.get(attempt.unit.cell.id, attempt.unit.cell).resources
-            as_then = DataFiles(source, plan.about, Path(files.runs), resources)
+            as_then = DataFiles(source, plan.about, Path(files.runs), resources).declaring(attempt.declared)
             return stored if self.data(name, as_then) == stored else now
         return now
 
     def data(self, name: str, files: DataFiles) -> str | None:
         if name.startswith("<"):
             return self.held_values.get(name)
-        if (key := (name, files.path_of(split(name)[1]), files.about)) not in self._versions:
+        path = files.path_of(split(name)[1])
+        if (key := (name, path, files.about.not_inputs, files.is_declared(path))) not in self._versions:
             self._versions[key] = (found := files.version(name)) and found.sha256
         return self._versions[key]
 
@@ -106,7 +107,7 @@ class Present:
         if kind is Kind.CODE or not (split(name)[0] or name.startswith("${")):
             return name
         # The record holds one hash for a folder, so its files' times have to tell which of them changed.
-        files = self.files(attempt.unit.cell)
+        files = self.files(attempt.unit.cell).declaring(attempt.declared)
         members = [path for path in files.members(name) if os.path.exists(path)]  # noqa: PTH110
         newer = [os.path.relpath(path) for path in members if Path(path).stat().st_ctime > attempt.started]
         if not split(name)[0]:
@@ -139,6 +140,6 @@ def known_data(study: BaseStudy, evidence: Evidence, cells: Iterable[Cell]) -> V
         reading = Reading(files := present.files(cell))
         reading.add_named(text for _, text in texts_in([cell.settings, cell.resources]))
         reading.add_declared(files.declared)
-        read = (name for name in names if split(name)[0] or files.keep([files.path_of(name)]))
+        read = (name for name in names if files.keep([files.path_of(split(name)[1])]))
         known |= {name: version for name in read if (version := present.data(name, files))} | reading.versions({})
     return dict(sorted(known.items()))

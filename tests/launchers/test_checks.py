@@ -83,6 +83,7 @@ def test_a_new_key_at_its_default_is_checked_and_never_counted_twice(lab):
     lab.edit("mine.py", "* config.gain", "** config.power * config.gain")
     assert "new, with a default: power" in sweep("seed=1,2")
     assert len(results(lab)) == 2 and "carried over; 1 of 2 repeated" in notes(lab)
+    assert [row["power"] for row in lab.table(study="mine")] == ["1", "1"]
     output = sweep("seed=1,2,3", "power=1,2")
     assert "2 skipped, 4 to run" in output and "changed" not in output
     assert sorted(attempt.metrics["value"] for attempt in results(lab)) == [1, 1, 2, 3, 4, 9]

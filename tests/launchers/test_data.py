@@ -115,6 +115,19 @@ def test_data_may_move_with_its_project_under_an_ignored_key_or_with_the_code_th
     assert "elsewhere/a.txt (${folder}/a.txt) changed" in moved.run(*command, code=2)
 
 
+def test_a_file_that_would_be_no_data_counts_once_it_is_named(lab):
+    lab.write("logs/version_0/events", "")
+    lab.env["HF_HOME"] = str(lab.path.parent / "hub")
+    lab.write("../hub/model/weights", "1")
+    body = "run.input('../hub/model')\nos.makedirs(f'logs/version_{len(os.listdir(\"logs\"))}')\nreturn 1"
+    sweep = lab.study(body)
+    sweep("seed=0")
+    lab.write("logs/version_9/events", "")
+    assert "changed" not in sweep("seed=0")
+    lab.write("../hub/model/weights", "2")
+    assert "hub/model/weights changed" in sweep("seed=0", code=2)
+
+
 def test_a_large_folder_has_one_hash_which_any_of_its_files_changes(lab):
     for index in range(600):
         lab.write(f"images/{index % 20}/{index}.png", str(index))
