@@ -1,4 +1,4 @@
-"""replab's commands. All but `lock` and `rerun` work from the stored evidence alone."""
+"""Lock and run protocols, and work with stored results. Type `replab COMMAND --help` for a command's options."""
 
 import contextlib
 from typing import NoReturn

@@ -10,6 +10,7 @@ import hashlib
 import inspect
 import os
 import pickle
+import re
 import sys
 import textwrap
 from collections.abc import Collection, Iterator
@@ -25,11 +26,15 @@ from replab.launchers.model.source import Source
 from replab.launchers.provenance.recorder import Recorder
 from replab.launchers.provenance.tree import Tree, files_of, is_library, own_search_path
 
+#: What Python, `abc` and `enum` keep in a class for themselves.
+INTERNAL = re.compile(r"_\w+_|_abc_impl")
+
 
 class Definition:
     def __init__(self, root: Any, name: str, script: str | None = None, also: Collection[str] = ()) -> None:
         """`root` has the method `run_unit`. `also` names more of the main module's globals that a unit looks up."""
         self.root, self.main = root, vars(sys.modules["__main__"])
+        self.config = getattr(root, "config", None)
         self.code: dict[str, bytes] = {}
         self.values: dict[str, str] = {}
         self.modules: set[str] = set()
@@ -37,8 +42,7 @@ class Definition:
         self.met: dict[int, Any] = {}
         self.named = {key: self.main[key] for key in also if key in self.main}
         self._take("the task", root.function)
-        for value in (getattr(root, "config", None), *self.named.values()):
-            self._digest("the config", getattr(value, "kind", value))
+        self._digest("the config", [self.config and self.config.kind, *self.named.values()])
         self.held = self.code, self.values
         files = [file for module in sorted(self.modules) for file in files_of(module)]
         key = fingerprint([{key: code.hex() for key, code in self.code.items()}, self.values])[:16]
@@ -64,12 +68,13 @@ class Definition:
     def _take(self, name: str, value: Any) -> None:
         """A global, or a variable of an enclosing function."""
         digest = self._digest(name, value)
-        if not isinstance(value, FunctionType | type | ModuleType):
-            # A callable object is code, whatever else it holds.
-            if callable(value):
-                self.code[f"<{name}>"] = f"state = {digest!r}".encode()
-            else:
-                self.values[f"<{name}>"] = digest
+        if callable(value) or isinstance(value, ModuleType):  # Such an object is code, whatever else it holds.
+            self._add_code(name, f"stands_for = {digest!r}\n".encode())
+        else:  # Two closures may each have a variable of this name.
+            self.values[f"<{name}>"] = fingerprint([self.values.get(f"<{name}>"), digest])
+
+    def _add_code(self, name: str, text: bytes) -> None:
+        self.code[f"<{name}>"] = self.code.get(f"<{name}>", b"") + text
 
     def _digest(self, name: str, value: Any) -> str:
         digest = hashlib.sha256()
@@ -91,6 +96,8 @@ class Definition:
                 self.met[id(value)] = value
                 self._follow(value)
             return f"{value.__module__}.{value.__qualname__}"
+        if isinstance(value, type(functools.cache(len))):  # It would be pickled by its name alone.
+            return self._stand_in(value.__wrapped__)
         if isinstance(value, set | frozenset):
             return str(sorted(self._digest("a set", item) for item in value))
         if type(value).__module__.startswith("torch") and hasattr(value, "detach"):
@@ -115,25 +122,29 @@ class Definition:
         own = own and not is_library(str(file)) and not (file == "<string>" and "." in name)
         used = dict(zip(value.__code__.co_freevars, _contents(value), strict=True))
         if own:
-            self.code[f"<{name}>"] = self.code.get(f"<{name}>", b"") + _text_of(value)
+            self._add_code(name, _text_of(value))
             used |= {key: value.__globals__[key] for key in _globals_in(value.__code__) if key in value.__globals__}
             used |= {
-                f"the defaults of {name}": found for found in [(value.__defaults__, value.__kwdefaults__)] if any(found)
+                f"the defaults of {name}": found
+                for found in [(value.__defaults__, value.__kwdefaults__, vars(value))]
+                if any(found)
             }
         for key, item in used.items():
             self._take(key, item) if own else self._digest(key, item if callable(item) else None)
 
     def _follow_class(self, kind: type) -> None:
+        # The defaults of the study's own config are in each unit's identity.
+        in_identity = self.config.hints(kind) if self.config and kind in self.config.kinds else {}
         members = {
-            key: item for key, item in vars(kind).items() if not key.startswith("_") or isinstance(item, FunctionType)
+            key: item
+            for key, item in vars(kind).items()
+            if key not in in_identity and (isinstance(item, FunctionType) or not INTERNAL.fullmatch(key))
         }
-        fields = getattr(kind, "__dataclass_fields__", {})  # Their defaults are in a unit's identity.
-        state = [kind.__bases__, {key: item for key, item in members.items() if key not in fields and key[0] != "_"}]
-        self._digest(
-            kind.__name__,
-            [members, [field.default_factory for field in fields.values() if callable(field.default_factory)]],
-        )
-        self.code[f"<{kind.__qualname__}>"] = f"state = {self._digest(kind.__name__, state)!r}".encode()
+        fields = getattr(kind, "__dataclass_fields__", {})
+        factories = {key: field.default_factory for key, field in fields.items() if callable(field.default_factory)}
+        self._digest(kind.__name__, factories)
+        state = [kind.__bases__, members, {key: made for key, made in factories.items() if key not in in_identity}]
+        self._add_code(kind.__qualname__, f"state = {self._digest(kind.__name__, state)!r}\n".encode())
 
 
 def file_of(runs: Path, key: str) -> Path:

@@ -13,7 +13,7 @@ from replab.launchers.planning.overrides import Axis, parse
 from replab.launchers.planning.planner import Planner
 from replab.launchers.planning.study import installed_studies, load_study
 from replab.launchers.planning.study_planner import StudyPlanner
-from replab.scripts import Script
+from replab.scripts import Script, Start
 
 
 def planner_for(name: str) -> Planner:
@@ -33,7 +33,7 @@ def with_overrides(name: str, command: str, overrides: Sequence[str]) -> tuple[P
             planner, others = planner_of(script, command, overrides)
             return planner, parse(others)
         study = function.load(script.name, script.package, wanted or None)
-        study.main = script.name, script.package, []  # Its units run as if the script had launched them.
+        study.start = Start.of(script, sys.argv)  # Its units run as if the script had launched them.
     study_planner = StudyPlanner(Composer(study), command)
     return study_planner, study_planner.read(overrides)
 

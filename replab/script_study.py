@@ -1,9 +1,11 @@
 """What a function and a Hydra application have in common as studies."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replab.launchers.planning.study import BaseStudy
+from replab.scripts import Start
 
 if TYPE_CHECKING:
     from replab.definitions import Definition
@@ -11,8 +13,14 @@ if TYPE_CHECKING:
 
 
 class ScriptStudy(BaseStudy):
+    #: Set where a script has launched the study from the command line. Each unit runs that script again.
+    start: Start | None = None
     #: Set where no worker can load the study from a file, as in a notebook.
     definition: "Definition | None" = None
+
+    @property
+    def flags(self) -> Sequence[str]:
+        return self.start.own_flags if self.start else ()
 
     def held(self) -> tuple[dict[str, bytes], dict[str, str]]:
         return self.definition.held if self.definition else ({}, {})

@@ -3,19 +3,25 @@
 import importlib
 import importlib.util
 import inspect
+import json
 import os
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from replab.launchers.execution.local.shared_imports import set_variables
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.tree import Tree, is_library, own_search_path
 
 #: A script reaches replab through these. Any other library on the way, such as pytest, is the real main program.
 GO_BETWEENS = ("replab", "hydra", "hydra_plugins", "hydra_zen", "optuna", "contextlib", "functools")
+#: It tells the workers which environment variables the script has changed in the launcher, and from what.
+CHANGES_VARIABLE = "REPLAB_CHANGED"
+_FIRST_SEEN = Path.cwd()
 #: While a script is being loaded: what happens where it would launch a sweep.
 _instead_of_launching: list[Callable[..., object]] = []
 
@@ -57,12 +63,46 @@ def main_script() -> Script | None:
     return Script.of(frame.f_globals) if frame and Path(frame.f_globals.get("__file__", "")).is_file() else None
 
 
-def flags(overrides: Collection[str]) -> list[str]:
-    """The rest of the command line, which a single run would have too. The script may have taken its own off."""
-    typed = (
-        sys.orig_argv[sys.orig_argv.index(sys.argv[0], 1) + 1 :] if sys.argv[0] in sys.orig_argv[1:] else sys.argv[1:]
-    )
-    return [word for word in typed if word not in (*overrides, "-m", "--multirun")]
+class Start(NamedTuple):
+    """How Python was started on a script. Each unit starts it in the same way, with its own overrides."""
+
+    name: str
+    package: str
+    #: The rest of the command line, and of that the words which the script has taken off `sys.argv` for itself.
+    flags: list[str]
+    own_flags: list[str]
+    #: The working directory at the start, as seen from the present one.
+    directory: str = "."
+
+    @classmethod
+    def of(cls, script: Script, overrides: Collection[str]) -> "Start":
+        first = sys.argv[0]
+        typed = sys.orig_argv[sys.orig_argv.index(first, 1) + 1 :] if first in sys.orig_argv[1:] else sys.argv[1:]
+        flags = [word for word in typed if word not in (*overrides, "-m", "--multirun")]
+        _note_first_environment()
+        # Python has put the working directory before the script's path, if that was relative.
+        file, directory = str(getattr(sys.modules["__main__"], "__file__", "")), _FIRST_SEEN
+        if not Path(first).is_absolute() and file.endswith(os.sep + first):
+            directory = Path(file.removesuffix(first))
+        own = [word for word in flags if word not in sys.argv]
+        return cls(script.name, script.package, flags, own, os.path.relpath(directory))
+
+    def run(self, overrides: Sequence[str], instead: Callable[..., object]) -> ModuleType:
+        """In a worker. It first undoes what the script did to the launcher's directory and environment."""
+        os.chdir(self.directory)
+        changes = json.loads(os.environ.pop(CHANGES_VARIABLE, "{}"))
+        set_variables({name: first for name, (first, then) in changes.items() if os.environ.get(name) == then})
+        return load(self.name, self.package, instead, [*self.flags, *overrides])
+
+
+@cache
+def _note_first_environment() -> None:
+    import psutil
+
+    first, now = psutil.Process().environ(), dict(os.environ)
+    if "PATH" in first:  # Or a library has overwritten it, to rename the process.
+        changes = {name: (first.get(name), now.get(name)) for name in first | now if first.get(name) != now.get(name)}
+        os.environ[CHANGES_VARIABLE] = json.dumps(changes)
 
 
 def load(

@@ -29,6 +29,7 @@ def identified(
     `written` is its config before interpolation, and `variables` its `env_set`. If earlier releases gave the cell
     another identity, that one is entered in `former`.
     """
+    cell = replace(cell, implied=cell.implied | {"script flags": " ".join(study.flags)}) if study.flags else cell
     secrets = _secrets(written, variables)
     os.environ.update(secrets)  # Units inherit them, so no plan has to hold them.
     hide = partial(concealed, secrets=secrets)

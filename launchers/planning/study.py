@@ -100,8 +100,10 @@ class BaseStudy(ABC):
 
     def run_unit(self, run: Run, verbose: bool | str | list[str] = False) -> Any:
         """How the launcher calls `run`: with the config's own types, and a log like that of a Hydra job."""
-        layout = "[%(asctime)s][%(name)s][%(levelname)s] - %(message)s"
-        logging.basicConfig(stream=sys.stdout, format=layout, level=logging.INFO)  # Unless the user has set one up.
+        if not logging.root.handlers:  # As the last resort, it leaves the unit free to set up a log of its own.
+            logging.lastResort = logging.StreamHandler(sys.stdout)
+            logging.lastResort.setFormatter(logging.Formatter("[%(asctime)s][%(name)s][%(levelname)s] - %(message)s"))
+            logging.root.setLevel(logging.INFO)
         for name in [""] if verbose is True else [verbose] if isinstance(verbose, str) else verbose or []:
             logging.getLogger(name).setLevel(logging.DEBUG)
         run.config = decode(run.config)
@@ -121,6 +123,11 @@ class BaseStudy(ABC):
     @abstractmethod
     def analyse(self, evidence: "Evidence", report: bool) -> None:
         """Write the tables, and the report if asked, and print the result."""
+
+    @property
+    def flags(self) -> Sequence[str]:
+        """Words of the command line that the study's script reads itself. They are part of a unit's identity."""
+        return ()
 
     @property
     def about(self) -> About:

@@ -46,9 +46,8 @@ def launch(
         require(len(jobs) <= MAX_UNITS, TOO_MANY_UNITS)
         Path(master.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)  # Sweepers count on their launcher for that.
         typed = overrides_of(master)
-        study = Application(
-            study_name(master, script), function, script, scripts.flags([*typed["hydra"], *typed["task"]])
-        )
+        start = script and scripts.Start.of(script, [*typed["hydra"], *typed["task"]])
+        study = Application(study_name(master, script), function, script, start)
         planner = ApplicationPlanner(study, typed_command(), context.config_loader, master)
         composed = [planner.compose(overrides) for overrides in jobs]
         units = told_apart(planner.jobs(composed, first_number))

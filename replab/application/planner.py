@@ -32,7 +32,7 @@ from replab.launchers.planning.hydra_settings import (
 )
 from replab.launchers.planning.overrides import read
 from replab.launchers.planning.planner import DEVICES, Planner, checked_seeds
-from replab.scripts import Script
+from replab.scripts import Script, Start
 
 #: These overrides are about the sweep, and a single run has none of them.
 OF_THE_SWEEP = re.compile(r"[+~]*hydra(\.mode|[./]launcher|[./]sweeper)\b")
@@ -146,9 +146,8 @@ def _launcher_of(config: DictConfig) -> tuple[Config, Json]:
 def planner_of(script: Script, command: str, overrides: Sequence[str]) -> tuple[ApplicationPlanner, list[str]]:
     """For `replab lock` and `replab run`. It takes the overrides about the launcher, and returns the others."""
     found: list[Any] = []
-    run_until_main(
-        script.name, script.package, [], lambda *called: found.extend([*called, GlobalHydra.instance().hydra])
-    )
+    start = Start(script.name, script.package, [], [])
+    run_until_main(start, [], lambda *called: found.extend([*called, GlobalHydra.instance().hydra]))
     function, config_name, hydra = found
     with config_errors():
         own = hydra.compose_config(config_name, [], RunMode.MULTIRUN)
@@ -161,7 +160,7 @@ def planner_of(script: Script, command: str, overrides: Sequence[str]) -> tuple[
         master = hydra.compose_config(
             config_name, ["hydra/launcher=replab"] * (not chosen) + about_hydra, RunMode.MULTIRUN
         )
-    study = Application(study_name(master, script), function, script)
+    study = Application(study_name(master, script), function, script, Start.of(script, sys.argv))
     return ApplicationPlanner(study, command, hydra.config_loader, master), [
         text for text in typed if text not in about_hydra
     ]

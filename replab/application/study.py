@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -36,9 +36,9 @@ class Application(ScriptStudy):
     name: str
     #: What `@hydra.main` decorates.
     function: Any
-    #: The script that calls it, and that script's flags. Where there is none, the function travels as a `definition`.
+    #: The script that calls it. Where there is none, the function travels as a `definition`.
     script: scripts.Script | None = None
-    flags: list[str] = field(default_factory=list)
+    start: scripts.Start | None = None
     #: Where Hydra puts the files of single runs and of sweeps.
     outputs: tuple[str, ...] = ()
 
@@ -52,7 +52,7 @@ class Application(ScriptStudy):
 
     def source(self) -> Source:
         if self.script:
-            return self.script.source(f"{__name__}:MainScript", self.name, ["", *self.flags])
+            return self.script.source(f"{__name__}:MainScript", self.name, self.start)
         assert self.definition
         return self.definition.source
 
@@ -130,7 +130,7 @@ class MainScript:
     script: str
     package: str
     name: str
-    argv: list[str]
+    start: Any
 
     def run_unit(self, run: Run, verbose: object) -> Any:
         returned = []
@@ -138,12 +138,13 @@ class MainScript:
         def work(function: Callable[..., Any], config_name: str | None) -> None:
             returned.append(Application(self.name, function).run(run))
 
-        run_until_main(self.script, self.package, [*self.argv[1:], *run.overrides], work)
+        run_until_main(scripts.Start(*self.start), run.overrides, work)
         return returned[0]
 
 
-#: Stored plans name it so.
-load = MainScript
+def load(script: str, package: str, name: str, argv: list[str]) -> MainScript:
+    """The loader that the plans of an earlier release name."""
+    return MainScript(script, package, name, scripts.Start(script, package, [], []))
 
 
 @dataclass
@@ -161,7 +162,7 @@ class PickledJob:
 
 
 def run_until_main(
-    script: str, package: str, argv: list[str], then: Callable[[Callable[..., Any], str | None], object]
+    start: scripts.Start, overrides: Sequence[str], then: Callable[[Callable[..., Any], str | None], object]
 ) -> None:
     """Runs a script up to its `@hydra.main` call. With Hydra set up, `then` gets the function and the config's name."""
     called: list[object] = []
@@ -172,6 +173,6 @@ def run_until_main(
         called.append(then(task_function, args.config_name or config_name))
 
     hydras_own = hydra_internals.intercept_main(scripts.stop_if_loading)
-    scripts.load(script, package, instead, argv)
+    start.run(overrides, instead)
     if not called:
-        raise InputError(f"{script} has no @replab.study function, and ended without calling a @hydra.main one")
+        raise InputError(f"{start.name} has no @replab.study function, and ended without calling a @hydra.main one")

@@ -90,8 +90,6 @@ class FunctionStudy(ScriptStudy):
     devices: list[str]
     seconds: float
     needs: Needs | None = None
-    #: The script that launched it from the command line, with its package and its flags. Each unit runs that again.
-    main: tuple[str, str, list[str]] | None = None
     config_dir = CONF / "function"
 
     def __post_init__(self) -> None:
@@ -144,8 +142,8 @@ class FunctionStudy(ScriptStudy):
     def source(self) -> Source:
         if self.definition:
             return self.definition.source
-        source = scripts.Script.of(self.names).source(f"{__name__}:load", self.name, self.main)
-        return dataclasses.replace(source, by_name=[self.main[0]] if self.main else [])
+        source = scripts.Script.of(self.names).source(f"{__name__}:load", self.name, self.start)
+        return dataclasses.replace(source, by_name=[self.start.name] if self.start else [])
 
     def register_schemas(self) -> None:
         from replab.function import schema
@@ -195,7 +193,7 @@ class MainScript:
     script: str
     package: str
     name: str
-    main: tuple[str, str, list[str]]
+    start: scripts.Start
 
     def run_unit(self, run: Run, verbose: bool | str | list[str]) -> Any:
         returned = []
@@ -204,7 +202,7 @@ class MainScript:
             found = called if called.name == self.name else studies_in(called.names)[self.name]
             returned.append(found.run_unit(run, verbose))
 
-        module = scripts.load(*self.main[:2], work, [*self.main[2], *run.overrides])
+        module = self.start.run(run.overrides, work)
         if not returned:  # The script defines the study, and leaves it to others to call.
             work(studies_in(vars(module)).get(self.name) or load(self.script, self.package, self.name))
         return returned[0]
@@ -215,9 +213,9 @@ def studies_in(names: dict[str, Any]) -> dict[str, FunctionStudy]:
     return {study.name: study for study in found if study.names is names}
 
 
-def load(script: str, package: str, name: str | None = None, main: Any = None) -> Any:
-    if name and main:
-        return MainScript(script, package, name, main)
+def load(script: str, package: str, name: str | None = None, start: Any = None) -> Any:
+    if name and start:
+        return MainScript(script, package, name, scripts.Start(*start))
     found = studies_in(vars(scripts.load(script, package)))
     require(found, f"{script} has no @replab.study function at its top level")
     require(name in found or (not name and len(found) == 1), f"{script} has the studies {', '.join(found)}: name one")

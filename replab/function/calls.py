@@ -1,10 +1,13 @@
 """The ways to launch a function's study: from the command line, from Python, and as another study's upstream."""
 
+import numbers
 import re
 import shlex
 import sys
 import threading
+from enum import Enum
 from functools import lru_cache
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from replab import scripts
@@ -15,13 +18,13 @@ from replab.function.config_class import written
 from replab.launchers.evidence.batch import Status
 from replab.launchers.execution.local.result import metrics_and_facts
 from replab.launchers.model.config import Config, flatten, map_text
-from replab.launchers.model.errors import require
+from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.units import Unit
 from replab.launchers.model.values import literal
 from replab.launchers.planning.composer import Composer
 from replab.launchers.planning.hydra_internals import globals_kept
 from replab.launchers.planning.identity import stored_overrides
-from replab.launchers.planning.overrides import MAX_UNITS, TOO_MANY_UNITS, as_text
+from replab.launchers.planning.overrides import MAX_UNITS, TOO_MANY_UNITS, as_text, read
 from replab.launchers.planning.study_planner import StudyPlanner
 from replab.launchers.terminal import say, warn
 from replab.launchers.terminal.exits import exit_on_error
@@ -36,11 +39,7 @@ _one_at_a_time = threading.RLock()
 
 def run_from_command_line(study: FunctionStudy) -> NoReturn:
     if script := scripts.main_script():
-        study.main = (
-            script.name,
-            script.package,
-            scripts.flags([word for word in sys.argv if re.match(r"[^-].*=|~", word)]),
-        )
+        study.start = scripts.Start.of(script, [word for word in sys.argv if re.match(r"[^-].*=|~", word)])
     with exit_on_error():
         _carry_if_needed(study)
     run_command(study)
@@ -56,7 +55,7 @@ def run_from_python(study: FunctionStudy, settings: Config) -> "pd.DataFrame":
         overrides = [_override(planner, key, value, sweeps=True) for key, value in settings.items()]
         planner.command = shlex.join([f"{study.name}.sweep", *stored_overrides(overrides)])
         vars(study).pop("registration", None)  # It may have been locked since the last call.
-        study.main = None
+        study.start = None
         _carry_if_needed(study)
         result = launch(planner, overrides)
     if result.sweep.options.foreground:
@@ -98,17 +97,35 @@ def _override(planner: StudyPlanner, key: str, value: Any, sweeps: bool) -> str:
     require(len(values) <= MAX_UNITS, TOO_MANY_UNITS)
 
     def text(one: Any) -> str:
+        _require_writable(key, one)
         is_choice = isinstance(one, str) and (key in ("seed", "experiment") or one in planner.choices(key))
         return one if is_choice else as_text(map_text(written(one), literal))
 
     return f"{key}={','.join(map(text, values))}"
 
 
+def _require_writable(key: str, value: Any) -> None:
+    """A setting goes through an override and into tables, so it has to be a plain value."""
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        for name in value if isinstance(value, dict) else ():
+            unchanged = list(read(f"key={as_text({written(name): 0})}").value()) == [written(name)]  # type: ignore[arg-type]
+            require(unchanged, f"{key}: an override cannot write the key {name!r}")
+        for item in value.values() if isinstance(value, dict) else value:
+            _require_writable(key, item)
+    elif not (
+        value is None or isinstance(value, str | numbers.Real | Enum | PurePath) or getattr(value, "shape", 1) == ()
+    ):
+        raise InputError(
+            f"{key}={value!r} cannot be a setting, which is made of numbers, text, lists and dicts. Give an array as "
+            "`.tolist()` and a dataclass as a dict. For any other object, give a name and look it up in the function"
+        )
+
+
 def _carry_if_needed(study: FunctionStudy) -> None:
     """A study that a worker can neither import nor reach by running its script again travels by cloudpickle."""
     names = study.names
     importable = names["__name__"] != "__main__" and studies_in(names).get(study.name) is study and "__file__" in names
-    if not (importable or study.main):
+    if not (importable or study.start):
         from replab.definitions import Definition
 
         study.definition = Definition(study, study.name, names.get("__file__"))

@@ -3,9 +3,10 @@
 import dataclasses
 import inspect
 import re
+import sys
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from pathlib import PurePath
 from typing import Any, Literal
@@ -21,22 +22,22 @@ class ConfigClass:
         self.kind = kind
         self._hints: dict[type, dict[str, Any]] = {}
 
+    @property
+    def kinds(self) -> set[type]:
+        """The dataclass, and those that are the defaults of its fields."""
+        self.values(Nested(self.kind, {}))
+        return set(self._hints)
+
     def hints(self, kind: type) -> dict[str, Any]:
         """The type of each field that the constructor takes."""
         if kind not in self._hints:  # They travel with a notebook's study, whose names a worker could not look up.
-            hints, taken = typing.get_type_hints(kind), inspect.signature(kind).parameters
-            named = [name for name in getattr(kind, "__dataclass_fields__") if name in taken]  # noqa: B009
-            self._hints[kind] = {
-                name: getattr(hints[name], "type", hints[name])
-                if isinstance(hints[name], dataclasses.InitVar)
-                else hints[name]
-                for name in named
-            }
+            taken = inspect.signature(kind).parameters
+            self._hints[kind] = {name: _hint(kind, name) for name in _fields(kind) if name in taken}
         return self._hints[kind]
 
     def default(self, kind: type, name: str, given: Config) -> Any:
         """A field's default. For a dataclass it is a `Nested`, since its `__post_init__` must not be applied twice."""
-        field = getattr(kind, "__dataclass_fields__")[name]  # noqa: B009
+        field = _fields(kind)[name]
         holder = field.default if hasattr(field.default, "is_required") else field  # That is pydantic's `Field`.
         factory, value = holder.default_factory, holder.default
         if name in given:
@@ -96,8 +97,12 @@ class ConfigClass:
     def _typed(self, value: Any, hint: Any, default: Any, name: str) -> Any:
         """A value of the config as the type that its field has."""
         origin, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
-        if hint is Any and isinstance(default, tuple | Enum | PurePath):
+        if origin in (Any, object, Sequence) and isinstance(default, tuple | Enum | PurePath):
             origin = type(default)
+        if hasattr(default, "__array__") and isinstance(value, list):
+            return getattr(default, "new_tensor", sys.modules["numpy"].array)(value)
+        if origin in (type, Callable) and value is not None:
+            raise ValueError(f"{name}={value}: an override cannot name an object. Make it text, and look that up")
         if origin is Literal:
             fitting = [choice for choice in inner if value == written(choice) or str(value) == str(choice)]
             if not fitting:
@@ -115,7 +120,7 @@ class ConfigClass:
             keys, items = inner or (Any, Any)
             return {self._typed(k, keys, None, name): self._typed(v, items, None, name) for k, v in value.items()}
         if isinstance(value, list) and issubclass(origin, typing.Collection) and origin is not str:
-            fixed = origin is tuple and inner and ... not in inner
+            fixed = origin is tuple and len(inner) > 1 and ... not in inner
             if fixed and len(inner) != len(value):
                 raise ValueError(f"{name}={value}: expected {len(inner)} values")
             items = [
@@ -135,7 +140,8 @@ class ConfigClass:
         return value
 
     def _one_of(self, value: Any, hints: tuple[Any, ...], name: str) -> Any:
-        if type(value) in hints:
+        is_member = any(isinstance(value, str) and value in getattr(hint, "__members__", ()) for hint in hints)
+        if type(value) in hints and not is_member:
             return value
         faults = []
         for hint in (hint for hint in hints if hint not in (int, str, bool, types.NoneType)):
@@ -162,7 +168,7 @@ def written(value: Any) -> Any:
     if _is_config(type(value)):
         return {field.name: written(getattr(value, field.name)) for field in dataclasses.fields(value) if field.init}
     if isinstance(value, Mapping):
-        return {written(key): written(item) for key, item in value.items()}
+        return {repr(key) if isinstance(key, tuple) else written(key): written(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(written, value), key=repr)
     if isinstance(value, list | tuple | range):
@@ -176,10 +182,29 @@ def written(value: Any) -> Any:
     return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", str(value))
 
 
+def _fields(kind: Any) -> dict[str, dataclasses.Field[Any]]:
+    """Unlike `dataclasses.fields`, with those that are an `InitVar`."""
+    return kind.__dataclass_fields__
+
+
+def _hint(kind: type, name: str) -> Any:
+    owner = next(base for base in kind.__mro__ if name in inspect.get_annotations(base))
+    alone = type(
+        owner.__name__, (), {"__annotations__": {name: _fields(kind)[name].type}, "__module__": owner.__module__}
+    )
+    try:
+        hint = typing.get_type_hints(alone, localns=dict(vars(owner)) | vars(sys.modules[owner.__module__]))[name]
+    except NameError:  # Its type is imported for type checkers alone.
+        return Any
+    return hint.type if isinstance(hint, dataclasses.InitVar) else hint
+
+
 def _is_config(kind: Any) -> bool:
     return isinstance(kind, type) and dataclasses.is_dataclass(kind)
 
 
 def _same(value: Any, default: Any) -> bool:
     """The order of a dict's keys counts. A float field's default may be written as a whole number."""
+    if isinstance(value, list) and isinstance(default, list):
+        return len(value) == len(default) and all(map(_same, value, default))
     return repr(value) == repr(default) or (type(value) is float and type(default) is int and value == default)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 import types
 import typing
 from enum import Enum
@@ -9,8 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf, ValidationError
 
 from replab.function.config_class import ConfigClass, Nested, written
+from replab.launchers.model.config import map_text
+from replab.launchers.model.values import literal
 from replab.launchers.planning.schema import LaunchConfig
 
 SCALARS = (int, float, str, bool, bytes, Path, Enum)
@@ -40,10 +44,25 @@ def _fields(config: ConfigClass, nested: Nested) -> list[tuple[str, Any, Any]]:
             kind = dataclasses.make_dataclass(default.kind.__name__, _fields(config, default))
             fields.append((name, kind | None if _is_optional(hint) else kind, _field(kind())))
         else:
-            hint = _checkable(hint)
-            hint = hint | None if default is None and hint is not Any else hint
-            fields.append((name, hint, _field(written(default))))
+            value = map_text(written(default), lambda text: _as_default(text, config))
+            fields.append((name, _fitting(_checkable(hint), value), _field(value)))
     return fields
+
+
+def _as_default(text: str, config: ConfigClass) -> str:
+    """`${name}` is an interpolation if the config has such a key, and otherwise text, as in a template."""
+    keys = [*config.hints(config.kind), *(key.name for key in dataclasses.fields(LaunchConfig))]
+    return literal(text) if any(name not in keys for name in re.findall(r"\$\{(\w+)}", text)) else text
+
+
+def _fitting(hint: Any, default: Any) -> Any:
+    """Python does not hold a default to its field's type, as in `steps: int = 1e4`."""
+    hint = hint | None if default is None and hint is not Any else hint
+    try:
+        OmegaConf.structured(dataclasses.make_dataclass("Field", [("value", hint, _field(default))]))
+    except ValidationError:
+        return Any
+    return hint
 
 
 def _is_optional(hint: Any) -> bool:
@@ -60,6 +79,6 @@ def _checkable(hint: Any) -> Any:
         return Any if (kind := _checkable(inner[0])) is Any else kind | None
     if origin in (list, tuple) and len(set(inner)) == 1:
         return types.GenericAlias(list, _checkable(inner[0]))
-    if origin is dict and inner[0] in (str, int, float, bool):
+    if origin is dict and inner and inner[0] in (str, int, float, bool):
         return types.GenericAlias(dict, (inner[0], _checkable(inner[1])))
     return hint if isinstance(hint, type) and (hint in SCALARS or issubclass(hint, Enum)) else Any

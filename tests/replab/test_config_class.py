@@ -203,3 +203,22 @@ def test_the_identity_holds_neither_secrets_nor_the_projects_place(monkeypatch):
 def test_a_one_element_array_is_logged_as_a_number(tmp_path):
     Run({}, 0, tmp_path).log(1, loss=__import__("numpy").array([0.5]), both=__import__("numpy").arange(2))
     assert json.loads((tmp_path / "curve.jsonl").read_text()) == {"step": 1, "loss": 0.5, "both": [0, 1]}
+
+
+def test_defaults_that_do_not_fit_their_types_arrive_as_they_are():
+    @dataclass
+    class Config:
+        steps: int = 1e4
+        bounds: tuple[float, float] = (0, 1)
+        hidden: tuple[int] = (64, 64)
+        pairs: dict = field(default_factory=lambda: {(1, 2): 3})
+        unknown: "NotImported" = None  # noqa: F821
+        template: str = "${name} is"
+
+    assert repr(arrived(Config, "hidden=[1,2,3]")) == repr([Config(hidden=(1, 2, 3))])
+
+
+@pytest.mark.parametrize("value", [math.cos, Layer(), {"2": 2}, [[object()]]])
+def test_a_python_value_that_no_override_can_write_is_refused(value):
+    with pytest.raises(replab.InputError, match="cannot"):
+        replab.study(Network)(function).sweep(activation=value, dry_run=True)

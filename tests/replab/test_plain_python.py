@@ -178,3 +178,16 @@ def test_a_sweep_resumes_under_another_hash_seed(lab):
     for hash_seed, tally in (("1", "2 to run"), ("2", "0 to run")):
         lab.env["PYTHONHASHSEED"] = hash_seed  # With that, the command gets an interpreter of its own.
         assert tally in (output := sweep()) and "changed" not in output
+
+
+def test_what_the_top_of_the_script_does_to_its_process_happens_once_and_its_flags_count(lab):
+    lab.write("inner/where.txt", "7")
+    top = "os.chdir('inner'); os.environ['FLAGS'] = os.environ.get('FLAGS', '') + 'x'; SCALE = int(sys.argv.pop(1)[8:])"
+    body = """logging.basicConfig(filename=run.folder / 'own.log'); logging.getLogger('mine').warning('noted')
+    return SCALE * int(open('where.txt').read()) * len(os.environ['FLAGS'])"""
+    write(lab, f"import logging; {top}", body)
+    for scale in (2, 3):
+        lab.run("mine.py", f"--scale={scale}", "seed=0", "mlflow=false", f"output_dir={lab.outputs}")
+    assert [(a.metrics["value"], a.read("own.log")) for a in lab.evidence("mine").attempts] == [
+        (value, b"WARNING:mine:noted\n") for value in (14, 21)
+    ]

@@ -92,7 +92,8 @@ class Lab:
 
     def run(self, module, *arguments, code=0):
         changed = {name for name, _ in self.env.items() ^ self.first_env.items()}
-        if self.warm and all(name.startswith(READ_LATE) for name in changed):
+        # A script's units get the environment that its process was started with.
+        if self.warm and all(name.startswith(READ_LATE) and not module.endswith(".py") for name in changed):
             ended, output = warm.run(_command(module, arguments), self.path, self.env)
             return _checked(output, ended, code)
         return self.finish(self.start(module, *arguments), code)
