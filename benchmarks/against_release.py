@@ -73,9 +73,9 @@ def install(folder: Path, commit: str = "") -> Path:
         source = folder / "source"
         subprocess.run(["git", "clone", "--quiet", "--no-checkout", REPOSITORY, source], check=True)
         subprocess.run(["git", "-C", source, "checkout", "--quiet", commit], check=True)
-    offline = ("--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", folder / "site-packages")
+    offline = ("--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", folder / "site")
     subprocess.run([sys.executable, "-m", "pip", "install", *offline, source], check=True)
-    return folder / "site-packages"
+    return folder / "site"
 
 
 def prepare(lab: Lab, site: Path, row: Row) -> None:

@@ -1,4 +1,4 @@
-"""The cost of a trivial unit, with MLflow on."""
+"""The cost of a trivial unit with MLflow on: in a sweep, and as one call of `sweep` in a loop."""
 
 import statistics
 
@@ -10,6 +10,17 @@ TRIVIAL = """
 run.log(1, loss=0.5)
 run.write_csv("rows.csv", ["x"], [[run.seed]])
 return {"score": run.seed * config.gain}
+"""
+CALLS = """
+import statistics, time
+from mine import mine
+
+durations = []
+for gain in range(21):
+    started = time.perf_counter()
+    mine.sweep(gain=float(gain), seed=0)
+    durations.append(time.perf_counter() - started)
+print(f"a call of sweep: {durations[0]:.2f} s at first, then a median of {statistics.median(durations[1:]):.2f} s")
 """
 COMMANDS = {
     "a one-file study": ("mine.py", "-m", f"seed=range(0,{UNITS})"),
@@ -25,10 +36,18 @@ def cost(command: tuple[str, ...]) -> float:
         return timed_command(lab, *command)[0] / UNITS
 
 
+def cost_of_a_call() -> str:
+    with scratch_lab() as lab:
+        lab.study(TRIVIAL)
+        lab.write("calls.py", CALLS)
+        return lab.run("calls.py").splitlines()[-1]
+
+
 def main() -> None:
     costs = {name: statistics.median(cost(command) for _ in range(3)) for name, command in COMMANDS.items()}
     for name, each in costs.items():
         print(f"{name}: {each * 1000:.1f} ms a unit, start-up included; {costs['stock Hydra'] / each:.1f}x")
+    print(cost_of_a_call())
 
 
 if __name__ == "__main__":
