@@ -8,15 +8,14 @@ from typing import TypedDict
 
 from replab.analysis.bundle.copy import Copy
 from replab.analysis.bundle.private import assigned_in
-from replab.analysis.bundle.redaction import PATH
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.execution.repeat import data_files
 from replab.launchers.model.errors import require
 from replab.launchers.model.secrets import holds_secret
-from replab.launchers.provenance.data import DataFiles, files_below, split
+from replab.launchers.provenance.data import NAMES_IN, DataFiles, files_below, split
 from replab.launchers.provenance.hashes import hash_files
 
-#: The bundle's folder for packed data. No study can have this name.
+#: The bundle's folder for packed data.
 DATA = "data-files"
 #: In bytes. Only so much of each file of data is searched for secrets.
 SEARCHED = 10**6
@@ -37,21 +36,16 @@ def list_inputs(copy: Copy) -> list[Input]:
     """With `--with-data`, it also packs the files that the results rest on."""
     inputs: dict[tuple[str, str], Input] = {}
     for evidence in copy.studies:
+        counted = {attempt.data_id for attempts in evidence.results.values() for attempt in attempts}
         for attempt in {(a.data_id, a.unit.cell.id): a for a in evidence.attempts if a.data}.values():
-            files = data_files(attempt)
+            files, wanted = data_files(attempt), copy.choices.with_data and attempt.data_id in counted
             for name, sha256 in attempt.data.items():
                 shown = copy.redaction.text(name)
-                inputs.setdefault((shown, sha256), Input(name=shown, sha256=sha256, packed=False, aliases=[]))
-                inputs[shown, sha256]["aliases"] += set(_aliases(name, files, copy)) - {
-                    *inputs[shown, sha256]["aliases"]
-                }
-        results = [attempt for attempts in evidence.results.values() for attempt in attempts if attempt.data]
-        for attempt in {a.data_id: a for a in results}.values() if copy.choices.with_data else ():
-            files = data_files(attempt)
-            for name, sha256 in attempt.data.items():
-                entry = inputs[copy.redaction.text(name), sha256]
-                entry["packed"] = entry["packed"] or (_is_on_disk(name) and _pack(name, entry, files, copy))
-    return [entry | {"aliases": sorted(entry["aliases"])} for _, entry in sorted(inputs.items())]
+                entry = inputs.setdefault((shown, sha256), Input(name=shown, sha256=sha256, packed=False, aliases=[]))
+                if not name.startswith("<"):  # Such a name is that of a notebook's variable.
+                    entry["aliases"] = sorted({*entry["aliases"], *_aliases(name, files, copy)})
+                    entry["packed"] = entry["packed"] or (wanted and _pack(name, entry, files, copy))
+    return [inputs[key] for key in sorted(inputs)]
 
 
 def tally(inputs: Sequence[Input]) -> str:
@@ -62,13 +56,8 @@ def _aliases(name: str, files: DataFiles, copy: Copy) -> Iterator[str]:
     kind, place = split(name)
     path = files.path_of(place) + "/" * place.endswith("/")
     for folder, replacement in copy.paths_in_use.items():
-        if f"{path}/".startswith(f"{folder}/") and _is_on_disk(name):
+        if f"{path}/".startswith(f"{folder}/"):
             yield kind + copy.redaction.text(replacement + path.removeprefix(folder))
-
-
-def _is_on_disk(name: str) -> bool:
-    """A notebook's variables are data too. Their names are in angle brackets."""
-    return name.startswith(PATH) or not name.startswith("<")
 
 
 def _pack(name: str, entry: Input, files: DataFiles, copy: Copy) -> bool:
@@ -79,19 +68,28 @@ def _pack(name: str, entry: Input, files: DataFiles, copy: Copy) -> bool:
     now = files.version(name)
     require(now and now.sha256 == entry["sha256"], f"{name} is not as the units read it. Restore it, {advice}")
     for below, path in members.items():
-        with path.open("rb") as file:
-            text = file.read(SEARCHED).decode(errors="surrogateescape")
-        named = (value for key, value in assigned_in(text, is_python=False) if holds_secret(key, value))
-        secrets = {*named, *copy.redaction.secret.findall(text)} - copy.redaction.kept
-        allowed = not secrets or {name, path.name} & copy.redaction.kept
-        require(
-            allowed, f"{path} seems to hold a secret, and data is packed unchanged. Add --keep {path.name}, {advice}"
-        )
         target = Path(os.path.normpath(copy.root / DATA / _portable(_stem(entry["name"])) / below))
         target.parent.mkdir(parents=True, exist_ok=True)
-        if not target.exists():
+        if target.is_symlink():
+            if not target.samefile(path) and not name.startswith(NAMES_IN):
+                return False  # An ignored key has led to two files under one name.
+        elif name.startswith(NAMES_IN):
+            target.touch()  # A file that was listed and never read is not given away.
+        else:
+            secret = path.name not in copy.redaction.kept and _has_secret(path, copy)
+            require(
+                not secret, f"{path} seems to hold a secret, and is packed as it is. Add --keep {path.name}, {advice}"
+            )
+            target.unlink(missing_ok=True)
             target.symlink_to(path)
     return True
+
+
+def _has_secret(path: Path, copy: Copy) -> bool:
+    with path.open("rb") as file:
+        text = file.read(SEARCHED).decode(errors="surrogateescape")
+    named = (value for key, value in assigned_in(text, is_python=False) if holds_secret(key, value))
+    return bool({*named, *copy.redaction.secret.findall(text)} - copy.redaction.kept)
 
 
 def _portable(place: str) -> str:
@@ -121,7 +119,8 @@ def locate(
     aliases = {entry["name"]: entry["aliases"] for entry in inputs}
     places: dict[str, Path] = {}
     missing = []
-    for name, sha256 in attempt.data.items():
+    # Listings come first, so that a file that was read takes the place of its bare name.
+    for name, sha256 in sorted(attempt.data.items(), key=lambda item: not item[0].startswith(NAMES_IN)):
         members = _find(name, sha256, data_files(attempt), folders)
         if members is None and search and not split(name)[0]:
             hashed = hash_files(list(files_below(str(search))))
