@@ -3,15 +3,25 @@
 Call `write_results` from the study's `analyse`, and import this module there: the study's units do not need it.
 """
 
-# Every import is a public name.
-# ruff: noqa: F401, F403
+# ruff: noqa: I001 (it would put each name on a line of its own)
 from replab.analysis import statistics
 from replab.analysis.coverage import Panel, panels
-from replab.analysis.figures.description import *
+from replab.analysis.figures.description import (
+    BLACK, BLUE, DIVERGING, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, Figure, band, dots, estimate, in_rows, label,
+    line, rule_line, thinned,
+)  # fmt: skip
 from replab.analysis.judging import Judge
 from replab.analysis.judging import claims as protocol_claims
 from replab.analysis.publish import write_results
 from replab.analysis.report.parts import Section
 from replab.analysis.tables import UNIT_COLUMNS, RawRows, Row, Table, joined_rows, successes, training_runs
 from replab.analysis.verdicts import Claim, Grade, Verdict
+from replab.launchers.model.config import Json
 from replab.launchers.model.units import short_names
+
+__all__ = [
+    "BLACK", "BLUE", "DIVERGING", "GREEN", "GREY", "ORANGE", "PURPLE", "SKY", "UNIT_COLUMNS", "VERMILION", "Claim",
+    "Figure", "Grade", "Json", "Judge", "Panel", "RawRows", "Row", "Section", "Table", "Verdict", "band", "dots",
+    "estimate", "in_rows", "joined_rows", "label", "line", "panels", "protocol_claims", "rule_line", "short_names",
+    "statistics", "successes", "thinned", "training_runs", "write_results",
+]  # fmt: skip
