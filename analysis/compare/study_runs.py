@@ -47,7 +47,7 @@ def study_notes(frame: pd.DataFrame, units: pd.DataFrame, keys: Sequence[str], d
     for text, found in {
         "Several cells are pooled in {}.": by_group["cell_id"].nunique()
         > units.groupby("group", sort=False)["task"].nunique(),
-        "Exploratory, so it tests no locked claim: {}.": by_group["exploratory"].any(),
+        "Exploratory: the runs of {} lie outside any protocol.": by_group["exploratory"].any(),
         "Versions of the code are mixed within {}.": by_group["mixed_code"].any(),
     }.items():
         if found.any():
