@@ -76,10 +76,8 @@ def _pack(name: str, entry: Input, files: DataFiles, copy: Copy) -> bool:
         elif name.startswith(NAMES_IN):
             target.touch()  # A file that was listed and never read is not given away.
         else:
-            secret = path.name not in copy.redaction.kept and _has_secret(path, copy)
-            require(
-                not secret, f"{path} seems to hold a secret, and is packed as it is. Add --keep {path.name}, {advice}"
-            )
+            fit = path.name in copy.redaction.kept or not _has_secret(path, copy)
+            require(fit, f"{path} seems to hold a secret, and data is never edited. Add --keep {path.name}, {advice}")
             target.unlink(missing_ok=True)
             target.symlink_to(path)
     return True
@@ -121,7 +119,7 @@ def locate(
     missing = []
     # Listings come first, so that a file that was read takes the place of its bare name.
     for name, sha256 in sorted(attempt.data.items(), key=lambda item: not item[0].startswith(NAMES_IN)):
-        members = _find(name, sha256, data_files(attempt), folders)
+        members = _find(name, sha256, data_files(attempt), folders, search)
         if members is None and search and not split(name)[0]:
             hashed = hash_files(list(files_below(str(search))))
             members = next(({".": Path(path)} for path, found in hashed.items() if found.sha256 == sha256), None)
@@ -132,12 +130,15 @@ def locate(
     return places, missing
 
 
-def _find(name: str, sha256: str, files: DataFiles, folders: Sequence[Path]) -> Mapping[str, Path] | None:
+def _find(
+    name: str, sha256: str, files: DataFiles, folders: Sequence[Path], search: Path | None
+) -> Mapping[str, Path] | None:
     """The reviewer may have the project's folder, or any folder on the way to the data."""
     (kind, place), stem = split(name), _stem(name)
     parts = _portable(stem).split("/")
-    for folder, start in ((folder, start) for folder in folders for start in range(len(parts) + 1)):
-        there = kind + str(folder.joinpath(*parts[start:])) + ("/" + place.removeprefix(stem) if kind else "")
+    tried = [folder.joinpath(*parts[start:]) for folder in folders for start in range(len(parts))]
+    for path in [*tried, search] if search else tried:
+        there = kind + str(path) + ("/" + place.removeprefix(stem) if kind else "")
         if (found := files.version(there)) and found.sha256 == sha256:
             return _members(there, files)
     return None

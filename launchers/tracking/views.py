@@ -13,7 +13,7 @@ from replab.launchers.tracking.runs import DESCRIPTION, LONGEST_VALUE, keys_for,
 #: The start of the experiment's tag that holds a saved view.
 VIEW = "mlflow.sharedViewState."
 MOST_KEYS_SHOWN = 6
-WIDTHS = {"attributes.`Run Name`": 300, "runDateAndNestInfo": 60}
+WIDTHS = {"attributes.`Run Name`": 240, "runDateAndNestInfo": 60}
 
 
 def study_view(study: str) -> str:

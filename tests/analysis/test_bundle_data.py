@@ -16,7 +16,7 @@ from replab.launchers.model.errors import InputError
 READS = """
 total = int(open("near.txt").read()) + int(open("{top}/beside/fixed.txt").read())
 total += sum(int(path.read_text()) for path in pathlib.Path(config.folder).glob("*.txt"))
-total += len(os.listdir("unread"))
+total += len(os.listdir("../unread"))
 return {{"total": total + int(open(config.moving).read()) + run.seed}}
 """
 CHAIN = """
@@ -48,7 +48,7 @@ def author(tmp_path_factory):
     lab.path.mkdir()
     for name, number in files.items():
         lab.write(name, str(number))
-    lab.write("unread/diary.md", "nobody's business")
+    lab.write("../unread/diary.md", "nobody's business")
     config = f"folder: str = '{top}/set'\nmoving: str = '{top}/moving'"
     lab.study(READS.format(top=top), config, "seeds=range(1), ignore=['moving']")()
     pack(lab.outputs, None, top.parent / "listed.zip", Choices())
@@ -62,7 +62,7 @@ def test_every_input_is_listed_and_found_again_in_the_bundle_or_under_data(autho
     hashes = {hashlib.sha256(b"%d" % number).hexdigest() for number in (1, 20, 300, 4000, 50000)}
     assert hashes <= {entry["sha256"] for entry in inputs} and not any(entry["packed"] for entry in inputs)
     assert str(author.path.parents[1]) not in json.dumps(inputs)
-    assert zipfile.ZipFile(packed).read("data-files/unread/diary.md") == b""
+    assert zipfile.ZipFile(packed).read("data-files/_up/unread/diary.md") == b""
     with pytest.raises(InputError, match="--data DIR"):
         check(listed, 1)
     assert check(packed, 1) == check(listed, 1, author.path.parent) == 0
