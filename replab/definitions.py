@@ -24,10 +24,25 @@ from replab.launchers.model.config import fingerprint
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.recorder import Recorder
-from replab.launchers.provenance.tree import Tree, files_of, is_library, own_search_path
+from replab.launchers.provenance.tree import files_of, is_library, own_search_path
 
 #: What Python, `abc` and `enum` keep in a class for themselves.
 INTERNAL = re.compile(r"_\w+_|_abc_impl")
+
+
+class _Pickler(cloudpickle.Pickler):
+    """cloudpickle takes a cached function by its name alone, and fails on a cached property."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type(functools.cache(len))) and value.__module__ == "__main__":
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, functools.cached_property):
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
+        return super().reducer_override(value)
+
+
+def _cached(function: FunctionType, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 class Definition:
@@ -38,7 +53,6 @@ class Definition:
         self.code: dict[str, bytes] = {}
         self.values: dict[str, str] = {}
         self.modules: set[str] = set()
-        self.unimportable: set[ModuleType] = set()
         self.met: dict[int, Any] = {}
         self.named = {key: self.main[key] for key in also if key in self.main}
         self._take("the task", root.function)
@@ -57,12 +71,11 @@ class Definition:
         path = file_of(runs, self.source.arguments[0])
         path.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
-            for module in self.unimportable:
+            for module in filter(_has_to_travel, list(sys.modules.values())):
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
-            (draft := path.with_suffix(f".{os.getpid()}")).write_bytes(
-                cloudpickle.dumps((self.root, self.named, self.held))
-            )
+            with (draft := path.with_suffix(f".{os.getpid()}")).open("wb") as file:
+                _Pickler(file).dump((self.root, self.named, self.held))
         draft.replace(path)
 
     def _take(self, name: str, value: Any) -> None:
@@ -78,7 +91,7 @@ class Definition:
 
     def _digest(self, name: str, value: Any) -> str:
         digest = hashlib.sha256()
-        kind = type("Digester", (cloudpickle.Pickler,), {"persistent_id": lambda _, item: self._stand_in(item)})
+        kind = type("Digester", (_Pickler,), {"persistent_id": lambda _, item: self._stand_in(item)})
         pickler = kind(SimpleNamespace(write=digest.update))
         try:
             pickler.dump(value)
@@ -96,8 +109,6 @@ class Definition:
                 self.met[id(value)] = value
                 self._follow(value)
             return f"{value.__module__}.{value.__qualname__}"
-        if isinstance(value, type(functools.cache(len))):  # It would be pickled by its name alone.
-            return self._stand_in(value.__wrapped__)
         if isinstance(value, set | frozenset):
             return str(sorted(self._digest("a set", item) for item in value))
         if type(value).__module__.startswith("torch") and hasattr(value, "detach"):
@@ -108,9 +119,7 @@ class Definition:
         module, name = sys.modules.get(value.__module__), value.__qualname__
         file = value.__code__.co_filename if isinstance(value, FunctionType) else getattr(module, "__file__", None)
         own = value.__module__ == "__main__" or bool(file and not is_library(file))
-        if module and own and value.__module__ != "__main__" and not _importable(module):
-            self.unimportable.add(module)
-        elif value.__module__ != "__main__" and _attribute(module, name) is value:
+        if value.__module__ != "__main__" and _attribute(module, name) is value and not _has_to_travel(module):
             self.modules.add(value.__module__)  # A worker imports it, and its file is code like any other.
             return
         if self.main.get(name) is value:
@@ -163,9 +172,17 @@ def load(key: str) -> Any:
     return root
 
 
-def _importable(module: ModuleType) -> bool:
-    found = map(Tree(sys.path, []).find, files_of(module.__name__)[-2:])
-    return any(path and path.samefile(str(module.__file__)) for path in found)
+def _has_to_travel(module: Any) -> bool:
+    """Whether it is one of the user's own modules that no worker can import, as a test's may be."""
+    file, name = (getattr(module, "__dict__", {}).get(key) for key in ("__file__", "__name__"))
+    if not (isinstance(file, str) and Path(file).is_absolute()) or name == "__main__" or is_library(file):
+        return False
+    if sys.modules.get(str(name)) is not module or not file.endswith(".py"):
+        return False
+    top = str(name).partition(".")[0]
+    spec = next(filter(None, (finder.find_spec(top, None) for finder in sys.meta_path)), None)
+    places = [spec.origin or "", *(spec.submodule_search_locations or [])] if spec else []
+    return not any(Path(file).is_relative_to(place) for place in places if place)
 
 
 def _attribute(module: ModuleType | None, name: str) -> Any:

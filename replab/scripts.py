@@ -76,8 +76,14 @@ class Start(NamedTuple):
 
     @classmethod
     def of(cls, script: Script, overrides: Collection[str]) -> "Start":
-        first = sys.argv[0]
-        typed = sys.orig_argv[sys.orig_argv.index(first, 1) + 1 :] if first in sys.orig_argv[1:] else sys.argv[1:]
+        first, module = sys.argv[0], getattr(sys.modules["__main__"].__spec__, "name", "").removesuffix(".__main__")
+        # The script may have taken words off `sys.argv`. The interpreter has kept them all.
+        places = [
+            at
+            for at, word in enumerate(sys.orig_argv)
+            if at and word in (first, module or first, f"-m{module}") and word != "-m"
+        ]
+        typed = sys.orig_argv[places[0] + 1 :] if places else sys.argv[1:]
         flags = [word for word in typed if word not in (*overrides, "-m", "--multirun")]
         _note_first_environment()
         # Python has put the working directory before the script's path, if that was relative.

@@ -82,9 +82,11 @@ class Run:
     number: int = 0
 
     current: ClassVar["Run | None"] = None
-    #: The worker sets these two. They take note of an input, and say what the unit has depended on so far.
+    #: The worker sets these. The first two take note of an input, and say what the unit has depended on so far.
     note_input: ClassVar[Callable[[str | os.PathLike[str]], object]] = os.fspath
     origin: ClassVar[Callable[[], Json]] = dict
+    #: It starts the unit's clock, once its script has loaded.
+    begin: ClassVar[Callable[[], object]] = dict
 
     def log(self, /, step: int, **metrics: Any) -> None:
         """Add a point to the learning curve. It moves the progress bar and reaches MLflow during the run."""

@@ -190,6 +190,8 @@ def config_errors() -> Iterator[None]:
         choices = f"; choose from: {', '.join(error.options)}" if error.options else ""
         raise InputError(f"there is no config {error.missing_cfg_file!r}{choices}") from error
     except (HydraException, OmegaConfBaseException, ConfigLoadError, ValueError) as error:
+        if str(error).startswith("Could not override") and (key := getattr(error.__cause__, "full_key", None)):
+            raise InputError(f"the config has no key {key}. --help lists its keys") from error
         causes = [_headline(cause) for cause in (error, error.__cause__) if cause and str(cause)]
         raise InputError(": ".join(dict.fromkeys(causes))) from error
 

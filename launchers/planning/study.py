@@ -107,6 +107,7 @@ class BaseStudy(ABC):
         for name in [""] if verbose is True else [verbose] if isinstance(verbose, str) else verbose or []:
             logging.getLogger(name).setLevel(logging.DEBUG)
         run.config = decode(run.config)
+        Run.begin()
         return self.run(run)
 
     def needs_of(self, unit: Unit) -> "dict[str, tuple[BaseStudy, Unit]]":

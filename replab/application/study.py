@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from hydra.conf import HydraConf
+from hydra.conf import ConfigSourceInfo, HydraConf
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.singleton import Singleton
@@ -66,10 +66,13 @@ class Application(ScriptStudy):
         return self.run(run)  # Hydra sets up an application's log.
 
     def run(self, run: Run) -> Any:
+        Run.begin()
         config, job = rebuild(run.config, run.resources, run.seed)
         _add_hydra_node(config, job, run)
         JobRuntime.instance().set("name", config.hydra.job.name)
         loader: Any = GlobalHydra.instance().hydra and GlobalHydra.instance().config_loader()
+        sources = [ConfigSourceInfo(s.path, s.scheme(), s.provider) for s in loader.get_sources()] if loader else []
+        config.hydra.runtime.config_sources = sources
         context = HydraContext(loader, hydra_internals.Callbacks(config))
         if patterns := job.get("carry"):
             _carry(run, patterns)

@@ -99,10 +99,10 @@ class FunctionStudy(ScriptStudy):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"definition": None}
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
         """Reads the command line and runs its sweep. With a config and a run, it is the plain function."""
-        if arguments:
-            return self.function(*arguments)
+        if arguments or named:
+            return self.function(*arguments, **named)
         scripts.stop_if_loading(self)
         if (task := inherited_task()) and task.study == self.name and set(task.given.overrides) <= set(sys.argv):
             Run.current = task.given.as_run()  # A library has started the script again, as part of that unit.
@@ -178,6 +178,8 @@ class FunctionStudy(ScriptStudy):
         named = self.needs(cells.instance_of(self.config, unit.cell, unit.seed)) if self.needs else {}
         fits = isinstance(named, Mapping) and all(isinstance(need, Need) for need in named.values())
         require(fits, f'{self.name}: `needs` must return names and units, as in {{"base": other_study.unit(size=1)}}')
+        for need in (need for need in named.values() if need.study.names is self.names):
+            need.study.start = self.start  # The same script defines both.
         return {name: (need.study, upstream_unit(need, unit.seed)) for name, need in named.items()}
 
     def run(self, run: Run) -> Any:

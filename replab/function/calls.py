@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 #: Hydra's state is global, so threads that sweep take turns.
 _one_at_a_time = threading.RLock()
+#: The studies whose definitions this launch has taken. A notebook's globals may change before the next one.
+_current: set[FunctionStudy] = set()
 
 
 def run_from_command_line(study: FunctionStudy) -> NoReturn:
@@ -56,6 +58,7 @@ def run_from_python(study: FunctionStudy, settings: Config) -> "pd.DataFrame":
         planner.command = shlex.join([f"{study.name}.sweep", *stored_overrides(overrides)])
         vars(study).pop("registration", None)  # It may have been locked since the last call.
         study.start = None
+        _current.clear()
         _carry_if_needed(study)
         result = launch(planner, overrides)
     if result.sweep.options.foreground:
@@ -77,7 +80,7 @@ def run_from_python(study: FunctionStudy, settings: Config) -> "pd.DataFrame":
 
 def upstream_unit(need: Need, seed: int) -> Unit:
     planner, settings = _planner(need.study), dict(need.settings)
-    if not need.study.definition:
+    if need.study not in _current:
         _carry_if_needed(need.study)
     seeds = [settings.pop("seed", seed)]
     return planner.units([_override(planner, key, value, sweeps=False) for key, value in settings.items()], seeds)[0]
@@ -116,14 +119,15 @@ def _require_writable(key: str, value: Any) -> None:
         value is None or isinstance(value, str | numbers.Real | Enum | PurePath) or getattr(value, "shape", 1) == ()
     ):
         raise InputError(
-            f"{key}={value!r} cannot be a setting, which is made of numbers, text, lists and dicts. Give an array as "
-            "`.tolist()` and a dataclass as a dict. For any other object, give a name and look it up in the function"
+            f"{key}={value!r} cannot be a setting, which is made of numbers, text, lists and dicts. Sweep an array as "
+            "`.tolist()`, and give a dataclass as a dict. For any other object, give a name and look it up"
         )
 
 
 def _carry_if_needed(study: FunctionStudy) -> None:
     """A study that a worker can neither import nor reach by running its script again travels by cloudpickle."""
-    names = study.names
+    names, study.definition = study.names, None
+    _current.add(study)
     importable = names["__name__"] != "__main__" and studies_in(names).get(study.name) is study and "__file__" in names
     if not (importable or study.start):
         from replab.definitions import Definition

@@ -1,11 +1,12 @@
 """Every edit of a notebook's cell that can change a result changes the study's code or data."""
 
+import subprocess
 import sys
 import types
 
 import pytest
 
-from replab.definitions import Definition
+from replab.definitions import Definition, file_of
 
 CELL = """
 import cmath, dataclasses, enum, functools, math
@@ -70,3 +71,11 @@ def test_an_edit_that_matters_is_seen(old, new, monkeypatch):
 @pytest.mark.parametrize(("old", "new"), [("sin, 0", "sin, 1"), ("0.9", "0.8"), ('"a", "b"', '"b", "a"')])
 def test_an_edit_that_does_not_is_no_change(old, new, monkeypatch):
     assert old in CELL and held(CELL.replace(old, new), monkeypatch) == held(CELL, monkeypatch)
+
+
+def test_the_study_works_in_a_process_that_has_not_run_the_cell(tmp_path, monkeypatch):
+    held(CELL, monkeypatch)
+    (definition := Definition(sys.modules["__main__"].mine, "mine")).save(tmp_path)
+    program = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb'))[0](None, None)[4:7])"
+    command = [sys.executable, "-c", program, file_of(tmp_path, *definition.source.arguments)]
+    assert subprocess.check_output(command, text=True) == "[3, 4, 7]\n"

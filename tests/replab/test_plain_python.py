@@ -191,3 +191,8 @@ def test_what_the_top_of_the_script_does_to_its_process_happens_once_and_its_fla
     assert [(a.metrics["value"], a.read("own.log")) for a in lab.evidence("mine").attempts] == [
         (value, b"WARNING:mine:noted\n") for value in (14, 21)
     ]
+
+
+def test_loading_does_not_count_against_a_time_limit_and_a_failure_names_its_error(lab):
+    sweep = write(lab, "import time; time.sleep(2.5)", "raise ValueError('the cause\\nSee the docs')")
+    assert "exit code 1: ValueError: the cause" in sweep("seed=0", "time_limit=2", code=1)

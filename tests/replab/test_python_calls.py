@@ -137,3 +137,12 @@ def test_upstream_units_run_first_and_once_and_their_failure_is_named(lab):
 def test_a_circle_of_needs_is_refused(lab):
     sweep = lab.study("return 1", options="needs=lambda config: {'other': mine.unit(gain=1 - config.gain)}")
     assert "circle" in sweep("seed=0", code=2) and not lab.outputs.exists()
+
+
+def test_two_studies_of_one_script_both_run_as_that_script(lab):
+    needs = "needs=lambda config: {'base': base.unit()}"
+    sweep = lab.study("return run.upstream['base'].metrics['drawn']", options=needs)
+    base = "import random\nrandom.seed(0)\n@replab.study(Config)\ndef base(*_): return {'drawn': random.random()}\n"
+    lab.edit("mine.py", "@replab.study(Config, needs", f"{base}@replab.study(Config, needs")
+    sweep("seed=0")
+    assert lab.evidence("mine").attempts[0].metrics == {"value": __import__("random").Random(0).random()}

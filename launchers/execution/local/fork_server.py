@@ -21,13 +21,14 @@ from replab.launchers.evidence.files import STDERR_FILE, STDOUT_FILE
 from replab.launchers.execution.local import shared_imports, worker
 from replab.launchers.execution.local.messages import receive, send
 from replab.launchers.execution.local.orphans import adopt_orphans, children, die_with_parent, end_adopted
-from replab.launchers.execution.local.task import report_file
+from replab.launchers.execution.local.task import clock_file, report_file
 from replab.launchers.model.config import Json
 from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine
 
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 LONGEST_WAIT = 3600.0
+LONGEST_LOADING = 300.0
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,18 @@ class Child:
     timed_out: bool = False
 
     @property
+    def began(self) -> float | None:
+        """When its script had loaded. Only some units have to wait for imports, so that time does not count."""
+        with contextlib.suppress(OSError, ValueError):
+            return float(clock_file(self.order.task_file).read_text())
+        return None
+
+    @property
     def deadline(self) -> float | None:
-        limit = self.order.time_limit
-        return self.started + limit if limit and not self.timed_out else None
+        """While the script is loading, it is the earliest that the deadline can be."""
+        if not self.order.time_limit or self.timed_out:
+            return None
+        return (self.began or min(time.monotonic(), self.started + LONGEST_LOADING)) + self.order.time_limit
 
 
 class ForkServer:
@@ -135,7 +145,7 @@ class ForkServer:
                         "attempt_id": child.order.attempt_id,
                         "exit_code": os.waitstatus_to_exitcode(status),
                         "timed_out": child.timed_out,
-                        "wall_seconds": round(time.monotonic() - child.started, 4),
+                        "wall_seconds": round(time.monotonic() - (child.began or child.started), 4),
                         "peak_memory_mb": round(usage.ru_maxrss / MAXRSS_PER_MB, 1),
                     }
                 )

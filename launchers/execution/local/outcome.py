@@ -4,6 +4,7 @@ import bz2
 import csv
 import json
 import math
+import re
 import signal
 import sys
 from pathlib import Path
@@ -27,12 +28,18 @@ def judge(attempt: Attempt, exit_code: int, timed_out: bool, reported: bool = Tr
         return {"cause": f"passed its time limit of {limit:g} s" if timed_out else killed}
     if exit_code or not (result := _result(attempt) if reported else None):
         log = attempt.folder / STDERR_FILE
-        last_lines = tail_of(log).decode(errors="replace").strip().splitlines()[-1:] if log.exists() else []
+        last_lines = _error_line(tail_of(log).decode(errors="replace")) if log.exists() else []
         how = f"exit code {exit_code}" if exit_code else "exit code 0 without a result"
         return {"cause": ": ".join([how, *last_lines])[:LONGEST_CAUSE]}
     cause = _metric_fault(attempt, result["metrics"]) or _output_fault(attempt)
     finite = {name: value for name, value in result["metrics"].items() if math.isfinite(value)}
     return {"metrics": finite, "facts": result["facts"]} | ({"cause": cause[:LONGEST_CAUSE]} if cause else {})
+
+
+def _error_line(log: str) -> list[str]:
+    """The line that names the last traceback's error, whose message may go on for more lines. Or else the last line."""
+    named = re.findall(r"Traceback \(most recent call last\):\n(?:\s.*\n)+(\S.*)", log)
+    return named[-1:] if named and "the unit called sys.exit" not in log else log.strip().splitlines()[-1:]
 
 
 def _result(attempt: Attempt) -> Config | None:

@@ -1,5 +1,6 @@
 """What a unit returned and logged, as its `result.json`."""
 
+import dataclasses
 import json
 import math
 from collections.abc import Mapping
@@ -34,6 +35,10 @@ def write_result(run: Run, returned: Any, is_application: bool) -> None:
 
 def metrics_and_facts(returned: Any, facts: Mapping[str, Any]) -> tuple[Metrics, dict[str, str]]:
     """Numbers become metrics, and whatever else was returned is kept as a fact. Text stays text."""
+    if dataclasses.is_dataclass(returned) and not isinstance(returned, type):
+        returned = {field.name: getattr(returned, field.name) for field in dataclasses.fields(returned)}
+    elif type(returned).__name__ == "Series" and len(returned) > 1:  # Of pandas.
+        returned = returned.to_dict()
     if isinstance(returned, Mapping):
         named = flatten(returned)
     elif isinstance(returned, list | tuple):

@@ -97,6 +97,11 @@ def report_file(task_file: str | Path) -> Path:
     return Path(task_file).with_suffix(".report")
 
 
+def clock_file(task_file: str | Path) -> Path:
+    """Where the worker notes when its script had loaded. A unit's time counts from then."""
+    return Path(task_file).with_suffix(".clock")
+
+
 def inherited_task() -> Task | None:
     """In a process that a unit has started, such as another rank of distributed training: that unit's task."""
     path = os.environ.get(TASK_VARIABLE, "")

@@ -9,6 +9,7 @@ import pkgutil
 import shutil
 import sys
 import threading
+import time
 import traceback
 import weakref
 from pathlib import Path
@@ -20,7 +21,7 @@ from replab.launchers.evidence.run import Run
 from replab.launchers.execution.local import shared_imports
 from replab.launchers.execution.local.orphans import end_adopted
 from replab.launchers.execution.local.result import write_result
-from replab.launchers.execution.local.task import TASK_VARIABLE, Task, report_file
+from replab.launchers.execution.local.task import TASK_VARIABLE, Task, clock_file, report_file
 from replab.launchers.execution.logged import mlflow_variables
 from replab.launchers.model.config import Json
 from replab.launchers.model.options import About
@@ -53,6 +54,7 @@ def start_afresh(task_file: str, variables: dict[str, str], directory: str, step
         shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
     for descriptor, name in ((1, STDOUT_FILE), (2, STDERR_FILE)):
         os.dup2(os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666), descriptor)
+    clock_file(task_file).unlink(missing_ok=True)
     os.chdir(directory)
     module = "replab.launchers.execution.local.worker"
     os.execve(sys.executable, [sys.executable, "-P", "-m", module, task_file, json.dumps(steps_taken)], variables)
@@ -94,6 +96,7 @@ class Worker:
         for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
             finalizer.atexit = False  # Such as the removal of a temporary folder that the server's libraries share.
         sys.path[:], Run.current = search_path(self.source.path), run
+        sys.argv[1:], Run.begin = [], lambda: clock_file(self.task_file).write_text(repr(time.monotonic()))
         shared_imports.set_variables({TASK_VARIABLE: self.task_file, **mlflow_variables(run.folder)})
         recorder = Recorder.current or start_recording(task.source, task.about, task.batch)
         recorder.begin_unit(run.folder, {"config": task.settings, "resources": task.given.resources})
@@ -123,10 +126,10 @@ class Worker:
         end_adopted(())
         assert Recorder.current
         steps = self.watch.steps[: self.most_steps] if self.watch else []
-        marks = [(points, round(time, 4)) for points, time in self.run.time_marks]
+        marks = [(points, round(then, 4)) for points, then in self.run.time_marks]
         report = {"origin": Recorder.current.origin(), "time_marks": marks, "steps": steps}
         self._drop_own_modules()
-        with contextlib.suppress(ValueError):  # The unit closed it.
+        with contextlib.suppress(Exception):  # The unit has closed or replaced it.
             sys.stdout.flush()
         for name in files_under(self.run.folder):
             flush_to_disk(self.run.folder / name)
