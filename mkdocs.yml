@@ -43,6 +43,7 @@ nav:
       - Protocols: protocol-reference.md
       - How a unit runs: units.md
       - Evidence: evidence.md
+      - What a result depends on: inputs.md
       - Statistics: statistics.md
       - Benchmarks: benchmarks.md
   - Our two studies:
