@@ -101,7 +101,7 @@ class Evidence:
         #: These only repeat stored attempts, and count for nothing.
         self.repeats = [batch for batch in self.batches if batch.plan.repeats]
         self.batches = [batch for batch in self.batches if not batch.plan.repeats]
-        name_cells(cell for batch in (*self.batches, *self.repeats) for cell in batch.plan.cells)
+        _name_alike([cell for batch in (*self.batches, *self.repeats) for cell in batch.plan.cells])
         self._index()
 
     def _index(self) -> None:
@@ -254,6 +254,15 @@ class Evidence:
     def to_run(self, units: Iterable[Unit], retry: bool) -> list[Unit]:
         settled = {Status.SUCCEEDED} if retry else {Status.SUCCEEDED, Status.FAILED}
         return [unit for unit in units if self.status(unit) not in settled]
+
+
+def _name_alike(cells: list[Cell]) -> None:
+    """A cell that has gained keys is stored in several forms. All of them get the name of the fullest."""
+    fullest = {cell.id: cell for cell in sorted(cells, key=lambda cell: len(cell.added))}
+    earlier = {cell for cell in cells if cell.settings != fullest[cell.id].settings and fullest[cell.id].added}
+    name_cells(cell for cell in cells if cell not in earlier)
+    for cell in earlier:
+        vars(cell)["name"] = fullest[cell.id].name
 
 
 def _disagree(one: Attempt, other: Attempt) -> bool:
