@@ -11,6 +11,9 @@ from chebyshev_exp import load_policy
 from lab import REPOSITORY
 from replab.launchers.evidence.files import sha256_of
 
+#: A later release may word these columns differently, or say more in them.
+PROSE = ("reason", "notes", "amendments")
+
 
 @pytest.fixture
 def sample(lab):
@@ -70,7 +73,7 @@ def test_format_2_opens_gives_its_tables_again_and_resumes(lab):
     before = [lab.table(*name) for name in names]
     lab.run("replab", "report")
     for name, rows in zip(names, before, strict=True):
-        facts = [{key: value for key, value in row.items() if key not in ("notes", "amendments")} for row in rows]
+        facts = [{key: value for key, value in row.items() if key not in PROSE} for row in rows]
         assert rows and all(old.items() <= new.items() for old, new in zip(facts, lab.table(*name), strict=True))
     assert [row["verdict"] for row in before[0]] == ["supported", "not_supported"]
     assert Counter((row["status"], bool(row["resumed_from"])) for row in before[1]) == {
@@ -97,3 +100,22 @@ def test_the_published_dyck_bundle_verifies_and_holds_the_published_rows(lab):
         keys = [key for key in rows[0] if key not in ("batch_id", "attempt_id", "perturbation", "selected_step")]
         bundled = {tuple(row[key] for key in keys) for row in lab.table(name, "dyck")}
         assert len(rows) == count and {tuple(row[key] for key in keys) for row in rows} <= bundled
+
+
+def test_format_3_opens_gives_its_tables_again_and_knows_its_data(lab):
+    shutil.copytree(REPOSITORY / "tests/samples/format-3", lab.path, dirs_exist_ok=True)
+    before = {name: lab.table(name, "hike") for name in ("claims", "training_runs")}
+    lab.run("replab", "verify")
+    lab.run("replab", "report")
+    for name, rows in before.items():
+        facts = [{key: value for key, value in row.items() if key not in PROSE} for row in rows]
+        assert rows and all(old.items() <= new.items() for old, new in zip(facts, lab.table(name, "hike"), strict=True))
+    [claim] = lab.table("claims", "hike")
+    assert (claim["verdict"], claim["grade"]) == ("supported", "full")
+    assert "carried over; 2 of 6 repeated" in claim["notes"] and "1 failed attempt" in claim["notes"]
+    evidence = lab.evidence("hike")
+    assert [attempt.unit.config["stride"] for attempt in evidence.discarded] == [50]
+    assert [attempt.version for attempt in evidence.attempts if attempt.unit.config["stride"] == 5] == [0, 1]
+    assert ", 0 to run" in lab.run("hike.py", "-m", "experiment=protocol", "mlflow=false")
+    lab.write("hills/north.txt", "4")
+    assert "hills/north.txt changed" in lab.run("hike.py", "-m", "experiment=protocol", "mlflow=false", code=2)
