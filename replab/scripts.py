@@ -26,7 +26,7 @@ _FIRST_SEEN = Path.cwd()
 _instead_of_launching: list[Callable[..., object]] = []
 
 
-class _Launched(BaseException):
+class _Launched(SystemExit):
     """Ends a script at the point where it would have launched."""
 
 
@@ -150,4 +150,5 @@ def stop_if_loading(*arguments: Any, **named: Any) -> None:
     """Every way to launch calls this first."""
     if _instead_of_launching:
         _instead_of_launching.pop()(*arguments, **named)
-        raise _Launched
+        _instead_of_launching.append(lambda *_, **__: None)  # In case the script catches this and goes on.
+        raise _Launched(0)

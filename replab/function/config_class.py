@@ -23,6 +23,10 @@ class ConfigClass:
         self._hints: dict[type, dict[str, Any]] = {}
 
     @property
+    def defaults(self) -> Config:
+        return self.values(Nested(self.kind, {}))
+
+    @property
     def kinds(self) -> set[type]:
         """The dataclass, and those that are the defaults of its fields."""
         self.values(Nested(self.kind, {}))

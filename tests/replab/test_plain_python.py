@@ -49,6 +49,7 @@ LIBRARIES = {
     "meddler": "import base, os; base.SCALE = 10; os.environ['MEDDLED'] = '1'",
     "draws": "import random; FIRST = random.random()",
     "seeds": "import random; random.seed(5)",
+    "quiet": "import warnings; warnings.filterwarnings('ignore', 'known')",
     "counts_imports": "import os; PID = os.getpid()",
     "ticks": "import threading; THREAD = threading.Timer(99, print); THREAD.daemon = True; THREAD.start()",
 }
@@ -77,6 +78,10 @@ SCRIPTS = {
     },
     "an import that seeds": {"top": "import seeds", "body": "return {'a': random.random()}"},
     "an import that starts a thread": {"top": "import ticks", "body": "return {'a': ticks.THREAD.is_alive()}"},
+    "an import that silences a warning": {
+        "top": "import warnings; warnings.simplefilter('error', UserWarning); import quiet",
+        "body": "warnings.warn('known'); return {'a': 1}",
+    },
     "set-up under the main guard": {
         "guarded": "GAIN = 5",
         "body": "return {__name__: GAIN, 'a': sys.argv[1:] == [f'way={config.way}', f'seed={run.seed}']}",

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from replab.launchers.execution.local.messages import receive, send
+from replab.launchers.execution.local.worker import PYTHON
 from replab.launchers.model.config import Json, fingerprint
 from replab.launchers.provenance.tree import is_library
 
@@ -114,7 +115,7 @@ class Servers:
         ours, theirs = socket.socketpair()
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "replab.launchers.execution.local.fork_server", str(theirs.fileno())],
+                [*PYTHON, "replab.launchers.execution.local.fork_server", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 # The units that made these imports before have put on record what they print.
                 **dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL if steps else sys.__stderr__),

@@ -15,6 +15,7 @@ import random
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,11 +66,13 @@ class Made:
     modules: dict[str, ModuleType]
     variables: dict[str, str | None]
     search_path: list[str]
+    warning_filters: list[Any]
 
 
 def make(steps: list[Step]) -> list[Made]:
     """In the server. It stops short at an import that fails, or that a fork would not survive."""
     made, start = [], (dict(os.environ), list(sys.path), Path.cwd())
+    first_filters = list(warnings.filters)
     for step in steps:
         try:
             set_variables(step.variables)
@@ -81,8 +84,9 @@ def make(steps: list[Step]) -> list[Made]:
             break
         if not fits or _has_threads():
             break
+        filters, warnings.filters = [rule for rule in warnings.filters if rule not in first_filters], first_filters[:]
         new = {name: module for name, module in sys.modules.items() if name not in modules}
-        made.append(Made(step, new, _changes(variables), list(sys.path)))
+        made.append(Made(step, new, _changes(variables), list(sys.path), filters))
     set_variables(dict.fromkeys(os.environ) | start[0])
     sys.path[:] = start[1]
     os.chdir(start[2])
@@ -213,6 +217,7 @@ class Watch:
         sys.modules.update(made.modules | ({MAIN_ALIAS: sys.modules["__main__"]} if MAIN_ALIAS in made.modules else {}))
         set_variables(made.variables)
         sys.path[:] = made.search_path
+        warnings.filters = [*made.warning_filters, *warnings.filters]  # In front of any that the unit has set.
         reseed(made.modules)
         if not self.hidden:
             self.timer.cancel()

@@ -7,6 +7,7 @@ import json
 import os
 import pkgutil
 import shutil
+import subprocess
 import sys
 import threading
 import time
@@ -29,6 +30,9 @@ from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine
 from replab.launchers.provenance.recorder import Recorder
 from replab.launchers.provenance.tree import Tree, is_library
+
+#: Runs a module with the options that this interpreter has, such as `-O`, as `multiprocessing` does.
+PYTHON = (sys.executable, *subprocess._args_from_interpreter_flags(), "-P", "-m")  # type: ignore[attr-defined]
 
 
 def search_path(own: list[str]) -> list[str]:
@@ -57,7 +61,7 @@ def start_afresh(task_file: str, variables: dict[str, str], directory: str, step
     clock_file(task_file).unlink(missing_ok=True)
     os.chdir(directory)
     module = "replab.launchers.execution.local.worker"
-    os.execve(sys.executable, [sys.executable, "-P", "-m", module, task_file, json.dumps(steps_taken)], variables)
+    os.execve(sys.executable, [*PYTHON, module, task_file, json.dumps(steps_taken)], variables)
 
 
 class Worker:
