@@ -169,7 +169,7 @@ def test_a_protocol_means_the_same_however_it_is_saved(tmp_path):
     assert read_protocol(tmp_path / "saved") == read_protocol(tmp_path / "clean")
 
 
-@pytest.mark.parametrize("name", ["chebyshev", "dyck", "fair"])
+@pytest.mark.parametrize("name", ["chebyshev", "dyck", "fair", "tuned"])
 def test_our_studies_match_their_locks_which_begin_with_the_released_ones(name):
     """After an edit to a study's code, run `make relock`."""
     study = load_study(name)

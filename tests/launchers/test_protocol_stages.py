@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lab import Lab, wait_until
+from lab import REPOSITORY, Lab, wait_until
 from replab.analysis import judging
 from replab.analysis.report.protocol import protocol_sections, protocol_tables
 from replab.launchers.planning import spaces
@@ -266,3 +266,11 @@ def test_trials_repeat_only_where_the_space_is_used_up(sweep, values):
 def test_a_narrow_interval_is_covered_evenly():
     drawn = [trial["key"] for trial in spaces.draw(spaces.read_space({"key": "interval(0.9990, 0.9999)"}), 16)]
     assert list(np.histogram(drawn, 4, (0.9990, 0.9999))[0]) == [4] * 4
+
+
+@pytest.mark.full
+def test_our_published_bundle_gives_its_choices_and_verdicts_again(lab):
+    said = lab.run("replab", "verify", "--bundle", str(REPOSITORY / "docs/results/tuned/tuned.zip"))
+    registered = json.loads((REPOSITORY / "conf/chebyshev/tuned.lock.json").read_text())["entries"][0]["sha256"]
+    assert registered in said and "3 tables derived again" in said
+    assert "overall: supported\ncar_mean: not_supported\npendulum_mean: supported" in said
