@@ -13,13 +13,11 @@ from replab.function import cells
 from replab.function.config_class import ConfigClass
 from replab.launchers.evidence.run import Run
 from replab.launchers.execution.local.task import inherited_task
-from replab.launchers.model.config import Config, differing, flatten, without
+from replab.launchers.model.config import Config
 from replab.launchers.model.errors import require
 from replab.launchers.model.source import Source
 from replab.launchers.model.units import UNKNOWN_SECONDS, Cell, Unit
-from replab.launchers.model.values import plain
 from replab.launchers.planning.study import CONF, BaseStudy
-from replab.launchers.terminal import warn
 from replab.script_study import ScriptStudy
 
 if TYPE_CHECKING:
@@ -155,11 +153,6 @@ class FunctionStudy(ScriptStudy):
         require(not taken, f"{', '.join(taken)}: the launcher has a key of that name, so rename the config's")
         unknown = [key for key in self.outside_identity if key.partition(".")[0] not in self.own_keys]
         require(not unknown, f"ignore={unknown}: the config has no such key")
-        first, second = (flatten(without(self.config.defaults, self.outside_identity)) for _ in range(2))
-        for key in differing(plain(first), plain(second))[:1]:
-            warn(
-                f"the default of {key} differs every time, so no sweep can resume. If it is a mere name, add ignore=['{key}']"
-            )
         schema.register(self.config, self.planned_seeds)
 
     def plan_composed(self, config: Config) -> Cell:

@@ -17,10 +17,10 @@ from replab.function import FunctionStudy, Need, studies_in
 from replab.function.config_class import written
 from replab.launchers.evidence.batch import Status
 from replab.launchers.execution.local.result import metrics_and_facts
-from replab.launchers.model.config import Config, flatten, map_text
+from replab.launchers.model.config import Config, differing, flatten, map_text, without
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.units import Unit
-from replab.launchers.model.values import literal
+from replab.launchers.model.values import literal, plain
 from replab.launchers.planning.composer import Composer
 from replab.launchers.planning.hydra_internals import globals_kept
 from replab.launchers.planning.identity import stored_overrides
@@ -43,6 +43,7 @@ def run_from_command_line(study: FunctionStudy) -> NoReturn:
     if script := scripts.main_script():
         study.start = scripts.Start.of(script, [word for word in sys.argv if re.match(r"[^-].*=|~", word)])
     with exit_on_error():
+        _warn_of_changing_defaults(study)
         _carry_if_needed(study)
     run_command(study)
 
@@ -89,6 +90,7 @@ def upstream_unit(need: Need, seed: int) -> Unit:
 @lru_cache(maxsize=16)
 def _planner(study: FunctionStudy) -> StudyPlanner:
     """It is kept, since a loop of small sweeps would spend most of its time in Hydra's composition."""
+    _warn_of_changing_defaults(study)
     composer = Composer(study)
     composer.replace_dicts = True
     return StudyPlanner(composer)
@@ -121,6 +123,14 @@ def _require_writable(key: str, value: Any) -> None:
         raise InputError(
             f"{key}={value!r} cannot be a setting, which is made of numbers, text, lists and dicts. Sweep an array as "
             "`.tolist()`, and give a dataclass as a dict. For any other object, give a name and look it up"
+        )
+
+
+def _warn_of_changing_defaults(study: FunctionStudy) -> None:
+    first, second = (flatten(without(plain(study.config.defaults), study.outside_identity)) for _ in range(2))
+    if keys := differing(first, second):
+        warn(
+            f"the default of {keys[0]} differs every time, so no sweep can resume. Add ignore={keys} if it is a mere name"
         )
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.batch import RECORDS, Attempt, Status
-from replab.launchers.evidence.files import RESULT_FILE, STDERR_FILE, STDOUT_FILE, scratch_of
+from replab.launchers.evidence.files import RESULT_FILE, STDERR_FILE, STDOUT_FILE, files_under, scratch_of
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.hardware import visible_gpus
 from replab.launchers.execution.links import link
@@ -36,6 +36,8 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2)
 POLL_SECONDS = 0.2
 #: A disk with less room than this is full.
 PROBE_BYTES = 2**16
+#: A secret is taken out of an attempt's files with these endings. Any other file is the unit's own result.
+LOGS = (STDOUT_FILE, STDERR_FILE, RESULT_FILE, ".log", "hparams.yaml")
 
 
 class Pool:
@@ -205,8 +207,10 @@ def _variables(cell: Cell) -> dict[str, str]:
 def _conceal_secrets(attempt: Attempt) -> None:
     """A unit that prints its config, or returns it, has written them out."""
     secrets = _secrets(attempt.unit.cell)
-    for path in (attempt.folder / name for name in (STDOUT_FILE, STDERR_FILE, RESULT_FILE) if secrets):
-        text = path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
+    for name in files_under(attempt.folder) if secrets else ():
+        if (path := attempt.folder / name).is_symlink() or not name.endswith(LOGS):
+            continue
+        text = path.read_bytes().decode(errors="surrogateescape")
         if (hidden := concealed(text, secrets)) != text:
             path.write_bytes(hidden.encode(errors="surrogateescape"))
 
