@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from replab.launchers.evidence.files import CURVE_FILE, flock
 from replab.launchers.evidence.formats import upgraded_environment
@@ -25,6 +25,18 @@ PLAN = "plan.json"
 ENVIRONMENT = "environment.json"
 RECORDS = "records.jsonl"
 MANIFEST = "manifest.json"
+
+
+class Manifest(TypedDict):
+    """A batch's seal."""
+
+    format: int
+    batch_id: str
+    #: The attempts that had not ended.
+    interrupted: list[str]
+    #: The SHA-256 of each file in the batch, and that of all the fields above.
+    files: dict[str, str]
+    sha256: str
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -100,7 +112,7 @@ class Batch:
         self._offset = 0
         try:
             stored = (folder / MANIFEST).exists()
-            self.manifest: Json | None = json.loads((folder / MANIFEST).read_bytes()) if stored else None
+            self.manifest: Manifest | None = json.loads((folder / MANIFEST).read_bytes()) if stored else None
             # The format comes before the hashes: a newer release may seal in another way.
             self.plan = Plan.from_json(json.loads((folder / PLAN).read_bytes()), folder)
             self._read(PLAN)

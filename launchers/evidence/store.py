@@ -12,8 +12,7 @@ from filelock import FileLock
 
 from replab.launchers.evidence.batch import Attempt, Batch, Status
 from replab.launchers.evidence.files import LITTER, RESULT_FILE
-from replab.launchers.evidence.formats import LOCK_COPY as LOCK_COPY
-from replab.launchers.evidence.formats import NewerFormatError
+from replab.launchers.evidence.formats import LOCK_COPY, NewerFormatError
 from replab.launchers.evidence.ledger import TABLES_MANIFEST as TABLES_MANIFEST
 from replab.launchers.evidence.ledger import Ledger
 from replab.launchers.evidence.lock import Lock

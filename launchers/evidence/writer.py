@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from replab.launchers.evidence import ledger
-from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Attempt, Batch, Status
+from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Attempt, Batch, Manifest, Status
 from replab.launchers.evidence.files import (
     files_under,
     flock,
@@ -21,7 +21,7 @@ from replab.launchers.evidence.files import (
     write_json,
 )
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.model.config import Json, fingerprint
+from replab.launchers.model.config import Json, fingerprint, without
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.units import Unit
 from replab.launchers.terminal import warn
@@ -52,6 +52,7 @@ class BatchWriter:
         raw.mkdir(exist_ok=True)
         # A rename fails if the target has content, so no batch is ever replaced.
         move_into_place(draft, raw / plan.batch_id)
+        scratch_of(raw / plan.batch_id).mkdir(exist_ok=True)
         writer = cls(raw / plan.batch_id, descriptor)
         writer._enter_in_ledger()
         return writer
@@ -122,13 +123,15 @@ class BatchWriter:
             if name not in files:
                 flush_to_disk(batch.folder / name)
                 files[name] = sha256_of(batch.folder / name)
-        manifest = {
-            "format": batch.plan.format,
-            "batch_id": batch.id,
-            "interrupted": [attempt.id for attempt in batch.attempts.values() if attempt.status is Status.INTERRUPTED],
-            "files": dict(sorted(files.items())),
-        }
-        manifest["sha256"] = fingerprint(manifest)
+        interrupted = [attempt.id for attempt in batch.attempts.values() if attempt.status is Status.INTERRUPTED]
+        manifest = Manifest(
+            format=batch.plan.format,
+            batch_id=batch.id,
+            interrupted=interrupted,
+            files=dict(sorted(files.items())),
+            sha256="",
+        )
+        manifest["sha256"] = fingerprint(without(manifest, ["sha256"]))
         draft = staging_for(batch.folder.parent) / f"{batch.id}.{MANIFEST}"
         write_json(draft, manifest)
         move_into_place(draft, batch.folder / MANIFEST)

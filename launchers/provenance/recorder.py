@@ -57,8 +57,6 @@ class Recorder:
             return loader.source_to_code(self.read(path), path)
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
-        for path in self._own_modules((".py",)):
-            self.read(path)
         self.watcher.start()
 
     def begin_unit(self, folder: Path, given: object) -> None:
@@ -91,7 +89,7 @@ class Recorder:
     def origin(self) -> Json:
         """All that the unit has used so far. `origin.record` makes the attempt's record of it."""
         modules = sys.modules.keys() - self.preloaded
-        compiled = dict.fromkeys(self._own_modules(tuple(EXTENSION_SUFFIXES)), 0)
+        compiled = dict.fromkeys(self._own_compiled_modules(), 0)
         used = {use: paths.copy() for use, paths in self.watcher.used.items()}
         store_code(self.batch, self.unstored)
         self.unstored.clear()
@@ -114,9 +112,10 @@ class Recorder:
         found = Origin(self.origin(), self.source, self.about, self.batch)
         return {"code": found.code, "data": found.data({}), "machine": machine.observe()}
 
-    def _own_modules(self, suffixes: tuple[str, ...]) -> list[str]:
+    def _own_compiled_modules(self) -> list[str]:
         paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-        return [path for path in paths if isinstance(path, str) and path.endswith(suffixes) and self.tree.name_of(path)]
+        compiled = (path for path in paths if isinstance(path, str) and path.endswith(tuple(EXTENSION_SUFFIXES)))
+        return [path for path in compiled if "/lib-dynload/" not in path and self.tree.name_of(path)]
 
 
 def pin(source: Source, batch: Path) -> None:
@@ -136,7 +135,7 @@ def pinned(path: str, batch: Path, original: str = "") -> bytes:
 
 def _keep_first(copy: Path, original: str) -> None:
     if not copy.exists():
-        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.parent.mkdir(exist_ok=True)
         draft = copy.with_suffix(f".{os.getpid()}")
         draft.write_bytes(Path(original).read_bytes())
         if not copy.exists():
@@ -149,7 +148,6 @@ def store_code(batch: Path, contents: dict[str, bytes]) -> None:
     marks = {digest: scratch_of(batch) / f"{digest}.stored" for digest in contents}
     if not (unmarked := {digest for digest, mark in marks.items() if not mark.exists()}):
         return
-    scratch_of(batch).mkdir(parents=True, exist_ok=True)
     for digest in unmarked - stored_in(batch.parent).keys():
         draft = marks[digest].with_suffix(f".{os.getpid()}")
         draft.write_bytes(contents[digest])

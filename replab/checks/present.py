@@ -65,7 +65,7 @@ class Present:
 
     def code(self, name: str) -> str | None:
         path = self.tree.find(name)
-        if (source := self.held_code.get(name, path and path.read_bytes())) is None:
+        if (source := self.held_code.get(name, path.read_bytes() if path else None)) is None:
             return None
         return self._fingerprints.get(hashlib.sha256(source).hexdigest()) or digests(source, name)["fingerprint"]
 

@@ -20,7 +20,9 @@ def usable_checkpoints(study: BaseStudy, evidence: Evidence, units: list[Unit]) 
     found, present = {}, Present(study, evidence, units)
     for unit in units:
         for attempt in evidence.attempts_of(unit):
-            sealed = (attempt.batch.manifest or {}).get("files", {}).get(f"attempts/{attempt.id}/{checkpoints.FILE}")
+            sealed = attempt.batch.manifest and attempt.batch.manifest["files"].get(
+                f"attempts/{attempt.id}/{checkpoints.FILE}"
+            )
             if sealed and attempt.version == version_of(unit, evidence.versions):
                 if cause := _objection(attempt, sealed, present):
                     warn(f"{unit.name} does not go on from the checkpoint of attempt {attempt.id}: {cause}")

@@ -36,7 +36,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
 def discard(output_dir: Path, study: str | None, ids: list[str], condition: str | None, why: str, undo: bool) -> int:
     require(bool(ids) != bool(condition), "name the units either by their ids or with --where EXPR")
-    require(undo or why.strip(), 'say why, with --why "TEXT": the reason is stored with the mark')
+    require(undo or why.strip(), 'add --why "TEXT" to give your reason, which stays on record')
     evidence = open_evidence(output_dir.expanduser(), study)
     evidence.require_intact()
     named = _meeting(evidence.unmarked(), condition) if condition else _with_ids(evidence.unmarked(), ids)
@@ -50,7 +50,8 @@ def discard(output_dir: Path, study: str | None, ids: list[str], condition: str 
     put_on_record(
         evidence.folder, Plan(evidence.folder.study, command, [], discarded=discarded, restored=restored, why=why)
     )
-    say(f"{len(units)} units {'are back' if undo else 'are discarded'}: {abridged(unit.name for unit in units)}")
+    count = f"{len(units)} unit{'s' * (len(units) > 1)}"
+    say(f"{'Brought back' if undo else 'Discarded'} {count}: {abridged(unit.name for unit in units)}")
     if not undo:
         say("Nothing was deleted. The same command with --undo brings them back.")
     evidence = publish.publish(evidence.folder, installed_for(evidence), report=False)

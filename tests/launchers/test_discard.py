@@ -9,7 +9,7 @@ def test_a_mark_hides_units_deletes_nothing_and_can_be_taken_back(lab):
     assert "steps  5.0" in lab.run("replab", "show", diverged.id)
 
     assert "--why" in lab.run("replab", "discard", "--where", "gain > 10", code=2)
-    assert "2 units are discarded" in lab.run("replab", "discard", "--where", "gain > 10", "--why", "a typo")
+    assert "Discarded 2 units" in lab.run("replab", "discard", "--where", "gain > 10", "--why", "a typo")
     assert [row["gain"] for row in lab.table(study="mine")] == ["1.0"] * 3
     listed = lab.run("replab", "list")
     assert all(text in listed for text in ("2 succeeded, 2 discarded", "1 failed", "gain=1,50", "a typo"))
