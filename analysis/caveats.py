@@ -49,7 +49,7 @@ class Caveats:
         if mixed := self.mixed_inputs(results, locked_data):
             notes.append(f"The units did not all have the same version of {abridged(mixed)}.")
         if carried := self.carried_over(results):
-            notes.append(f"Results from other code or libraries were {carried}.")
+            notes.append(f"Results from earlier code or libraries were {carried}.")
         if kept := self._kept(results):
             notes.append(f"Results were kept without a check, although {abridged(kept)} changed after they ran.")
         if contested := [attempt.unit.name for attempt in results if self.evidence.conflicts_with(attempt)]:
