@@ -89,8 +89,10 @@ class Reading:
             names[f"{NAMES_IN}{self.files.name_of(folder)}/"] = 0
         covered += tuple(f"{folder}/" for folder in self.folders)
         for folder in (folder for folder in self.listed if not f"{folder}/".startswith(covered)):
-            if self.files.holds_written(folder) and not any(path.startswith(f"{folder}/") for path in self.paths):
-                continue  # A folder of outputs, which a logger lists to find its next number.
+            # A logger lists its own folder to find its next number, and a package its own to find its modules.
+            no_data = self.files.holds_written(folder) or os.path.isfile(f"{folder}/__init__.py")
+            if no_data and not any(path.startswith(f"{folder}/") for path in self.paths):
+                continue
             # Anything may join the folder that holds the project, so only files like those that were read count.
             read = (path for path in self.paths if path.rpartition("/")[0] == folder)
             for pattern in {_like(path) for path in read} if self.files.holds_project(folder) else ["*"]:
