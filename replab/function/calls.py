@@ -130,7 +130,7 @@ def _warn_of_changing_defaults(study: FunctionStudy) -> None:
     first, second = (flatten(without(plain(study.config.defaults), study.outside_identity)) for _ in range(2))
     if keys := differing(first, second):
         warn(
-            f"the default of {keys[0]} differs every time, so no sweep can resume. Add ignore={keys} if it is a mere name"
+            f"the default of {keys[0]} is never the same, so no sweep resumes. If it is a mere name, add ignore={keys}"
         )
 
 
