@@ -189,7 +189,7 @@ class Guard:
             say(f"A launch would stop, since {refusal}")
             return
         if drawn:
-            say(f"{cause}. {'A launch would repeat' if dry_run else 'Repeating'} {len(drawn)} stored units as a check")
+            say(f"{'A launch would repeat' if dry_run else f'{cause}. Repeating'} {_units(len(drawn))} as a check")
         if drawn and not dry_run and (objection := spot_check.objection(drawn, self.present, self.sweep)):
             raise InputError(f"{cause}. {objection}. {ways}")
         if unchecked:
@@ -231,4 +231,8 @@ class Guard:
         print_table("Changed since the stored results", ["kind", "input", "units"], rows)
         seconds = sum(attempt.wall_seconds or 0 for attempt in outdated)
         time = f"{seconds:.1f} s" if seconds < 60 else f"{timedelta(seconds=round(seconds))} (h:min:s)"
-        say(f"Running these {len(outdated)} units again would take about {time}, one at a time.")
+        say(f"Running {_units(len(outdated))} again would take about {time}, one at a time.")
+
+
+def _units(count: int) -> str:
+    return f"{count} stored unit{'s' * (count > 1)}"

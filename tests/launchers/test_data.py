@@ -84,9 +84,9 @@ def test_other_data_stops_a_launch_until_it_is_kept_or_run_again(lab):
     os.utime(lab.path / "part1.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert "part1.txt changed" in sweep("seed=2", code=2)
     dry = sweep("seed=0,1", "dry_run=true")
-    assert "part1.txt" in dry and "Running these 1 units again would take about" in dry
+    assert "part1.txt" in dry and "Running 1 stored unit again would take about" in dry
     assert "keeping 1 results" in sweep("seed=0,1", "code=keep")
-    assert "changed" not in sweep("seed=0,1")
+    assert "kept without a check, although part1.txt changed" in sweep("seed=0,1")
     assert "1 to run" in sweep("seed=0,1", "code=rerun")
     first, *_, again = (attempt for attempt in lab.evidence("mine").attempts if attempt.unit.seed == 1)
     assert [a.metrics["score"] for found in lab.evidence("mine").results.values() for a in found] == [1, 2]
