@@ -72,7 +72,7 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
     units = list(planned_units(evidence) if units is None else units)
     order = {key: place for place, key in enumerate(dict.fromkeys(unit.cell.id for unit in units))}
     units.sort(key=lambda unit: (order[unit.cell.id], unit.seed))
-    cells = {unit.cell.id: unit.cell for unit in units}
+    cells = {unit.cell.id: evidence.cells.get(unit.cell.id, unit.cell) for unit in units}
     own = {"seed", *IDS, *CIRCUMSTANCES}
     config = _typed([_apart(flatten(cell.settings), own, "config.") for cell in cells.values()])
     labels = pd.DataFrame([cell.labels for cell in cells.values()]).drop(columns=[*config, *own], errors="ignore")

@@ -12,13 +12,13 @@ from replab.analysis.compare.interval import estimate_text, mean_interval
 from replab.analysis.metrics import directions, main_metric
 from replab.analysis.report.answers import grouped as grouped
 from replab.analysis.report.answers import print_claims, print_notes
-from replab.analysis.report.page import is_a_report, write_report
+from replab.analysis.report.page import write_report
 from replab.analysis.report.parts import Section
 from replab.analysis.report.protocol import protocol_tables
 from replab.analysis.tables import RawRows, Table, training_runs, write_tables
 from replab.analysis.verdicts import Claim, claims_table
 from replab.launchers.evidence.batch import Status
-from replab.launchers.evidence.files import move_into_place, sha256_of
+from replab.launchers.evidence.files import is_a_report, move_into_place, sha256_of
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import staging_for
 from replab.launchers.model.units import Unit, short_names

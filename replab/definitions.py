@@ -25,6 +25,7 @@ from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.recorder import Recorder
 from replab.launchers.provenance.tree import files_of, is_library, own_search_path
+from replab.scripts import Script
 
 #: What Python, `abc` and `enum` keep in a class for themselves.
 INTERNAL = re.compile(r"_\w+_|_abc_impl")
@@ -61,10 +62,16 @@ class Definition:
         files = [file for module in sorted(self.modules) for file in files_of(module)]
         key = fingerprint([{key: code.hex() for key, code in self.code.items()}, self.values])[:16]
         typed = os.path.relpath(script) if script else f"{name}.py"
-        search_path = list(dict.fromkeys([str(Path(typed).absolute().parent), *own_search_path()]))
+        search_path = list(dict.fromkeys([str(Path(typed).absolute().parent), *own_search_path(), *self._homes()]))
         self.source = Source(
             f"{__name__}:load", [key], search_path, [], Path(script or "").name, typed, files, pickled=True
         )
+
+    def _homes(self) -> Iterator[str]:
+        """The folders that the user's modules came from. A notebook may have changed its directory since."""
+        for names in (vars(sys.modules[name]) for name in sorted(self.modules) if name in sys.modules):
+            if (file := names.get("__file__")) and not is_library(file):
+                yield Script.of(names).home
 
     def save(self, runs: Path) -> None:
         """Write it where the study's workers look for it."""

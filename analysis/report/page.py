@@ -102,11 +102,6 @@ def write_report(
     say(f"Report: {evidence.folder.report}")
 
 
-def is_a_report(path: Path) -> bool:
-    """Whether replab wrote this file. Every release's report has this statement in its script."""
-    return path.is_file() and b"document.body.dataset.drawn = figures.length" in path.read_bytes()
-
-
 def _text(value: object) -> str:
     if isinstance(value, list):
         return "; ".join(map(_text, value))

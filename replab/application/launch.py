@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import json
 import sys
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -38,6 +39,7 @@ def launch(
     jobs: Sequence[Sequence[str]],
     first_number: int,
 ) -> list[JobReturn]:
+    began = time.time()
     configure_log(master.hydra.hydra_logging, master.hydra.verbose)
     # `hydra_zen.launch` and tests call a launcher too. They get errors, where a command ends with an exit code.
     is_command = any(frame.function == "decorated_main" for frame in inspect.stack(0))
@@ -63,6 +65,10 @@ def launch(
     for unit, attempt in zip(units, attempts, strict=True):
         if attempt and not (result.sweep.options.dry_run or result.sweep.options.foreground):
             link(Path(unit.link), attempt.folder)
+    # A stored job may have had other overrides for the same config. If this launch has repeated it, that had these.
+    repeats = (attempt for batch in result.evidence.repeats for attempt in batch.attempts.values())
+    repeated = {a.unit.id: a for a in repeats if a.started > began and a.status is Status.SUCCEEDED}
+    attempts = [attempt and repeated.get(attempt.unit.id, attempt) for attempt in attempts]
     return [_as_returned(result, attempt, job) for attempt, job in zip(attempts, composed, strict=True)]
 
 

@@ -186,7 +186,7 @@ def written(value: Any) -> Any:
     return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", str(value))
 
 
-def _fields(kind: Any) -> dict[str, dataclasses.Field[Any]]:
+def _fields(kind: Any) -> dict[str, Any]:
     """Unlike `dataclasses.fields`, with those that are an `InitVar`."""
     return kind.__dataclass_fields__
 

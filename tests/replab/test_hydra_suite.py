@@ -1,14 +1,18 @@
 """Hydra's own tests of a launcher."""
 
+import contextlib
+
 import pytest
 from hydra.test_utils.launcher_common_tests import BatchedSweeperTestSuite, IntegrationTestSuite, LauncherTestSuite
 
 QUIET = "hydra.launcher.mlflow=false"
 
 
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path_factory, monkeypatch):
-    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+@pytest.fixture(autouse=True, scope="class")
+def elsewhere(tmp_path_factory):
+    """The tests of a class share their evidence, as they would in a project of a user's."""
+    with contextlib.chdir(tmp_path_factory.mktemp("cwd")):
+        yield
 
 
 @pytest.mark.parametrize(("launcher_name", "overrides"), [("replab", [QUIET])])

@@ -50,7 +50,7 @@ LIBRARIES = {
     "draws": "import random; FIRST = random.random()",
     "seeds": "import random; random.seed(5)",
     "quiet": "import warnings; warnings.filterwarnings('ignore', 'known')",
-    "counts_imports": "import os; PID = os.getpid()",
+    "counts_imports": "import os, traceback; PID = os.getpid(); traceback.format_stack(); open(f'{__file__}.1', 'w')",
     "ticks": "import threading; THREAD = threading.Timer(99, print); THREAD.daemon = True; THREAD.start()",
 }
 SCRIPTS = {

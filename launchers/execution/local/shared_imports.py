@@ -28,6 +28,7 @@ from replab.launchers.provenance.tree import Tree
 LONGEST_LEAD_SECONDS = 2.0
 #: A unit that has not made all the shared imports by then is taken to have strayed.
 PATIENCE_SECONDS = 30.0
+WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 #: Audit events that change a path, which is their first argument, and others that reach outside the process.
 WRITES = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.link", "os.symlink", "os.truncate"}
 REACHES = {"subprocess.Popen", "os.system", "os.fork", "os.posix_spawn", "socket.connect", "sqlite3.connect"}
@@ -230,17 +231,24 @@ class Watch:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not self.watching:
             return
-        if self.importing:  # A file of the project that it reads, such as a `.env`, is an input of each unit.
-            path = os.path.abspath(arguments[0]) if event == "open" and isinstance(arguments[0], str | Path) else ""  # noqa: PTH100
-            self.shareable &= not (path.startswith(self.project) and self._is_own(path) and Path(path).is_file())
-        elif event in REACHES or (event in WRITES and self._writes(event, *arguments)):
+        if self.importing:
+            self.shareable &= not (event == "open" and self._is_project_data(arguments[0]))
+        elif event == "open" and not arguments[2] & WRITING_FLAGS:
+            return
+        elif event in REACHES or (event in WRITES and self._is_outside(event, arguments[0])):
             self.end()
 
-    def _writes(self, event: str, path: Any, *details: Any) -> bool:
-        if isinstance(path, int) or (event == "open" and not details[1] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT)):
+    def _is_project_data(self, path: object) -> bool:
+        """Such as a `.env`, which each unit has to read for itself. Code is none: any stack trace reads it."""
+        file = str(Path(path).absolute()) if isinstance(path, str | Path) else ""
+        in_project = file.startswith(self.project) and not file.startswith(self.own_folder) and self._is_own(file)
+        return in_project and not file.endswith(".py") and Path(file).is_file()
+
+    def _is_outside(self, event: str, path: Any) -> bool:
+        if isinstance(path, int):
             return False
-        path = os.path.abspath(os.fsdecode(path))  # noqa: PTH100
-        return not (path.startswith((self.own_folder, os.devnull)) or (event == "os.mkdir" and os.path.isdir(path)))  # noqa: PTH112
+        file = Path(os.fsdecode(path)).absolute()
+        return not (str(file).startswith((self.own_folder, os.devnull)) or (event == "os.mkdir" and file.is_dir()))
 
 
 def set_variables(variables: Mapping[str, str | None]) -> None:
