@@ -8,7 +8,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -178,6 +178,21 @@ class Batch:
 
     def _read(self, name: str) -> bytes:
         return _read_checked(self.folder / name, self.manifest["files"][name] if self.manifest else None)
+
+
+def read_batch(folder: Path) -> Batch:
+    """A launch looks at every batch three times, and a loop of small sweeps would spend most of its time on that."""
+    try:
+        files = [(folder / name).stat() for name in (MANIFEST, PLAN, RECORDS, ENVIRONMENT)]
+    except OSError:
+        return Batch(folder)  # It is not sealed yet, or is damaged.
+    return _sealed(folder, tuple((file.st_dev, file.st_ino, file.st_size, file.st_ctime_ns) for file in files))
+
+
+@lru_cache(maxsize=4096)
+def _sealed(folder: Path, stamps: object) -> Batch:
+    """`stamps` cover all the files that a `Batch` keeps, and any write to one of them changes its stamp."""
+    return Batch(folder)
 
 
 def _read_checked(path: Path, sha256: str | None) -> bytes:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from replab.launchers.evidence.batch import Attempt, Batch, Status
+from replab.launchers.evidence.batch import Attempt, Batch, Status, read_batch
 from replab.launchers.evidence.files import LITTER, RESULT_FILE
 from replab.launchers.evidence.formats import LOCK_COPY, NewerFormatError
 from replab.launchers.evidence.ledger import TABLES_MANIFEST as TABLES_MANIFEST
@@ -80,7 +80,7 @@ class Evidence:
         self.removed = self.ledger.removed({path.name for path in paths})
         for path in paths:
             try:
-                batch = Batch(path)
+                batch = read_batch(path)
                 if objection := self.ledger.objection(batch) or _contradiction(batch):
                     raise EvidenceError(objection)
                 self.batches.append(batch)

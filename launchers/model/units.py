@@ -1,12 +1,13 @@
 """Cells and units: what is planned, and what identifies it."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypedDict
 
-from replab.launchers.model.config import Config, differing, fingerprint, flatten, without
+from replab.launchers.model.config import Config, fingerprint, flatten, without
 
 EXPLORATORY = "exploratory"
 #: In a cell's settings, the start of each key that stands for an environment variable.
@@ -74,6 +75,11 @@ class Cell:
     def id(self) -> str:
         return fingerprint(without(self.settings, self.added))[:16]
 
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """Each setting as JSON writes it, by its dotted key."""
+        return {key: json.dumps(value, sort_keys=True) for key, value in flatten(self.settings).items()}
+
     @property
     def device(self) -> str:
         """The device that has to be present."""
@@ -103,8 +109,8 @@ def name_cells(cells: Iterable[Cell]) -> None:
     for group in alike.values():
         declared = [cell for cell in group if cell.standing.cohorts and not cell.standing.differs]
         for peers in (group, declared):
-            flats = [flatten(cell.settings) for cell in {cell.id: cell for cell in peers}.values()]
-            keys = {key for flat in flats[1:] for key in differing(flats[0], flat)}
+            texts = [cell.texts for cell in {cell.id: cell for cell in peers}.values()]
+            keys = {key for other in texts[1:] for key, _ in texts[0].items() ^ other.items()}
             names = {cell.id: cell.name_with(keys) for cell in peers}
             for cell in group:
                 if cell.id in names:

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -69,10 +70,17 @@ def project_commit(folder: str) -> str:
     return commit[1] + "-dirty" * edited if commit else ""
 
 
-def detect(source: Source | None = None) -> Json:
+@cache
+def _own_version() -> tuple[str, str]:
+    """The commit and the hash of replab's code. A process goes on running the code that it started with."""
     code = hashlib.sha256()
     for path in source_files():
         code.update(path.relative_to(ROOT).as_posix().encode() + path.read_bytes())
+    return git_commit(), code.hexdigest()
+
+
+def detect(source: Source | None = None) -> Json:
+    commit, code = _own_version()
     return {
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
@@ -83,9 +91,9 @@ def detect(source: Source | None = None) -> Json:
         "slurm_job": os.environ.get("SLURM_JOB_ID", ""),
         # The Hugging Face Jobs service sets both variables; other schedulers also set JOB_ID.
         "hf_job": os.environ.get("JOB_ID", "") if "ACCELERATOR" in os.environ else "",
-        "git_commit": git_commit(),
+        "git_commit": commit,
         "project_commit": project_commit(home_of(source) if source else "."),
-        "code_sha256": code.hexdigest(),
+        "code_sha256": code,
         "packages": installed_versions(),
     }
 

@@ -132,6 +132,8 @@ class Versions:
 
     def is_carried_over(self, attempt: Attempt) -> bool:
         """Whether it counts for other code, libraries or keys than its own, on the word of a spot check."""
+        if not self.checks.get(attempt.unit.cell.id):
+            return False
         own, *later = self.states(attempt)
         return any(conflicting(own, inputs) for inputs in later)
 
@@ -142,6 +144,8 @@ class Versions:
     def mixed(self, attempts: Iterable[Attempt]) -> list[str]:
         """The files of code that differ among attempts, where no check found the difference to be without effect."""
         distinct = {(attempt.unit.cell.id, attempt.code_id): attempt for attempt in attempts if attempt.code}
+        if len(distinct) < 2:
+            return []
         states = [[_only(Kind.CODE, inputs) for inputs in self.states(attempt)] for attempt in distinct.values()]
         names: set[str] = set()
         for ones, others in combinations({str(found): found for found in states}.values(), 2):
