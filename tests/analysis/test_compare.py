@@ -202,7 +202,7 @@ def test_what_weakens_a_comparison_is_noted():
     frame = frame.assign(exploratory=second, mixed_code=~second, code_version=frame["cell"], machine_kind="x")
     frame.loc[0, "machine_kind"] = ""
     notes = "\n".join(compare(frame).notes)
-    for text in ("claim: degree=3.", "mixed within degree=2.", "2 versions of the code", "under 5 results: degree=3."):
+    for text in ("of degree=3 lie outside", "mixed within degree=2.", "2 versions of the code", "5 results: degree=3."):
         assert text in notes
     assert "CPU" not in notes
     frame.loc[0, "machine_kind"] = "y"

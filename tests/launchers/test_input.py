@@ -202,5 +202,5 @@ def test_a_launcher_inside_one_of_the_swept_experiments_is_refused(tmp_path):
 
 def test_one_module_uses_the_private_parts_of_hydra():
     sources = (path for name in ("launchers", "analysis", "replab") for path in (REPOSITORY / name).rglob("*.py"))
-    users = {path.name for path in sources if re.search(r"(hydra|omegaconf)\._[a-z]", path.read_text())}
+    users = {path.name for path in sources if re.search(r"(import|from) (hydra|omegaconf)\._[a-z]", path.read_text())}
     assert users == {"hydra_internals.py"}

@@ -5,13 +5,15 @@ import contextlib
 import pytest
 from hydra.test_utils.launcher_common_tests import BatchedSweeperTestSuite, IntegrationTestSuite, LauncherTestSuite
 
+from replab.launchers.planning.hydra_internals import globals_kept
+
 QUIET = "hydra.launcher.mlflow=false"
 
 
 @pytest.fixture(autouse=True, scope="class")
 def elsewhere(tmp_path_factory):
     """The tests of a class share their evidence, as they would in a project of a user's."""
-    with contextlib.chdir(tmp_path_factory.mktemp("cwd")):
+    with contextlib.chdir(tmp_path_factory.mktemp("cwd")), globals_kept():
         yield
 
 
