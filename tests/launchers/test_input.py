@@ -94,7 +94,7 @@ def test_range_means_each_cells_own_seeds():
 def test_every_option_of_every_group_composes(study):
     composer = Composer(load_study(study))
     for group in ("env", "algo", "degree", "seed", "engine", "hardware", "profile", "experiment", "arm", "cohort"):
-        for option in composer.options(group):
+        for option in composer.choices(group):
             extra = ["env=pendulum"] if option in ("zoo_ars_corrected", "zoo_tqc") else []
             extra += ["engine=sb3"] if option in ("cartpole", "acrobot") else []
             assert plan_sweep(composer, [f"{group}={option}", *extra]).units

@@ -63,8 +63,8 @@ def test_the_example_goes_from_a_sweep_through_a_kill_to_a_verdict_and_a_bundle(
     lab.disarm("pause")
     lab.run(*sweep)
     killed, resumed = lab.evidence("train").attempts
-    epochs = {point["epoch"] for point in resumed.curve() if "epoch" in point}
-    assert resumed.resumed_from == killed.id and epochs == set(range(5, 15))
+    # An epoch has eight steps, and five were done before the kill.
+    assert resumed.resumed_from == killed.id and {point["step"] for point in resumed.curve()} == set(range(47, 120, 8))
     assert list(resumed.metrics)[:2] == ["val/accuracy", "train/loss"]
 
     lab.run("replab", "lock", "train.py")

@@ -14,9 +14,6 @@ from replab.launchers.model.attempt import Metrics
 from replab.launchers.model.config import flatten
 from replab.launchers.model.values import encode
 
-#: Lightning logs these for itself. They come last, since sweeps are compared by the first metric.
-BOOKKEEPING = ("epoch", "hp_metric")
-
 
 def write_result(run: Run, returned: Any, is_application: bool) -> None:
     metrics, facts = metrics_and_facts(returned, run.facts)
@@ -64,4 +61,4 @@ def _add_logged(run: Run) -> Metrics:
     points = logged_points(run.folder)
     run.log_points(points[: MOST_POINTS - run.points])
     last = {name: value for point in points for name, value in point.items() if name != "step"}
-    return {name: last[name] for name in sorted(last, key=BOOKKEEPING.__contains__) if math.isfinite(last[name])}
+    return {name: value for name, value in last.items() if math.isfinite(value)}

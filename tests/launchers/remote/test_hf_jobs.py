@@ -183,7 +183,8 @@ def test_a_job_without_its_gpu_fails_and_says_why(lab, hub):
 @pytest.mark.slow
 def test_a_job_that_outlives_the_terminal_is_collected_even_if_the_first_release_sent_it(lab, hub):
     hub.paused = True
-    process = lab.start("fault_study", "-m", "hydra/launcher=hf_jobs", "seed=0,123", "workers=2", "mlflow=false")
+    one_job = ("seed=0,123", "seeds_per_job=200", "workers=2")
+    process = lab.start("fault_study", "-m", "hydra/launcher=hf_jobs", *one_job, "mlflow=false")
     wait_until(lambda: hub.requests)
     process.kill()
     process.wait()

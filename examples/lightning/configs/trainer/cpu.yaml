@@ -10,3 +10,4 @@ callbacks:
   - _target_: lightning.pytorch.callbacks.ModelCheckpoint
     dirpath: ${paths.checkpoints}
     save_last: true
+    enable_version_counter: false # so that a resumed run goes on writing last.ckpt
