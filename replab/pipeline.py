@@ -7,6 +7,7 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -95,12 +96,15 @@ def run_sweep(
         plan = replace(plan_for(study, sweep, units), skipped=[u.id for u in sweep.units if u.id not in ids])
         return decision.complete(plan, study, evidence)
 
-    with mirror:
+    with mirror, ThreadPoolExecutor(1) as spare:
+        if due and any(cell.preload for cell in sweep.cells):  # Their warm-up keeps one core busy for seconds.
+            spare.submit(analysis.import_ahead, options.mlflow and len(sweep.cells) > 1)
         for writer in claimed_batches(folder, _available(study, due), evidence, decision.view, plan_of):
             with writer:
                 say(f"batch {writer.batch.folder}")
                 mirror.follow(writer.batch.id)
                 executor.run(folder, writer, on_ended)
+        spare.shutdown()
         if publish and not publish(so_far := decision.view(Evidence(folder))):
             return Result(sweep, so_far, due)
         with contextlib.redirect_stdout(summary := io.StringIO()):  # A study's own `analyse` prints.

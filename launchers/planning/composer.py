@@ -63,6 +63,8 @@ class Composer:
         GlobalHydra.instance().clear()
         self.hydra = hydra_internals.Hydra.create_main_hydra2(study.name, search_path)
         self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self._tasks: dict[tuple[str, ...], tuple[DictConfig, str]] = {}
+        self._task_composition = hydra_internals.TaskComposition(self.hydra.config_loader)
         self._choices: dict[str, list[str]] = {}
         self._search_path_typed = False
         self._latest: Sequence[str] = ()
@@ -94,19 +96,31 @@ class Composer:
 
     def task(self, overrides: Sequence[str]) -> DictConfig:
         """The config without its `hydra` node."""
-        base = self.base(overrides)
-        config = copy.deepcopy(base, {id(base.hydra): OmegaConf.create()})  # That node is most of the copying.
-        hydra_internals.keep_keys(config, [key for key in config if key != "hydra"])
-        return self._with_values(overrides, config)
+        return self._with_values(overrides, copy.deepcopy(self.task_base(overrides)[0]))
+
+    def task_base(self, overrides: Sequence[str]) -> tuple[DictConfig, str]:
+        """As `base`, without the `hydra` node but with a text that differs wherever that node may."""
+        if (choices := self._choices_in(overrides)) not in self._tasks:
+            if self._extends_search_path:  # Only a whole composition follows that.
+                config = copy.deepcopy(self.base(choices))
+                hydra_internals.keep_keys(config, [key for key in config if key != "hydra"])
+                self._tasks[choices] = config, repr(choices)
+            else:
+                self._register()
+                with config_errors():
+                    self._tasks[choices] = self._task_composition.compose(self.config_name, list(map(read, choices)))
+        return self._tasks[choices]
+
+    def _choices_in(self, overrides: Sequence[str]) -> tuple[str, ...]:
+        self._search_path_typed |= any(read(text).key_or_group == "hydra.searchpath" for text in overrides)
+        return tuple(self._as_choice(text) for text in overrides if not self._is_value(text))
 
     def base(self, overrides: Sequence[str]) -> DictConfig:
         """Hydra's composition of the groups that the overrides choose, before they set any value. Do not change it.
 
         Hydra too sets the values last. So cells that differ only in values can share this, which takes 0.1 s.
         """
-        self._search_path_typed |= any(read(text).key_or_group == "hydra.searchpath" for text in overrides)
-        choices = tuple(self._as_choice(text) for text in overrides if not self._is_value(text))
-        if choices not in self._composed:
+        if (choices := self._choices_in(overrides)) not in self._composed:
             self._register()
             with config_errors():
                 try:
@@ -151,7 +165,7 @@ class Composer:
         is_number = value == "range" or "${" in value or type(override.value()) in (int, float)
         listed = ", ".join(self.choices(name))
         require(is_number or name != "seed", f"{text}: expected an integer, range(start,stop,step) or one of: {listed}")
-        return name == "seed" or (is_number and name not in hydra_internals.nested(self.base(())))
+        return name == "seed" or (is_number and name not in hydra_internals.nested(self.task_base(())[0]))
 
     def _as_choice(self, text: str) -> str:
         """Many projects write `+experiment=x`. Where the defaults name that group already, Hydra refuses the plus."""

@@ -1,6 +1,7 @@
 """The one module that touches the private parts of Hydra and OmegaConf."""
 
 import contextlib
+import copy
 import importlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,9 @@ from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.config_repository import CachingConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.defaults_list import create_defaults_list
 from hydra._internal.grammar import grammar_functions
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import (
@@ -40,6 +43,33 @@ class FileSource(FileConfigSource):
 
     def header_of(self, comments: str) -> dict[str, str | None]:
         return self._get_header_dict(comments)
+
+
+class TaskComposition:
+    """Hydra's own steps of composition, less the `hydra` node. That node is most of the work, and seldom differs."""
+
+    def __init__(self, loader: Any) -> None:
+        self.loader, self.files = loader, CachingConfigRepository(loader.repository)
+
+    def compose(self, config_name: str, overrides: list[Override]) -> tuple[DictConfig, str]:
+        """The config, and a text that covers all which went into its `hydra` node."""
+        found = create_defaults_list(self.files, config_name, list(map(copy.copy, overrides)), True, False)
+        of_hydra = [entry for entry in found.defaults if (entry.package or "").partition(".")[0] == "hydra"]
+        config = self.loader._compose_config_from_defaults_list([e for e in found.defaults if e not in of_hydra], self)
+        in_files = OmegaConf.to_container(config).get("hydra")  # type: ignore[union-attr]
+        keep_keys(config, [key for key in config if key != "hydra"])
+        OmegaConf.set_struct(config, True)
+        make_writable(config)
+        ConfigLoaderImpl._apply_overrides_to_config(
+            [o for o in found.config_overrides if not o.is_hydra_override()], config
+        )
+        return config, repr([of_hydra, in_files, [o.input_line for o in overrides if o.is_hydra_override()]])
+
+    def load_config(self, config_path: str) -> Any:
+        return copy.deepcopy(self.files.load_config(config_path))  # Merging takes a config apart.
+
+    def get_schema_source(self) -> Any:
+        return self.files.get_schema_source()
 
 
 def apply_override(override: Override, config: DictConfig, replace_dicts: bool = False) -> None:

@@ -38,7 +38,7 @@ class StudyPlanner(Planner):
         self.composer = composer
         #: The launcher's keys that the config holds for it.
         self.launch_keys = [key for key in LAUNCH_KEYS if key not in self.study.own_keys]
-        self._hydra_settings: dict[int, HydraSettings] = {}
+        self._hydra_settings: dict[str, HydraSettings] = {}
 
     def read(self, arguments: Sequence[str], multirun: bool = True) -> dict[str, Axis]:
         given = parse(arguments)
@@ -90,7 +90,9 @@ class StudyPlanner(Planner):
         options = checked_options(
             {key: value for key, value in found[0].items() if value is not None} | {"report": report}
         )
-        own = [key for key in self.composer.base(settings[0]) if key in OPTION_KEYS and key not in self.launch_keys]
+        own = [
+            key for key in self.composer.task_base(settings[0])[0] if key in OPTION_KEYS and key not in self.launch_keys
+        ]
         return Sweep([], options, self.command, backend, verbose, list(map(str, own)), self.former)
 
     def _launch_settings(self, overrides: list[str]) -> Config:
@@ -104,14 +106,15 @@ class StudyPlanner(Planner):
         return read(override).key_or_group in self.launch_keys or bool(self.composer.option_in(override, config))
 
     def _hydra(self, overrides: list[str]) -> HydraSettings:
-        base = self.composer.base(overrides)
+        key = self.composer.task_base(overrides)[1]
+        if key in self._hydra_settings:
+            return self._hydra_settings[key]
         with config_errors():
-            nodes = (OmegaConf.to_container(node) for node in (base.hydra.job.env_set, base.hydra.launcher))
-            if re.search(r"\$\{(?!hydra\.)", str(list(nodes))):  # They may depend on the values that are set.
+            hydra = self.composer.base(overrides).hydra
+            written = [OmegaConf.to_container(node) for node in (hydra.job.env_set, hydra.launcher)]
+            if re.search(r"\$\{(?!hydra\.(job\.name|sweep\.dir)})", str(written)):  # They may depend on the rest.
                 return honour(self.composer.whole(overrides).hydra)
-            if id(base) not in self._hydra_settings:
-                self._hydra_settings[id(base)] = honour(base.hydra)
-        return self._hydra_settings[id(base)]
+            return self._hydra_settings.setdefault(key, honour(hydra))
 
     def _cell(self, config: Config) -> Cell:
         study, name, device = self.study, config["hardware"]["name"], config["hardware"]["device"]
@@ -138,7 +141,7 @@ class StudyPlanner(Planner):
         count = 0
         for outer, _ in product(given):
             fixed = {name: axis for name, axis in given.items() if name == "seed"} | parse(outer)
-            has_lines = "sweep" in given or self.composer.base(outer).get("sweep")
+            has_lines = "sweep" in given or self.composer.task_base(outer)[0].get("sweep")
             with config_errors():
                 lines = [shlex.split(line) for line in self.composer.task(outer).sweep] if has_lines else []
             for line in lines or [[]]:

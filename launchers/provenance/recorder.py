@@ -16,7 +16,7 @@ from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine, watcher
 from replab.launchers.provenance.data import WRITTEN_LIST, home_of
-from replab.launchers.provenance.tree import Tree
+from replab.launchers.provenance.tree import Tree, is_library
 
 CODE_FOLDER = "code"
 #: These open files from C, where no audit hook sees it.
@@ -90,6 +90,9 @@ class Recorder:
         """All that the unit has used so far. `origin.record` makes the attempt's record of it."""
         modules = sys.modules.keys() - self.preloaded
         compiled = dict.fromkeys(self._own_compiled_modules(), 0)
+        for paths in self.watcher.used.values():  # Most are libraries' own files. A fork inherits the shorter lists.
+            for path in [path for path in list(paths) if is_library(path) and not self.tree.name_of(path)]:
+                del paths[path]
         used = {use: paths.copy() for use, paths in self.watcher.used.items()}
         store_code(self.batch, self.unstored)
         self.unstored.clear()

@@ -4,7 +4,6 @@ import ast
 import contextlib
 import hashlib
 import os
-import re
 import sys
 import sysconfig
 from collections.abc import Collection, Iterable, Iterator
@@ -23,7 +22,7 @@ ARITHMETIC = "replab/simd/"
 
 
 def is_library(path: str) -> bool:
-    return f"{path}{os.sep}".startswith(NOT_OWN) or bool(re.search(r"/(site|dist)-packages(/|$)", path))
+    return f"{path}{os.sep}".startswith(NOT_OWN) or "/site-packages/" in f"{path}/" or "/dist-packages/" in f"{path}/"
 
 
 def own_search_path() -> list[str]:
@@ -67,7 +66,7 @@ class Tree:
         while waiting:
             name = waiting.pop()
             if name not in code and (path := self.find(name)) and self.name_of(str(path)):
-                code[name] = digests(source := path.read_bytes())
+                code[name] = digests(source := path.read_bytes(), name)
                 modules = imports_in(ast.parse(source), name, self.analysis_at)
                 waiting += [file for module in modules for file in files_of(module)]
         return dict(sorted(code.items()))

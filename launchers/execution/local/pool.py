@@ -60,8 +60,9 @@ class Pool:
         """Run every unit and seal the batch. Raises KeyboardInterrupt if a signal stopped it."""
         with self._deferred_signals():
             try:
-                recorder.pin(self.source, self.folder)
                 with contextlib.closing(self._servers()) as servers:
+                    servers.ready_for(_variables(self.plan.cells[0]))  # It starts up while the code is pinned.
+                    recorder.pin(self.source, self.folder)
                     self._feed(servers)
             except BaseException:
                 # The first error is the one to show. If the disk is full, the next launch seals the batch.
