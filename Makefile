@@ -42,7 +42,7 @@ benchmarks: .venv/installed
 		PYTHONPATH=tests/support $(BIN)/python -m benchmarks.$$name $(ARGS); done
 
 stress: .venv/installed
-	PYTHONPATH=tests/support $(BIN)/python -m benchmarks.stress
+	PYTHONPATH=tests/support $(BIN)/python -m benchmarks.stress $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and "replab needs Python 3.11, 3.12 or 3.13: set PYTHON=")'

@@ -1,5 +1,6 @@
 """Kills each kind of study at 100 random moments in all, resumes each time, and compares with an undisturbed run."""
 
+import argparse
 import itertools
 import random
 import signal
@@ -12,7 +13,9 @@ from functools import partial
 from benchmarks.measure import scratch_lab, seconds
 from lab import Lab
 
-KILLS = 100
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--kills", type=int, default=100, help="how many signals have to stop a sweep")
+KILLS = parser.parse_args().kills
 #: For each study, its sweep, and the files of a unit that hold its time or place.
 SWEEPS = {
     "chebyshev": (("chebyshev_exp", "-m", "algo=ch_ars,ch_ppo", "seed=range(0,40)"), ()),

@@ -38,6 +38,7 @@ def names_under(heading, name):
     return first_cells(page(name).partition(f"# {heading}\n")[2].partition("\n#")[0])
 
 
+@pytest.mark.slow
 def test_the_tutorial_leads_to_its_verdict(lab):
     for file, language, block in BLOCK.findall(page("docs/tutorial.md")):
         if file:

@@ -46,6 +46,7 @@ print(cell.sweep(text="abc", seed=0, foreground=True)["size"].tolist(), len(repl
     assert lab.run("script.py").splitlines()[-3:] == ["[116.0, 109.0]", "refused True", "[104.0] 2"]
 
 
+@pytest.mark.slow
 def test_a_study_in_a_notebooks_cell_is_tied_to_its_code_and_its_globals(lab):
     manager = pytest.importorskip("jupyter_client.manager")
     kernel, client = manager.start_new_kernel(cwd=str(lab.path), env=lab.env)
