@@ -130,12 +130,3 @@ def _comparison(evidence: Evidence) -> tuple[Sequence[Section], dict[str, Table]
 
 def _written_at(path: Path) -> int | None:
     return path.stat().st_mtime_ns if path.exists() else None
-
-
-def import_ahead(compares: bool) -> None:
-    """Loads the libraries that the end of a sweep needs, for a launch with a core to spare while its workers start."""
-    import pandas  # noqa: F401
-    import scipy.special  # noqa: F401
-
-    if compares:
-        import replab.analysis.figures.pdf  # noqa: F401

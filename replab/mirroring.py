@@ -1,6 +1,7 @@
 """Keeps MLflow up to date from a process of its own, so that a slow or broken tracker never holds up a unit."""
 
 import contextlib
+import importlib
 import json
 import os
 import select
@@ -26,17 +27,22 @@ POLL_SECONDS = 1.0
 #: How long the process goes on after its launch was stopped or killed.
 PATIENCE_SECONDS = 20
 #: The process loads nothing for this long, so a batch that is over by then has paid almost nothing for it.
-IDLE_SECONDS = 2.0
+IDLE_SECONDS = 3.0
 START = f"import select; select.select([0], [], [], {IDLE_SECONDS}); from {__name__} import main; main()"
 #: What the launch tells the process to do before it ends: copy everything, copy all but the sweep's result, nothing.
 FINISH, COPY, LEAVE = b"f", b"c", b"l"
+#: As FINISH, but the launch looks over the copy afterwards, and so reports any fault itself.
+SUM_UP = b"s"
+#: The process loads these while it waits, so that the end of a sweep need not wait for them.
+COMPARISON_MODULES = ("scipy.special", "replab.analysis.compare.functions", "replab.analysis.figures.pdf")
 
 
-class Follower:
+class MirrorProcess:
     """Starts and ends the process that copies a running batch to MLflow. It also finishes the copy after a kill."""
 
-    def __init__(self, folder: StudyFolder, wanted: bool) -> None:
-        self.folder, self.wanted = folder, wanted
+    def __init__(self, folder: StudyFolder, wanted: bool, compares: bool) -> None:
+        """`compares` says that the sweep has several cells, so that its result in MLflow has a figure."""
+        self.folder, self.wanted, self.compares = folder, wanted, compares
         self.process: subprocess.Popen[bytes] | None = None
         self.started = 0.0
         if wanted:
@@ -45,12 +51,19 @@ class Follower:
     def __enter__(self) -> Self:
         return self
 
-    def follow(self, batch_id: str) -> None:
+    def start(self, batch_id: str) -> None:
         if self.wanted:
             self._end(LEAVE)
-            command = [sys.executable, "-P", "-c", START, str(self.folder.output_dir), self.folder.study, batch_id]
-            self.process = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+            arguments = [str(self.folder.output_dir), self.folder.study, batch_id, "compares" * self.compares]
+            command = [sys.executable, "-P", "-c", START, *arguments]
+            self.process = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, start_new_session=True)
             self.started = time.monotonic()
+
+    def begin_summary(self) -> None:
+        """A comparison takes seconds. A process that is loaded already draws it while the launch writes its tables."""
+        if self.process and self.process.stdin and self.compares and not (self._is_idle or location.external_uri()):
+            with contextlib.suppress(BrokenPipeError):
+                self.process.stdin.write(SUM_UP)
 
     def finish(self, evidence: Evidence, units: Sequence[Unit], command: str) -> None:
         """Completes the copy, and prints the link to these units."""
@@ -59,20 +72,24 @@ class Follower:
         sweep = sweep_with(evidence, [unit.id for unit in units], command)
         if location.external_uri():
             if not self.process and _receipt(evidence.folder).get("state") != _state(evidence):
-                self.follow("")
+                self.start("")
             self._end(FINISH)
             experiment_id = _receipt(evidence.folder).get("experiment_id")
         else:
-            self._end(LEAVE)  # This process has most of what a summary needs loaded already.
+            self._end(LEAVE)  # What it has not done is quicker done here, where the libraries are loaded.
             experiment_id = _try_update(evidence, final=True)
         if experiment_id:
             start = "" if location.is_served() else ", once `replab ui` runs"
             say(f"In MLflow{start}: {location.address_of_ui()}/{location.view_page(experiment_id, sweep.id)}")
 
+    @property
+    def _is_idle(self) -> bool:
+        return time.monotonic() < self.started + IDLE_SECONDS
+
     def _end(self, message: bytes, patience: float | None = None) -> None:
         if not self.process:
             return
-        if message == LEAVE and time.monotonic() < self.started + IDLE_SECONDS:
+        if message == LEAVE and self._is_idle:
             self.process.kill()
         self.process.communicate(message, patience)
         self.process = None
@@ -118,28 +135,30 @@ def update(evidence: Evidence, final: bool = True) -> str:
     return experiment_id
 
 
-def _try_update(evidence: Evidence, final: bool) -> str:
+def _try_update(evidence: Evidence, final: bool, quiet: bool = False) -> str:
     try:
         return update(evidence, final)
     except Exception as error:
-        if final:
+        if final and not quiet:
             cause = " ".join(str(error).split())[:300]
             warn(f"MLflow is not up to date ({cause}). The evidence is unaffected, and `replab sync` catches up")
         return ""
 
 
-def _follow(folder: StudyFolder, batch_id: str) -> None:
+def _follow(folder: StudyFolder, batch_id: str, compares: bool) -> None:
     pause = 0.0
     while not select.select([0], [], [], pause)[0]:
         began = time.monotonic()
         _try_update(Evidence(folder), final=False)
         pause = min(60, max(POLL_SECONDS, 10 * (time.monotonic() - began)))
+        for name in COMPARISON_MODULES if compares else ():
+            importlib.import_module(name)
     if not (message := os.read(0, 1)):  # The launch was killed, and its workers hold its batch until they are gone.
         signal.alarm(PATIENCE_SECONDS)
         while batch_id and Batch(folder.raw / batch_id).is_held():
             time.sleep(0.05)
     if message != LEAVE and folder.raw.exists():
-        _try_update(Evidence(folder), final=message != COPY)
+        _try_update(Evidence(folder), final=message != COPY, quiet=message == SUM_UP)
 
 
 def main() -> None:
@@ -152,5 +171,5 @@ def main() -> None:
         if not location.external_uri():
             os.chdir(output_dir)  # And so follow it, if it is renamed.
             output_dir = Path()
-        _follow(StudyFolder(output_dir, sys.argv[2]), sys.argv[3])
+        _follow(StudyFolder(output_dir, sys.argv[2]), sys.argv[3], bool(sys.argv[4]))
     os._exit(0)  # Tearing MLflow's modules down takes half a second.

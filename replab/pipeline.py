@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import importlib
 import io
 import os
 import tempfile
@@ -12,7 +13,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from replab import foreground
-from replab.analysis import publish as analysis
 from replab.checks import guard
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import flock
@@ -29,7 +29,7 @@ from replab.launchers.planning.study import BaseStudy
 from replab.launchers.provenance import machine
 from replab.launchers.registration.locking import require_locked
 from replab.launchers.terminal import say, warn
-from replab.mirroring import Follower
+from replab.mirroring import MirrorProcess
 from replab.upstream import with_upstream
 
 
@@ -62,7 +62,7 @@ def run_sweep(
     Once they have run, `publish` may say that the tables and the report are left to a later call.
     """
     options, folder = sweep.options, StudyFolder(sweep.output_dir, study.name)
-    mirror, executor = Follower(folder, options.mlflow), executor_for(sweep.backend)
+    mirror, executor = MirrorProcess(folder, options.mlflow, len(sweep.cells) > 1), executor_for(sweep.backend)
     evidence = Evidence(folder)
     evidence.require_intact()
     sweep = guard.with_new_defaults(with_stored_identities(study, sweep, evidence), evidence)
@@ -97,21 +97,35 @@ def run_sweep(
         return decision.complete(plan, study, evidence)
 
     with mirror, ThreadPoolExecutor(1) as spare:
-        if due and any(cell.preload for cell in sweep.cells):  # Their warm-up keeps one core busy for seconds.
-            spare.submit(analysis.import_ahead, options.mlflow and len(sweep.cells) > 1)
         for writer in claimed_batches(folder, _available(study, due), evidence, decision.view, plan_of):
             with writer:
                 say(f"batch {writer.batch.folder}")
-                mirror.follow(writer.batch.id)
+                mirror.start(writer.batch.id)
+                spare.submit(_import_ahead, options.report)
                 executor.run(folder, writer, on_ended)
         spare.shutdown()
         if publish and not publish(so_far := decision.view(Evidence(folder))):
             return Result(sweep, so_far, due)
-        with contextlib.redirect_stdout(summary := io.StringIO()):  # A study's own `analyse` prints.
-            evidence = analysis.publish(folder, study, options.report)
-            analysis.print_groups(evidence, sweep.units)
-            mirror.finish(evidence, sweep.units, sweep.command)
-    return Result(sweep, evidence, due, summary.getvalue())
+        evidence, summary = _publish(study, sweep, folder, mirror)
+    return Result(sweep, evidence, due, summary)
+
+
+def _import_ahead(report: bool) -> None:
+    """Loads what the end of a sweep needs. A launch has time for that while its workers start."""
+    for name in ("replab.analysis.publish", "scipy.special", *["pandas"] * report):
+        importlib.import_module(name)
+
+
+def _publish(study: BaseStudy, sweep: Sweep, folder: StudyFolder, mirror: MirrorProcess) -> tuple[Evidence, str]:
+    """Returns the evidence that was published, and what the sweep found."""
+    mirror.begin_summary()
+    from replab.analysis.publish import print_groups, publish
+
+    with contextlib.redirect_stdout(summary := io.StringIO()):  # A study's own `analyse` prints.
+        evidence = publish(folder, study, sweep.options.report)
+        print_groups(evidence, sweep.units)
+        mirror.finish(evidence, sweep.units, sweep.command)
+    return evidence, summary.getvalue()
 
 
 def _run_upstream(study: BaseStudy, sweep: Sweep) -> tuple[Sweep, Evidence]:

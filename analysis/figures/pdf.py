@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib import colors, style, transforms
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.figure import Figure as Page
 from matplotlib.figure import SubFigure
 
@@ -33,7 +34,7 @@ def as_pdf(figures: Sequence[Figure], width: float = COLUMN_WIDTH) -> bytes:
     """One page with the figures below one another, each with its title, caption and legend."""
     heights = [_height(figure, width) for figure in figures]
     with style.context(["default", STYLE]):
-        page = Page((width, sum(heights)), layout="constrained")
+        page = FigureCanvasPdf(Page((width, sum(heights)), layout="constrained")).figure
         # Each has its own margins, so that long names on the left of one do not narrow the others.
         panels = page.subfigures(len(figures), squeeze=False, frameon=False, height_ratios=heights)[:, 0]
         for panel, figure in zip(panels, figures, strict=True):

@@ -99,7 +99,7 @@ class Run:
             raise ReplabError(f"a curve is limited to {MOST_POINTS:,} points: log less often")
         unwritten = "".join(lines).encode()
         while unwritten:  # Without a buffer, so that a kill loses no point.
-            unwritten = unwritten[os.write(_curve_file(self.folder), unwritten) :]
+            unwritten = unwritten[os.write(_curve_file(str(self.folder)), unwritten) :]
         marks = self.time_marks
         if len(marks) > 1 and marks[-1][0] - marks[-2][0] < self.points / MOST_TIME_MARKS * 4:
             marks.pop()
@@ -127,6 +127,6 @@ class Run:
 
 
 @cache
-def _curve_file(folder: Path) -> int:
+def _curve_file(folder: str) -> int:
     """It stays open. It is no attribute of `Run`, which a unit may send to another process."""
-    return os.open(folder / CURVE_FILE, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    return os.open(Path(folder, CURVE_FILE), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)

@@ -4,11 +4,10 @@ import copy
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-
-from filelock import FileLock
 
 from replab.launchers.evidence.batch import Attempt, Batch, Status, read_batch
 from replab.launchers.evidence.files import LITTER, RESULT_FILE
@@ -59,7 +58,9 @@ class StudyFolder:
     def report_seal(self) -> Path:
         return self.runs / "report.sha256"
 
-    def lock(self, purpose: str) -> FileLock:
+    def lock(self, purpose: str) -> AbstractContextManager[object]:
+        from filelock import FileLock  # A packaged study's units load this module, and filelock's hooks slow them.
+
         return FileLock(self.runs / ".locks" / purpose)
 
     def batch_folders(self) -> list[Path]:

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import yaml
 from hydra import version
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
@@ -48,6 +49,9 @@ class UserConfigSource(hydra_internals.FileSource):
 
 
 class Composer:
+    #: Whose schemas Hydra's store was given last, and that store's content.
+    _registered: ClassVar[tuple[object, object]] = (None, None)
+
     def __init__(self, study: BaseStudy, config_name: str = "config", user_dir: str | None = None) -> None:
         self.study = study
         self.config_name = config_name
@@ -74,8 +78,12 @@ class Composer:
     def _register(self) -> None:
         """Hydra's state is global, and another study may have been composed since."""
         version.setbase("1.3")
-        schema.register()
-        self.study.register_schemas()
+        owner, store = Composer._registered
+        if owner is not self or store is not ConfigStore.instance().repo:
+            Composer._registered = None, None
+            schema.register()
+            self.study.register_schemas()
+            Composer._registered = self, ConfigStore.instance().repo
         setup_globals()
         self._register_resolvers()
 
@@ -85,7 +93,7 @@ class Composer:
 
     def choices(self, group: str) -> list[str]:
         if group not in self._choices:
-            self._choices[group] = self.hydra.config_loader.get_group_options(group)
+            self._choices[group] = self._task_composition.choices(group)
         return self._choices[group]
 
     def whole(self, overrides: Sequence[str]) -> DictConfig:

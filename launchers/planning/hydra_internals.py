@@ -65,6 +65,9 @@ class TaskComposition:
         )
         return config, repr([of_hydra, in_files, [o.input_line for o in overrides if o.is_hydra_override()]])
 
+    def choices(self, group: str) -> list[str]:
+        return self.files.get_group_options(group)
+
     def load_config(self, config_path: str) -> Any:
         return copy.deepcopy(self.files.load_config(config_path))  # Merging takes a config apart.
 

@@ -1,25 +1,24 @@
 """Turns what a unit noted into the attempt's record of its code, data and libraries."""
 # Paths stay text here: `pathlib` is several times slower, which counts with 100,000 files.
-# ruff: noqa: PTH100, PTH110, PTH113, PTH116, PTH120, PTH123
+# ruff: noqa: PTH100, PTH110, PTH113, PTH116, PTH119, PTH120, PTH123
 
 import hashlib
 import os
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.model.config import Json
 from replab.launchers.model.options import About
-from replab.launchers.model.source import UNSETTLED, Source, VersionMap
+from replab.launchers.model.source import UNSETTLED, Code, Source, VersionMap
 from replab.launchers.provenance.data import DataFiles, texts_in
 from replab.launchers.provenance.libraries import Libraries
 from replab.launchers.provenance.reading import LARGE_FOLDER, Reading
-from replab.launchers.provenance.recorder import store_code, stored_in
+from replab.launchers.provenance.recorder import Notes, store_code, stored_in
 from replab.launchers.provenance.tree import digests
 from replab.launchers.provenance.watcher import LISTED, RAN, READ, UPDATED, fields_of
 from replab.launchers.terminal import warn
@@ -30,9 +29,9 @@ UNSEEN_WRITERS = {"torch", "tensorflow", "safetensors", "xgboost", "lightgbm", "
 
 
 class Origin:
-    """One unit's notes, as `Recorder.origin` gave them, joined by those of its children."""
+    """One unit's notes, joined by those of its children."""
 
-    def __init__(self, notes: Json, source: Source, about: About, batch: Path) -> None:
+    def __init__(self, notes: Notes, source: Source, about: About, batch: Path) -> None:
         self.notes, self.batch = notes, batch
         self.files = DataFiles(source, about, batch.parent.parent, notes["given"].get("resources", {}), notes["cwd"])
         # Only folders, globs and files that are no data by themselves have to be remembered as named.
@@ -44,7 +43,7 @@ class Origin:
         self.files = self.files.declaring(self.declared)
         self.used: dict[str, dict[str, int]] = {use: _normalised(paths) for use, paths in notes["used"].items()}
         #: Files of code that ran, and that the unit's own importer did not load.
-        self.executed: dict[str, int] = dict(notes["compiled"])
+        self.executed: dict[str, int] = dict.fromkeys(notes["compiled"], 0)
         fields = fields_of(notes["journal"]) if notes["journal"] else []
         for use, path, stamp in zip(fields[::3], fields[1::3], map(int, fields[2::3]), strict=False):
             if use == READ and path.endswith((".py", ".pyc")):
@@ -82,14 +81,15 @@ class Origin:
 
     def data(self, earlier: VersionMap, left_out: tuple[str, ...] = ()) -> VersionMap:
         """`earlier` has the data of the batch's other attempts. Nothing in the folders `left_out` is data."""
-        notes, code = self.notes, self.code
+        notes, names_of_code = self.notes, set(map(os.path.basename, self.code))
         writes_unseen = self.used[RAN] or notes["unseen_readers"] or UNSEEN_WRITERS.intersection(notes["modules"])
         reading = Reading(self.files, notes["started"], bool(writes_unseen))
         reading.add_opened(*(_outside(self.used[use], left_out) for use in (READ, UPDATED, LISTED)))
         reading.add_named(text for _, text in texts_in(notes["given"]))
         reading.add_declared(self.named_inputs)
-        for name in code:
-            reading.paths.pop(os.path.normpath(self.files.tree.find(name) or ""), None)
+        for path in [path for path in reading.paths if os.path.basename(path) in names_of_code]:
+            if self.files.tree.name_of(path) in self.code:
+                del reading.paths[path]
         return reading.versions(earlier) | notes["values"] | dict.fromkeys(self.unsettled, UNSETTLED)
 
     @property
@@ -99,53 +99,56 @@ class Origin:
         return bool(self.named_inputs or by_config)
 
 
-@dataclass
-class _Shared:
-    """What the attempts of one batch have in common."""
+class OriginWriter:
+    """Puts the origins of one batch's attempts on record. It keeps what they have in common."""
 
-    libraries: Libraries = field(default_factory=Libraries)
-    code: dict[tuple[str, str], dict[str, str]] = field(default_factory=dict)
-    data: VersionMap = field(default_factory=dict)
-    hinted: bool = False
+    def __init__(self, writer: BatchWriter) -> None:
+        self.writer, self.plan, self.raw = writer, writer.batch.plan, writer.batch.folder.parent
+        self.libraries = Libraries()
+        self.code: dict[tuple[str, str], dict[str, str]] = {}
+        self.data: VersionMap = {}
+        self.has_warned = False
 
+    def record(self, attempt: Attempt, notes: Notes) -> Json:
+        """Returns the fields for `BatchWriter.end`."""
+        assert self.plan.source
+        source = replace(self.plan.source, packages=[*self.plan.source.packages, *attempt.unit.cell.own_modules])
+        found = Origin(notes, source, self.plan.about, self.writer.batch.folder.absolute())
+        modules = {*notes["modules"], *map(self.libraries.module_of, found.executed)} - set(source.packages)
+        described: dict[str, Json] = {
+            "code": self._code_of(found),
+            "data": self._data_of(found, attempt),
+            "libraries": self.libraries.versions(modules),
+            "machine": notes["machine"],
+        }
+        fields: Json = {f"{event}_id": self.writer.describe(event, value) for event, value in described.items()}
+        if found.declared:
+            fields["declared"] = found.declared
+        if notes["unseen_readers"] and not found.names_inputs:
+            fields["unseen_readers"] = notes["unseen_readers"]
+            if not self.has_warned and not self.plan.repeats:
+                warn(
+                    f"this study loads {', '.join(notes['unseen_readers'])}, which can read files without replab "
+                    "seeing it. Name such files with inputs=[...] or run.input(path), so that a change to them is "
+                    "noticed"
+                )
+            self.has_warned = True
+        return fields
 
-_SHARED: WeakKeyDictionary[BatchWriter, _Shared] = WeakKeyDictionary()
+    def _code_of(self, found: Origin) -> Code:
+        if unknown := found.code.items() - self.code.keys():
+            stored = stored_in(self.raw)
+            self.code |= {(name, sha): digests(stored[sha].read_bytes(), name) for name, sha in unknown}
+        return {name: self.code[name, sha] for name, sha in found.code.items()}
 
-
-def record(writer: BatchWriter, attempt: Attempt, origin: Json) -> Json:
-    """Takes what `Recorder.origin` gave, and returns the fields for `writer.end`."""
-    plan, raw, shared = writer.batch.plan, writer.batch.folder.parent, _SHARED.setdefault(writer, _Shared())
-    assert plan.source
-    source = replace(plan.source, packages=[*plan.source.packages, *attempt.unit.cell.own_modules])
-    found = Origin(origin, source, plan.about, writer.batch.folder.absolute())
-    if unknown := found.code.items() - shared.code.keys():
-        stored = stored_in(raw)
-        shared.code |= {(name, sha): digests(stored[sha].read_bytes(), name) for name, sha in unknown}
-    # The upstream attempt's id stands for its files.
-    upstream = (os.path.abspath(raw.parents[2] / other["folder"]) for other in attempt.unit.upstream.values())
-    data = found.data(shared.data, tuple(f"{folder}/" for folder in upstream))
-    shared.data |= {name: version for name, version in data.items() if version != UNSETTLED}
-    if attempt.resumed_from:  # It rests on what its earlier attempts read, too.
-        data = checkpoints.header(raw / plan.checkpoints[attempt.unit.id]).get("data", {}) | data
-    modules = {*origin["modules"], *map(shared.libraries.module_of, found.executed)} - set(source.packages)
-    described = {
-        "code": {name: shared.code[name, sha] for name, sha in found.code.items()},
-        "data": data,
-        "libraries": shared.libraries.versions(modules),
-        "machine": origin["machine"],
-    }
-    fields: Json = {f"{event}_id": writer.describe(event, value) for event, value in described.items()}
-    if found.declared:
-        fields["declared"] = found.declared
-    if origin["unseen_readers"] and not found.names_inputs:
-        fields["unseen_readers"] = origin["unseen_readers"]
-        if not shared.hinted and not plan.repeats:
-            warn(
-                f"this study loads {', '.join(origin['unseen_readers'])}, which can read files without replab seeing "
-                "it. Name such files with inputs=[...] or run.input(path), so that a change to them is noticed"
-            )
-        shared.hinted = True
-    return fields
+    def _data_of(self, found: Origin, attempt: Attempt) -> VersionMap:
+        # The upstream attempt's id stands for its files.
+        upstream = (os.path.abspath(self.raw.parents[2] / other["folder"]) for other in attempt.unit.upstream.values())
+        data = found.data(self.data, tuple(f"{folder}/" for folder in upstream))
+        self.data |= {name: version for name, version in data.items() if version != UNSETTLED}
+        if attempt.resumed_from:  # It rests on what its earlier attempts read, too.
+            return checkpoints.header(self.raw / self.plan.checkpoints[attempt.unit.id]).get("data", {}) | data
+        return data
 
 
 def _normalised(paths: dict[str, int]) -> dict[str, int]:

@@ -5,15 +5,16 @@ import hashlib
 import os
 import sys
 import time
+from collections.abc import Mapping
 from importlib.machinery import EXTENSION_SUFFIXES, SourceFileLoader
 from pathlib import Path
 from types import CodeType
-from typing import ClassVar
+from typing import ClassVar, TypedDict
 
-from replab.launchers.evidence.files import flush_to_disk, move_into_place, scratch_of
-from replab.launchers.model.config import Json
+from replab.launchers.evidence.files import flush_to_disk, scratch_of
+from replab.launchers.model.config import Config, Json
 from replab.launchers.model.options import About
-from replab.launchers.model.source import Source
+from replab.launchers.model.source import Source, VersionMap
 from replab.launchers.provenance import machine, watcher
 from replab.launchers.provenance.data import WRITTEN_LIST, home_of
 from replab.launchers.provenance.tree import Tree, is_library
@@ -24,6 +25,29 @@ UNSEEN_READERS = (
     *("pyarrow.parquet", "pyarrow.dataset", "pyarrow.feather", "pyarrow.csv", "polars", "duckdb"),
     *("h5py", "tables", "netCDF4", "cv2", "lmdb", "soundfile", "rasterio"),
 )
+
+
+class Notes(TypedDict):
+    """All that a unit has used so far. `OriginWriter` makes the attempt's record of it."""
+
+    #: The unit's `config` and `resources`, its working directory, and when it began.
+    given: Mapping[str, Config]
+    cwd: str
+    started: float
+    #: The SHA-256 of each own file that was loaded, and of each value that was given as data.
+    code: VersionMap
+    values: VersionMap
+    #: What `run.input` named.
+    declared: list[str]
+    #: See `Watcher.used`. The unit's children write theirs into the journal.
+    used: dict[str, dict[str, int]]
+    journal: str
+    #: The study's own compiled modules.
+    compiled: list[str]
+    #: The top-level modules that were imported, and those modules that open files from C.
+    modules: list[str]
+    unseen_readers: list[str]
+    machine: machine.Kind
 
 
 class Recorder:
@@ -40,9 +64,13 @@ class Recorder:
         #: The SHA-256 of each value that the unit was given as data, such as a notebook's global.
         self.values: dict[str, str] = {}
         self.declared: list[str] = []
-        self.unit: Json = {"given": {}, "cwd": os.getcwd(), "started": time.time()}  # noqa: PTH109
+        self.given: Mapping[str, Config] = {}
+        self.cwd, self.started = str(Path.cwd()), time.time()
         self.journal = ""
         self.preloaded = set(sys.modules)
+        #: The study's own compiled modules, among the modules that were looked at so far.
+        self.compiled: list[str] = []
+        self.looked_at: set[str] = set()
 
     def start(self) -> None:
         """Call it once in a process, before any of the user's code is loaded."""
@@ -59,9 +87,9 @@ class Recorder:
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
         self.watcher.start()
 
-    def begin_unit(self, folder: Path, given: object) -> None:
+    def begin_unit(self, folder: Path, given: Mapping[str, Config]) -> None:
         """`given` holds the unit's `config` and `resources`. The files that they name are its data."""
-        self.unit = {"given": given, "cwd": os.getcwd(), "started": time.time()}  # noqa: PTH109
+        self.given, self.cwd, self.started = given, str(Path.cwd()), time.time()
         scratch = scratch_of(self.batch)
         self.journal = str(scratch / f"{folder.name}.journal")
         os.register_at_fork(after_in_child=lambda: setattr(self.watcher, "journal", self.journal))
@@ -86,39 +114,47 @@ class Recorder:
         self.add_code(self.tree.name_of(path) or path, source)
         return source
 
-    def origin(self) -> Json:
-        """All that the unit has used so far. `origin.record` makes the attempt's record of it."""
+    def notes(self) -> Notes:
         modules = sys.modules.keys() - self.preloaded
-        compiled = dict.fromkeys(self._own_compiled_modules(), 0)
         for paths in self.watcher.used.values():  # Most are libraries' own files. A fork inherits the shorter lists.
             for path in [path for path in list(paths) if is_library(path) and not self.tree.name_of(path)]:
                 del paths[path]
+        for path in [path for path in list(self.watcher.used[watcher.READ]) if path.startswith(self.watcher.runs)]:
+            del self.watcher.used[watcher.READ][path]
         used = {use: paths.copy() for use, paths in self.watcher.used.items()}
         store_code(self.batch, self.unstored)
         self.unstored.clear()
-        return self.unit | {
-            "code": self.loaded,
-            "values": self.values,
-            "declared": self.declared,
-            "used": used,
-            "compiled": compiled,
-            "journal": self.journal,
-            "modules": sorted({name.partition(".")[0] for name in modules}),
-            "unseen_readers": [name for name in UNSEEN_READERS if name in modules],
-            "machine": machine.observe(),
-        }
+        return Notes(
+            given=self.given,
+            cwd=self.cwd,
+            started=self.started,
+            code=self.loaded,
+            values=self.values,
+            declared=self.declared,
+            used=used,
+            journal=self.journal,
+            compiled=self._own_compiled_modules(),
+            modules=sorted({name.partition(".")[0] for name in modules}),
+            unseen_readers=[name for name in UNSEEN_READERS if name in modules],
+            machine=machine.observe(),
+        )
 
     def checkpoint_origin(self) -> Json:
         """For a checkpoint's header. It holds the hashes of the data, since the unit may never come to its end."""
         from replab.launchers.provenance.origin import Origin
 
-        found = Origin(self.origin(), self.source, self.about, self.batch)
+        found = Origin(self.notes(), self.source, self.about, self.batch)
         return {"code": found.code, "data": found.data({}), "machine": machine.observe()}
 
     def _own_compiled_modules(self) -> list[str]:
-        paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-        compiled = (path for path in paths if isinstance(path, str) and path.endswith(tuple(EXTENSION_SUFFIXES)))
-        return [path for path in compiled if "/lib-dynload/" not in path and self.tree.name_of(path)]
+        """A warm-up's modules are looked at once. In a fork, even reading them would copy their memory."""
+        for name in sys.modules.keys() - self.looked_at:
+            self.looked_at.add(name)
+            path = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+            is_compiled = isinstance(path, str) and path.endswith(tuple(EXTENSION_SUFFIXES))
+            if is_compiled and "/lib-dynload/" not in str(path) and self.tree.name_of(str(path)):
+                self.compiled.append(str(path))
+        return self.compiled
 
 
 def pin(source: Source, batch: Path) -> None:
@@ -151,12 +187,17 @@ def store_code(batch: Path, contents: dict[str, bytes]) -> None:
     marks = {digest: scratch_of(batch) / f"{digest}.stored" for digest in contents}
     if not (unmarked := {digest for digest, mark in marks.items() if not mark.exists()}):
         return
-    for digest in unmarked - stored_in(batch.parent).keys():
-        draft = marks[digest].with_suffix(f".{os.getpid()}")
+    drafts = {
+        digest: marks[digest].with_suffix(f".{os.getpid()}") for digest in unmarked - stored_in(batch.parent).keys()
+    }
+    for digest, draft in drafts.items():
         draft.write_bytes(contents[digest])
+    for digest, draft in drafts.items():
         flush_to_disk(draft)
         (batch / CODE_FOLDER).mkdir(exist_ok=True)
-        move_into_place(draft, batch / CODE_FOLDER / f"{digest}.py")
+        draft.replace(batch / CODE_FOLDER / f"{digest}.py")
+    if drafts:
+        flush_to_disk(batch / CODE_FOLDER)
     for digest in unmarked:
         marks[digest].touch()
 

@@ -46,14 +46,16 @@ class Tree:
 
     def name_of(self, path: str) -> str | None:
         """None for a file of replab or of a library."""
-        root = max((root for root in self.roots if path.startswith(root + os.sep)), key=len, default=self.roots[0])
-        name = os.path.relpath(path, root)
+        root = max((root for root in self.roots if path.startswith(root + os.sep)), key=len, default="")
+        # Every import asks this, and `relpath` is slow.
+        name = os.path.normpath(path[len(root) + 1 :]) if root else os.path.relpath(path, self.roots[0])
         own = name.partition(os.sep)[0].removesuffix(".py") in self.packages or not is_library(path)
         own = own or name.startswith(ARITHMETIC)
         return name if own else None
 
     def find(self, name: str) -> Path | None:
-        return next((path for root in self.roots if (path := Path(root, name)).is_file()), None)
+        paths = (os.path.join(root, name) for root in self.roots)  # noqa: PTH118
+        return next(map(Path, filter(os.path.isfile, paths)), None)
 
     def changed(self, code: Code) -> list[str]:
         """Those of the files that are gone, or mean something else now."""
@@ -62,13 +64,13 @@ class Tree:
     def reached_from(self, names: Iterable[str]) -> Code:
         """Those files, and each own file that they import, without running any."""
         code: Code = {}
-        waiting = list(names)
+        waiting, asked = set(names), set[str]()
         while waiting:
-            name = waiting.pop()
-            if name not in code and (path := self.find(name)) and self.name_of(str(path)):
+            asked.add(name := waiting.pop())
+            if (path := self.find(name)) and self.name_of(str(path)):
                 code[name] = digests(source := path.read_bytes(), name)
                 modules = imports_in(ast.parse(source), name, self.analysis_at)
-                waiting += [file for module in modules for file in files_of(module)]
+                waiting |= {file for module in modules for file in files_of(module)} - asked
         return dict(sorted(code.items()))
 
 
@@ -90,7 +92,8 @@ def imports_in(node: ast.AST, name: str, analysis_at: Collection[str] = ()) -> I
             package = [*(name.split("/")[:-level] if level else []), *([module] if module else [])]
             yield from (".".join([*package, alias.name]) for alias in aliases)
     for child in ast.iter_child_nodes(node):
-        yield from imports_in(child, name, analysis_at)
+        if not isinstance(child, ast.expr):  # No expression holds a statement.
+            yield from imports_in(child, name, analysis_at)
 
 
 def _still(path: Path | None, known: dict[str, str]) -> bool:

@@ -6,6 +6,7 @@ It reports each exit, and kills its workers when the launcher hangs up.
 import atexit
 import contextlib
 import gc
+import importlib
 import os
 import select
 import signal
@@ -180,16 +181,18 @@ def _warm_study(source: Json, about: Json, batch: str, preload: list[str]) -> An
         return None
     warm_up(preload)
     with contextlib.suppress(OSError):
-        recorder.origin()  # It stores the code once, for all workers.
+        recorder.notes()  # It stores the code once, for all workers.
     return study
 
 
-def main(launcher: socket.socket) -> None:
+def main(launcher: socket.socket, imports: list[str]) -> None:
     die_with_parent(signal.SIGTERM)
+    gc.disable()
+    for name in imports:
+        importlib.import_module(name)
     if not (received := receive(launcher)):
         return
     request = received[0]
-    gc.disable()
     sys.path[:] = worker.search_path(request["path"])
     warm_study = _warm_study(**request["warm_up"]) if request["warm_up"] else None
     steps = [shared_imports.Step(*step) for step in request["steps"]]
@@ -206,6 +209,6 @@ def main(launcher: socket.socket) -> None:
 
 if __name__ == "__main__":
     with contextlib.suppress(SystemExit):
-        main(socket.socket(fileno=int(sys.argv[1])))
+        main(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:])
     atexit._run_exitfuncs()
     os._exit(0)  # Tearing the libraries down would take half a second.

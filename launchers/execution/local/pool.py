@@ -28,8 +28,9 @@ from replab.launchers.execution.progress import Progress
 from replab.launchers.model.errors import EvidenceError, ReplabError
 from replab.launchers.model.secrets import concealed, revealed
 from replab.launchers.model.units import Cell, Unit
-from replab.launchers.provenance import origin, recorder
+from replab.launchers.provenance import recorder
 from replab.launchers.provenance.environment import usable_cores
+from replab.launchers.provenance.origin import OriginWriter
 
 #: Slurm announces a job's end with SIGUSR2.
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2)
@@ -44,6 +45,7 @@ class Pool:
     def __init__(self, writer: BatchWriter, progress: Progress) -> None:
         self.writer = writer
         self.progress = progress
+        self.origins = OriginWriter(writer)
         self.plan = writer.batch.plan
         self.running: dict[str, Attempt] = {}
         self.stopping = False
@@ -151,7 +153,7 @@ class Pool:
             self._require_in_place()
             _require_room(attempt.folder)
         if report:
-            outcome |= origin.record(self.writer, attempt, report["origin"]) | {"time_marks": report["time_marks"]}
+            outcome |= self.origins.record(attempt, report["notes"]) | {"time_marks": report["time_marks"]}
         status = Status.FAILED if "cause" in outcome else Status.SUCCEEDED
         attempt = self.writer.end(attempt, status, exit_code=exit_code, **usage, **outcome)
         del self.running[attempt_id]

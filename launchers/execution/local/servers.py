@@ -6,8 +6,8 @@ import select
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, ClassVar
@@ -64,7 +64,7 @@ class Servers:
 
     def __init__(self, study: str, path: list[str], threads: int, warm_up: Json | None) -> None:
         self.path, self.warm_up = path, warm_up
-        self.variables = dict(os.environ) | WORKER_VARIABLES | dict.fromkeys(THREAD_VARIABLES, str(threads))
+        self.variables = _environment(threads)
         # Installing or removing a library changes the time of its folder.
         installed = [Path(entry).stat().st_mtime_ns for entry in sys.path if is_library(entry) and Path(entry).exists()]
         self.setting = fingerprint([study, path, warm_up, self.variables, installed, str(Path.cwd())])
@@ -112,19 +112,43 @@ class Servers:
             server.stop()
 
     def _start(self, setting: str, steps: list[Any], variables: dict[str, str]) -> Server:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            process = subprocess.Popen(
-                [*PYTHON, "replab.launchers.execution.local.fork_server", str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                # The units that made these imports before have put on record what they print.
-                **dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL if steps else sys.__stderr__),
-                env=self.variables | variables,
-                start_new_session=True,
-                pass_fds=[theirs.fileno()],
-            )
-        send(ours, {"path": self.path, "steps": steps, "warm_up": self.warm_up})
-        return Server(process, ours, setting, steps)
+        environment = self.variables | variables
+        if self.warm_up and self.live and self.live[-1].setting == _unused(environment):
+            server = self.live.pop()
+        else:
+            # The units that made these imports before have put on record what they print.
+            server = _spawn(environment, quiet=bool(steps))
+        send(server.channel, {"path": self.path, "steps": steps, "warm_up": self.warm_up})
+        return replace(server, setting=setting, steps=steps)
+
+
+def start_ahead(module: str) -> None:
+    """Has a server import one of replab's modules while the launch is planned. Only a warm-up may take it over."""
+    Servers.idle.append(_spawn(_environment(threads=1), quiet=False, imports=[module]))
+
+
+def _environment(threads: int) -> dict[str, str]:
+    return dict(os.environ) | WORKER_VARIABLES | dict.fromkeys(THREAD_VARIABLES, str(threads))
+
+
+def _unused(environment: dict[str, str]) -> str:
+    """The setting of a server that has had no request yet."""
+    return fingerprint([environment, str(Path.cwd())])
+
+
+def _spawn(environment: dict[str, str], quiet: bool, imports: Sequence[str] = ()) -> Server:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [*PYTHON, "replab.launchers.execution.local.fork_server", str(theirs.fileno()), *imports],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL if quiet else sys.__stderr__,
+            stderr=subprocess.DEVNULL if quiet else sys.__stderr__,
+            env=environment,
+            start_new_session=True,
+            pass_fds=[theirs.fileno()],
+        )
+    return Server(process, ours, _unused(environment), [])
 
 
 @atexit.register

@@ -131,7 +131,7 @@ class Worker:
         assert Recorder.current
         steps = self.watch.steps[: self.most_steps] if self.watch else []
         marks = [(points, round(then, 4)) for points, then in self.run.time_marks]
-        report = {"origin": Recorder.current.origin(), "time_marks": marks, "steps": steps}
+        report = {"notes": Recorder.current.notes(), "time_marks": marks, "steps": steps}
         self._drop_own_modules()
         with contextlib.suppress(Exception):  # The unit has closed or replaced it.
             sys.stdout.flush()
