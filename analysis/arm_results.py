@@ -126,7 +126,7 @@ class ArmResults:
     def _by_settings(self) -> dict[str, dict[str, Cell]]:
         """A cell that has gained a key with a default is listed with that key and without it."""
         found: dict[str, dict[str, Cell]] = defaultdict(dict)
-        for cell in (cell for batch in (*self.evidence.batches, *self.evidence.repeats) for cell in batch.plan.cells):
+        for cell in (cell for batch in self.evidence.all_batches for cell in batch.plan.cells):
             if cell.id in self.evidence.cells:
                 found[settings_key(self._fixed(cell))][cell.id] = self.evidence.cells[cell.id]
         return found

@@ -34,7 +34,7 @@ class Caveats:
 
     def columns(self, attempt: Attempt | None) -> dict[str, str]:
         """The `COLUMNS` of an attempt's row in a table. They are empty for one that does not count."""
-        if not attempt or attempt.status is not Status.SUCCEEDED or self.evidence.counted(attempt.unit) is not attempt:
+        if not attempt or self.evidence.result_of(attempt.unit) is not attempt:
             return dict.fromkeys(COLUMNS, "")
         if (cell := attempt.unit.cell.id) not in self._cell_columns:
             results = self.evidence.results[cell]

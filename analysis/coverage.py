@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.status import begun_cohorts
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.source import conflicts
 from replab.launchers.model.units import EXPLORATORY, Cell, Unit
@@ -69,18 +70,5 @@ class Panel:
 
 
 def panels(evidence: Evidence) -> list[Panel]:
-    """Every cohort that was begun, with all the seeds that the protocol plans, and each cell's exploratory seeds.
-
-    They come in the order in which they were first launched.
-    """
-    units: dict[tuple[str, str], list[Unit]] = {}
-    for unit in evidence.units():
-        units.setdefault((unit.cell.id, unit.cohort), []).append(unit)
-    found = []
-    for (_, cohort), members in units.items():
-        cell, launched = members[0].cell, sorted(unit.seed for unit in members)
-        seeds: Sequence[int] = launched if cohort == EXPLORATORY else cell.standing.cohorts[cohort]
-        if evidence.lock and cohort != EXPLORATORY:
-            seeds = evidence.lock.up_to_look(cohort, seeds, launched)
-        found.append(Panel(evidence, cell, cohort, seeds))
-    return found
+    """One for each cohort that was begun, and for each cell's exploratory seeds, in the order of their launch."""
+    return [Panel(evidence, *begun) for begun in begun_cohorts(evidence)]

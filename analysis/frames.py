@@ -28,7 +28,7 @@ CIRCUMSTANCES = ("mixed_code", "code_version", "machine_kind", "wall_seconds")
 def load_runs(output_dir: str | PathLike[str] = "outputs", study: str | None = None) -> pd.DataFrame:
     """One row for each unit that succeeded: `seed`, the config under dotted names, the metrics and the ids."""
     evidence = open_evidence(Path(output_dir).expanduser(), study)
-    units = [attempt.unit for results in evidence.results.values() for attempt in results]
+    units = [attempt.unit for attempt in evidence.all_results]
     if unfinished := [unit for unit in planned_units(evidence) if evidence.status(unit) is not Status.SUCCEEDED]:
         warn(f"{len(unfinished)} planned units of {evidence.folder.study} have no result; `replab status` lists them")
     return result_frame(evidence, [*units, *unfinished])
@@ -37,7 +37,7 @@ def load_runs(output_dir: str | PathLike[str] = "outputs", study: str | None = N
 def load_curves(output_dir: str | PathLike[str] = "outputs", study: str | None = None) -> pd.DataFrame:
     """One row for each point that those units logged: `seed`, the config, `step`, the logged values and the ids."""
     evidence = open_evidence(Path(output_dir).expanduser(), study)
-    runs = unit_frame(evidence, [attempt.unit for results in evidence.results.values() for attempt in results])
+    runs = unit_frame(evidence, [attempt.unit for attempt in evidence.all_results])
     config = runs.attrs["config"]
     curves = curve_frame(evidence, reserved=[*config, *IDS])
     joined = curves.merge(runs[[*config, "cell", "batch_id", "unit_id"]], on="unit_id", how="left")
@@ -79,7 +79,7 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
     by_cell = pd.concat([config, labels], axis=1).iloc[[order[unit.cell.id] for unit in units]].reset_index(drop=True)
 
     attempts = [evidence.counted(unit) for unit in units]
-    results = [attempt if attempt and attempt.status is Status.SUCCEEDED else None for attempt in attempts]
+    results = list(map(evidence.result_of, units))
     taken = {*own, *by_cell}
     metrics = pd.DataFrame([_apart(a.metrics, taken, "metric.") if a else {} for a in results], dtype=float)
     main = main_metric(evidence)
@@ -117,7 +117,7 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
 def with_caveats(frame: pd.DataFrame, doubts: caveats.Caveats) -> pd.DataFrame:
     """Records in `attrs` what cannot be vouched for about the frame's results, and how many those are."""
     ids = set(frame["attempt_id"])
-    results = [attempt for found in doubts.evidence.results.values() for attempt in found if attempt.id in ids]
+    results = [attempt for attempt in doubts.evidence.all_results if attempt.id in ids]
     frame.attrs |= {"caveats": doubts.notes(results), "results": len(results)}
     return frame
 
@@ -126,7 +126,7 @@ def curve_frame(
     evidence: Evidence, reserved: Collection[str] = (), units: Iterable[Unit] | None = None
 ) -> pd.DataFrame:
     """`unit_id`, `attempt_id`, `seed`, `cell_id`, `step`, and a column for each name that was logged."""
-    attempts = [attempt for results in evidence.results.values() for attempt in results]
+    attempts = evidence.all_results
     if units is not None:
         ids_wanted = {unit.id for unit in units}
         attempts = [attempt for attempt in attempts if attempt.unit.id in ids_wanted]

@@ -14,9 +14,9 @@ from replab.analysis.sequential import Course, Hypothesis, decide
 from replab.analysis.verdicts import Amendment, Claim, Grade, Look, Verdict
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.environment import describe_hardware
 from replab.launchers.model.protocol import Rule, arm_on_task, tasks_of
 from replab.launchers.provenance import machine
-from replab.launchers.provenance.environment import describe_hardware
 from replab.launchers.registration.protocol import (
     DESCRIPTIVE,
     ONE_SIDED,

@@ -17,8 +17,7 @@ from replab.analysis.report.parts import Section
 from replab.analysis.report.protocol import protocol_tables
 from replab.analysis.tables import RawRows, Table, training_runs, write_tables
 from replab.analysis.verdicts import Claim, claims_table
-from replab.launchers.evidence.batch import Status
-from replab.launchers.evidence.files import is_a_report, move_into_place, sha256_of
+from replab.launchers.evidence.files import is_a_report, replacing, sha256_of
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import staging_for
 from replab.launchers.model.units import Unit, short_names
@@ -47,9 +46,8 @@ def publish(folder: StudyFolder, study: BaseStudy | None, report: bool) -> Evide
             tables["training_runs.csv"] = _runs(evidence)
             write_report(evidence, folder.study, grouped(judging.claims(evidence)), sections, tables)
         if report:
-            draft = staging_for(folder.raw) / folder.report_seal.name
-            draft.write_text(sha256_of(folder.report) + "\n")
-            move_into_place(draft, folder.report_seal)
+            with replacing(folder.report_seal, staging_for(folder.raw)) as draft:
+                draft.write_text(sha256_of(folder.report) + "\n")
         else:
             folder.report_seal.unlink(missing_ok=True)
     return evidence
@@ -95,9 +93,8 @@ def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
         return
     names, groups = short_names({unit.cell for unit in units}), dict[str, list[float | None]]()
     for unit in units:
-        attempt = evidence.counted(unit)
-        value = attempt.metrics.get(metric) if attempt and attempt.status is Status.SUCCEEDED else None
-        groups.setdefault(names[unit.cell.id], []).append(value)
+        result = evidence.result_of(unit)
+        groups.setdefault(names[unit.cell.id], []).append(result.metrics.get(metric) if result else None)
     known = {name: [value for value in values if value is not None] for name, values in groups.items()}
     sign = 1 if directions(evidence).get(metric) == "lower" else -1
     ranked = sorted(known, key=lambda name: sign * fmean(known[name]) if known[name] else math.inf)
@@ -108,8 +105,7 @@ def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
     print_table(f"This sweep's {metric}", ["settings", "seeds", "mean", "95% interval"], rows)
     if len(groups) > MOST_GROUPS_SHOWN:
         say(f"These are the best {MOST_GROUPS_SHOWN} of its {len(groups)} settings.")
-    results = [attempt for attempt in map(evidence.counted, units) if attempt and attempt.status is Status.SUCCEEDED]
-    for note in Caveats(evidence).notes(results):
+    for note in Caveats(evidence).notes(list(filter(None, map(evidence.result_of, units)))):
         say(note, style="yellow")
     folder = evidence.folder
     place = [] if folder.output_dir == Path("outputs") else ["--output-dir", str(folder.output_dir)]

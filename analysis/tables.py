@@ -17,9 +17,9 @@ from replab.launchers.evidence.plan import FORMAT
 from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence
 from replab.launchers.evidence.writer import staging_for
 from replab.launchers.model.config import fingerprint, flatten
+from replab.launchers.model.environment import describe_hardware
 from replab.launchers.model.units import Unit
 from replab.launchers.provenance import machine
-from replab.launchers.provenance.environment import describe_hardware
 from replab.launchers.terminal import warn
 
 if TYPE_CHECKING:  # Importing pandas is slow, and most tables do not need it.
@@ -82,8 +82,7 @@ def unit_order(unit: Unit) -> tuple[object, ...]:
 
 def successes(evidence: Evidence) -> list[Attempt]:
     """The attempt that counts for each unit that succeeded."""
-    counted = (evidence.counted(unit) for unit in sorted(evidence.units(), key=unit_order))
-    return [attempt for attempt in counted if attempt and attempt.status is Status.SUCCEEDED]
+    return list(filter(None, map(evidence.result_of, sorted(evidence.units(), key=unit_order))))
 
 
 def joined_rows(attempts: Sequence[Attempt], file: str, **options: Any) -> "pd.DataFrame":
@@ -115,7 +114,7 @@ def training_runs(
         cell = attempt.unit.cell
         values = (
             attempt.status,
-            attempt.status is Status.SUCCEEDED and evidence.counted(attempt.unit) is attempt,
+            evidence.result_of(attempt.unit) is attempt,
             attempt.cause,
             " ".join(attempt.unit.differs),
             attempt.unit.job,

@@ -3,8 +3,7 @@
 import contextlib
 from typing import NoReturn
 
-from replab.analysis.compare import command as compare
-from replab.commands import attempts, bundle, discard, evidence, lock, run
+from replab.commands import attempts, bundle, compare, discard, evidence, lock, run
 from replab.launchers.provenance.installation import distribution
 from replab.launchers.terminal import working
 from replab.launchers.terminal.exits import OneLineParser, exit_with

@@ -20,6 +20,7 @@ from typing import Any
 
 import cloudpickle
 
+from replab.launchers.evidence.files import replacing
 from replab.launchers.model.config import fingerprint
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source
@@ -81,9 +82,8 @@ class Definition:
             for module in filter(_has_to_travel, list(sys.modules.values())):
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
-            with (draft := path.with_suffix(f".{os.getpid()}")).open("wb") as file:
+            with replacing(path) as draft, draft.open("wb") as file:
                 _Pickler(file).dump((self.root, self.named, self.held))
-        draft.replace(path)
 
     def _take(self, name: str, value: Any) -> None:
         """A global, or a variable of an enclosing function."""
@@ -98,7 +98,7 @@ class Definition:
 
     def _digest(self, name: str, value: Any) -> str:
         digest = hashlib.sha256()
-        kind = type("Digester", (_Pickler,), {"persistent_id": lambda _, item: self._stand_in(item)})
+        kind = type("Digester", (_Pickler,), {"persistent_id": lambda _, item: self._stable_form(item)})
         pickler = kind(SimpleNamespace(write=digest.update))
         try:
             pickler.dump(value)
@@ -106,7 +106,7 @@ class Definition:
             raise InputError(f"{name} cannot be sent to a worker ({error}): create it inside the function") from error
         return digest.hexdigest()
 
-    def _stand_in(self, value: Any) -> Any:
+    def _stable_form(self, value: Any) -> Any:
         """For what pickles to other bytes in each process: something that does not."""
         if isinstance(value, ModuleType):
             self.modules.add(value.__name__)
@@ -170,7 +170,7 @@ def file_of(runs: Path, key: str) -> Path:
 def load(key: str) -> Any:
     recorder = Recorder.current
     assert recorder
-    root, named, (code, values) = pickle.loads(file_of(recorder.batch.parent.parent, key).read_bytes())
+    root, named, (code, values) = pickle.loads(file_of(recorder.runs, key).read_bytes())
     vars(sys.modules["__main__"]).update(named)  # For whatever looks them up by name, as pickle and `_target_` do.
     for name, text in code.items():
         recorder.add_code(name, text)

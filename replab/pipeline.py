@@ -153,8 +153,7 @@ def _warn_of_surprises(sweep: Sweep, evidence: Evidence, due: list[Unit]) -> Non
             f"OMP_NUM_THREADS is {asked} here, but each unit gets one thread. {sweep.key('threads')}={asked} gives more"
         )
     seeds, here = {unit.seed for unit in due}, machine.before_loading()
-    partners = (evidence.counted(unit) for unit in sweep.units if unit.seed in seeds)
-    for attempt in (attempt for attempt in partners if attempt and attempt.status is Status.SUCCEEDED):
+    for attempt in filter(None, (evidence.result_of(unit) for unit in sweep.units if unit.seed in seeds)):
         if differences := machine.differences(attempt.machine, here):
             warn(f"{attempt.unit.name} ran on another kind of machine than its pair will ({differences[0]})")
             return

@@ -12,12 +12,14 @@ RENAMED = {"launchers": "replab.launchers", "analysis": "replab.analysis", "repl
 #: For each module that has moved, below `replab`: where its names are now.
 MOVED = {
     "analysis.attempts": ["commands.attempts", "launchers.execution.repeat"],
+    "analysis.bundle.command": ["commands.bundle"],
+    "analysis.compare.command": ["commands.compare"],
     "application.settings": ["application.config"],
     "launchers.app": ["packaged", "commands.sweep"],
     "launchers.cli": ["cli", "commands.evidence"],
     "launchers.code": ["launchers.provenance"],
     "launchers.code.tree": ["launchers.provenance.tree", "launchers.model.source"],
-    "launchers.environment": ["launchers.provenance.environment"],
+    "launchers.environment": ["launchers.provenance.environment", "launchers.model.environment"],
     "launchers.errors": ["launchers.model.errors", "launchers.terminal", "launchers.terminal.exits"],
     "launchers.hardware": ["launchers.execution.hardware"],
     "launchers.local": ["launchers.execution.local"],

@@ -15,7 +15,7 @@ from replab.analysis.bundle.private import assigned_in, named_in
 from replab.analysis.bundle.redaction import NAME, SECRET, Redaction, is_among
 from replab.launchers.evidence import ledger
 from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Batch
-from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, files_under, sha256_of, write_json
+from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, append_lines, files_under, sha256_of, write_json
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.model.config import flatten
@@ -49,7 +49,7 @@ class Copy:
 
     def __init__(self, studies: Sequence[Evidence], root: Path, choices: Choices) -> None:
         self.studies, self.root, self.choices = studies, root, choices
-        self.batches = [batch for evidence in studies for batch in (*evidence.batches, *evidence.repeats)]
+        self.batches = [batch for evidence in studies for batch in evidence.all_batches]
         cells = [cell for batch in self.batches for cell in batch.plan.cells]
         variables = {name for cell in cells for name in cell.secrets} - set(choices.keep)
         #: Secrets that units were given, and that cannot be searched for here.
@@ -111,8 +111,8 @@ class Copy:
         for evidence in self.studies:
             target = StudyFolder(self.root, evidence.folder.study)
             target.raw.mkdir(parents=True)
-            ledger.append(target.runs / ledger.LEDGER, [{"batch_id": name, "seal": None} for name in evidence.removed])
-            for batch in (*evidence.batches, *evidence.repeats):
+            append_lines(target.runs / ledger.LEDGER, list(map(ledger.Line, evidence.removed)))
+            for batch in evidence.all_batches:
                 self._batch(batch, target.raw / batch.id)
 
     def _batch(self, batch: Batch, folder: Path) -> None:

@@ -36,7 +36,7 @@ def list_inputs(copy: Copy) -> list[Input]:
     """With `--with-data`, it also packs the files that the results rest on."""
     inputs: dict[tuple[str, str], Input] = {}
     for evidence in copy.studies:
-        counted = {attempt.data_id for attempts in evidence.results.values() for attempt in attempts}
+        counted = {attempt.data_id for attempt in evidence.all_results}
         for attempt in {(a.data_id, a.unit.cell.id): a for a in evidence.attempts if a.data}.values():
             files, wanted = data_files(attempt), copy.choices.with_data and attempt.data_id in counted
             for name, sha256 in attempt.data.items():

@@ -85,7 +85,7 @@ def _with_upstream(first: Evidence) -> list[Evidence]:
     for evidence in studies:  # The list grows as it is gone through.
         evidence.require_intact()
         require(not evidence.live, "a sweep is still running, or has jobs to collect. Bundle it when it has ended")
-        for batch in (*evidence.batches, *evidence.repeats):
+        for batch in evidence.all_batches:
             if damage := batch_problems(batch.folder):
                 raise EvidenceError(f"{damage[0]}; `replab verify` lists all damage")
         needed = {other["study"] for attempt in evidence.attempts for other in attempt.unit.upstream.values()}

@@ -20,6 +20,7 @@ from replab.launchers.provenance.recorder import stored_in
 from replab.launchers.provenance.tree import digests
 from replab.launchers.provenance.versions import other_metrics
 from replab.launchers.terminal import say
+from replab.launchers.terminal.lists import abridged
 
 #: Bundles of release 2f69128 have `<token>` in a secret's place.
 REDACTED = re.compile(f"{PATH}\\w+>|{SECRET}\\d+>|{NAME}|<token>")
@@ -61,7 +62,7 @@ def rerun(evidence: Evidence, count: int, inputs: Sequence[Input], data: Path | 
 def _obstacle(attempt: Attempt, missing: Sequence[str]) -> str:
     if (source := attempt.batch.plan.source) and source.loader.startswith("replab.definitions"):
         return "its study was defined in a notebook or in a calling script, and a bundle holds no pickle of it"
-    names = ", ".join(missing[:3]) + ", …" * (len(missing) > 3)
+    names = abridged(missing)
     return names and f"it read {names}, and that version is not here. Name the folder that has it with --data DIR"
 
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-Json = dict[str, Any]
+from replab.launchers.model.config import Json as Json
+
 T = TypeVar("T")
 
 #: Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.

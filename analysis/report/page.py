@@ -22,7 +22,7 @@ from replab.analysis.report.trail import Trail
 from replab.analysis.tables import Table, successes
 from replab.analysis.verdicts import Claim
 from replab.launchers.evidence.batch import Status
-from replab.launchers.evidence.files import move_into_place
+from replab.launchers.evidence.files import replacing
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import staging_for
 from replab.launchers.model.config import flatten
@@ -96,9 +96,8 @@ def write_report(
         longest=LONGEST_LIST,
         plotly=_plotly_script(),
     )
-    draft = staging_for(evidence.folder.raw) / evidence.folder.report.name
-    draft.write_text(page, encoding="utf-8", errors="backslashreplace")
-    move_into_place(draft, evidence.folder.report)
+    with replacing(evidence.folder.report, staging_for(evidence.folder.raw)) as draft:
+        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
     say(f"Report: {evidence.folder.report}")
 
 

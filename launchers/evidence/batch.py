@@ -1,11 +1,12 @@
 """Reading one raw folder."""
 
+import copy
 import csv
 import fcntl
 import hashlib
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -18,8 +19,10 @@ from replab.launchers.evidence.plan import Plan, version_of
 from replab.launchers.model.attempt import AttemptRecord, Metrics
 from replab.launchers.model.attempt import Status as Status
 from replab.launchers.model.config import Json
+from replab.launchers.model.environment import Environment
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.source import Code, VersionMap
+from replab.launchers.model.units import Cell, with_cells
 
 PLAN = "plan.json"
 ENVIRONMENT = "environment.json"
@@ -132,8 +135,21 @@ class Batch:
         return self.manifest is not None
 
     @cached_property
-    def environment(self) -> Json:
+    def environment(self) -> Environment:
         return upgraded_environment(json.loads(self._read(ENVIRONMENT)))
+
+    def with_cells(self, cells: Mapping[Cell, Cell]) -> "Batch":
+        """The batch as it is read with other cells, such as renamed ones, in place of its own."""
+        units = with_cells(self.plan.units, cells)
+        if units == self.plan.units:
+            return self
+        other = copy.copy(self)
+        other.plan, other._units = replace(self.plan, units=units), {unit.id: unit for unit in units}
+        other.attempts = {
+            name: replace(attempt, batch=other, unit=other._units[attempt.unit.id])
+            for name, attempt in self.attempts.items()
+        }
+        return other
 
     def is_held(self) -> bool:
         """Whether a living process writes this batch. The system drops its lock however it dies."""

@@ -1,29 +1,38 @@
 """A unit's checkpoint: one line of JSON that says what saved it, and then the unit's own bytes."""
 
 import json
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from replab.launchers.evidence.files import CURVE_FILE, flush_to_disk, move_into_place
-from replab.launchers.model.config import Json
+from replab.launchers.evidence.files import CURVE_FILE, flush_to_disk, replacing
+from replab.launchers.model.source import VersionMap
 
 FILE = "checkpoint.replab"
 
 
-def save(folder: Path, content: bytes, origin: Json) -> None:
-    """`origin` has the code and the kind of machine that saved it."""
-    curve, draft = folder / CURVE_FILE, folder / f"{FILE}.draft"
-    if curve.exists():
+@dataclass(frozen=True)
+class Header:
+    """What the unit had depended on when it saved the checkpoint, and how long its curve was then."""
+
+    #: The SHA-256 of each file.
+    code: VersionMap = field(default_factory=dict)
+    data: VersionMap = field(default_factory=dict)
+    machine: dict[str, str] = field(default_factory=dict)
+    curve_bytes: int = 0
+
+
+def save(folder: Path, content: bytes, origin: Header) -> None:
+    if (curve := folder / CURVE_FILE).exists():
         flush_to_disk(curve)
-    with draft.open("wb") as file:
-        file.write(json.dumps(origin | {"curve_bytes": curve.stat().st_size if curve.exists() else 0}).encode() + b"\n")
+        origin = replace(origin, curve_bytes=curve.stat().st_size)
+    with replacing(folder / FILE) as draft, draft.open("wb") as file:
+        file.write(json.dumps(vars(origin)).encode() + b"\n")
         file.write(content)
-    flush_to_disk(draft)
-    move_into_place(draft, folder / FILE)
 
 
-def header(folder: Path) -> Json:
+def header(folder: Path) -> Header:
     with (folder / FILE).open("rb") as file:
-        return json.loads(file.readline())
+        return Header(**json.loads(file.readline()))
 
 
 def content(folder: Path) -> bytes:
@@ -33,5 +42,5 @@ def content(folder: Path) -> bytes:
 
 
 def curve_until_saved(folder: Path) -> bytes:
-    size = header(folder)["curve_bytes"]
+    size = header(folder).curve_bytes
     return (folder / CURVE_FILE).read_bytes()[:size] if size else b""

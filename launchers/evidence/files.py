@@ -1,15 +1,19 @@
 """File operations that survive a power cut."""
 
+import contextlib
 import fcntl
 import hashlib
 import json
 import os
 import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from replab.launchers.model.config import Json, fingerprint
 from replab.launchers.model.errors import InputError
+
+Record = TypeVar("Record")
 
 CURVE_FILE = "curve.jsonl"
 RESULT_FILE = "result.json"
@@ -73,9 +77,39 @@ def write_json(path: Path, value: Any) -> None:
     flush_to_disk(path)
 
 
+def append_lines(path: Path, records: Sequence[object]) -> None:
+    """Adds a line of JSON for each dataclass."""
+    if records:
+        with path.open("ab+", buffering=0) as file:
+            file.seek(max(0, file.tell() - 1))
+            after_torn_line = b"" if file.read() in (b"", b"\n") else b"\n"
+            file.write(after_torn_line + "".join(json.dumps(vars(record)) + "\n" for record in records).encode())
+        flush_to_disk(path)
+
+
+def read_lines(path: Path, kind: Callable[..., Record]) -> list[Record]:
+    records = []
+    for line in path.read_bytes().splitlines() if path.exists() else []:
+        with contextlib.suppress(ValueError, TypeError):  # Half a line, from a kill.
+            records.append(kind(**json.loads(line)))
+    return records
+
+
 def move_into_place(source: Path, target: Path) -> None:
     source.replace(target)
     flush_to_disk(target.parent)
+
+
+@contextlib.contextmanager
+def replacing(target: Path, drafts: Path | None = None) -> Iterator[Path]:
+    """Gives a file to write, beside `target` or in the folder `drafts`. Once it is whole, it takes that place."""
+    draft = (drafts or target.parent) / f"{target.name}.{os.getpid()}.draft"
+    try:
+        yield draft
+        flush_to_disk(draft)
+        move_into_place(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def flock(descriptor: int, operation: int, folder: Path) -> None:

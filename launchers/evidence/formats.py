@@ -8,8 +8,10 @@ import copy
 import functools
 import operator
 from collections.abc import Mapping
+from typing import cast
 
 from replab.launchers.model.config import Json
+from replab.launchers.model.environment import Environment
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.values import encode
 
@@ -59,8 +61,8 @@ def _numbered(unit: Json, cell: Json) -> Json:
     return plain | {"number": number, "overrides": cell["resources"]["hydra"]["overrides"]["task"]}
 
 
-def upgraded_environment(stored: Json) -> Json:
-    return {"project_commit": ""} | stored
+def upgraded_environment(stored: Json) -> Environment:
+    return cast(Environment, dict.fromkeys(["instruction_sets", "variables", "project_commit"], "") | stored)
 
 
 def records_code(version: int) -> bool:

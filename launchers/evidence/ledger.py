@@ -1,36 +1,50 @@
 """The append-only list of a study's batches, which tells when one was removed, or changed and sealed again."""
 
-import contextlib
-import json
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from replab.launchers.evidence.batch import RECORDS, Batch
-from replab.launchers.evidence.files import flush_to_disk, read_manifest, sha256_of
-from replab.launchers.model.config import Json
+from replab.launchers.evidence.files import append_lines, read_lines, read_manifest, sha256_of
+from replab.launchers.evidence.folders import StudyFolder
 
 LEDGER = "batches.jsonl"
 TABLES_MANIFEST = "MANIFEST.json"
 
 
+@dataclass(frozen=True)
+class Line:
+    batch_id: str
+    #: The SHA-256 of the batch's manifest, once it is sealed, and that of its records.
+    seal: str | None = None
+    records: str | None = None
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Line":
+        manifest = batch.manifest
+        return cls(batch.id, manifest["sha256"], manifest["files"][RECORDS]) if manifest else cls(batch.id)
+
+
 class Ledger:
     def __init__(self, runs: Path) -> None:
         self.path = runs / LEDGER
-        self.written = list(_lines(self.path))
-        #: For each batch, the first seal that was seen, or None. The tables' manifest is a witness too.
-        self.seals: dict[str, Json] = {}
-        for entry in [*self.written, *_sources_of_tables(runs)]:
-            if not self.seals.get(entry["batch_id"], {}).get("seal"):
-                self.seals[entry["batch_id"]] = entry
+        self.written = read_lines(self.path, Line)
+        #: For each batch, the first seal that was seen, if any. The tables' manifest is a witness too.
+        self.seals: dict[str, Line] = {}
+        for line in [*self.written, *_sources_of_tables(runs)]:
+            if not self.was_sealed(line.batch_id):
+                self.seals[line.batch_id] = line
+
+    def was_sealed(self, batch_id: str) -> bool:
+        return batch_id in self.seals and bool(self.seals[batch_id].seal)
 
     def objection(self, batch: Batch) -> str:
-        first = self.seals.get(batch.id, {})
-        if not first.get("seal"):
+        if not self.was_sealed(batch.id):
             return ""
+        first = self.seals[batch.id]
         if batch.manifest:
-            return "" if batch.manifest["sha256"] == first["seal"] else f"{batch.folder} was changed and sealed again"
+            return "" if batch.manifest["sha256"] == first.seal else f"{batch.folder} was changed and sealed again"
         # Without its manifest, a batch with the very same records may be sealed again.
-        same = first.get("records") == sha256_of(batch.folder / RECORDS)
+        same = first.records == sha256_of(batch.folder / RECORDS)
         return "" if same else f"{batch.folder} was sealed, and has lost its manifest or been changed since"
 
     def removed(self, present: set[str]) -> list[str]:
@@ -38,38 +52,17 @@ class Ledger:
 
     def enrol(self, batches: list[Batch]) -> None:
         """Append whatever is news: these batches, and what only the tables knew."""
-        known = {(entry["batch_id"], entry["seal"]) for entry in self.written}
-        entries = [*self.seals.values(), *map(_entry, batches)]
-        news = list({key: e for e in entries if (key := (e["batch_id"], e["seal"])) not in known}.values())
-        append(self.path, news)
+        known = {(line.batch_id, line.seal) for line in self.written}
+        lines = {(line.batch_id, line.seal): line for line in (*self.seals.values(), *map(Line.of, batches))}
+        news = [line for key, line in lines.items() if key not in known]
+        append_lines(self.path, news)
         self.written += news
 
 
 def note(batch: Batch) -> None:
-    append(batch.folder.parent.parent / LEDGER, [_entry(batch)])
+    append_lines(StudyFolder.holding(batch.folder).runs / LEDGER, [Line.of(batch)])
 
 
-def append(path: Path, entries: list[Json]) -> None:
-    if entries:
-        with path.open("ab+", buffering=0) as file:
-            file.seek(max(0, file.tell() - 1))
-            after_torn_line = b"" if file.read() in (b"", b"\n") else b"\n"
-            file.write(after_torn_line + "".join(json.dumps(entry) + "\n" for entry in entries).encode())
-        flush_to_disk(path)
-
-
-def _entry(batch: Batch) -> Json:
-    sealed = {"seal": batch.manifest["sha256"], "records": batch.manifest["files"][RECORDS]} if batch.manifest else {}
-    return {"batch_id": batch.id, "seal": None} | sealed
-
-
-def _lines(path: Path) -> Iterator[Json]:
-    for line in path.read_bytes().splitlines() if path.exists() else []:
-        with contextlib.suppress(ValueError, KeyError, TypeError):  # Half a line, from a kill.
-            entry = json.loads(line)
-            yield {**entry, "batch_id": entry["batch_id"], "seal": entry["seal"]}
-
-
-def _sources_of_tables(runs: Path) -> list[Json]:
+def _sources_of_tables(runs: Path) -> list[Line]:
     manifest = read_manifest(runs / "tables" / TABLES_MANIFEST) or {}
-    return [{key: source[key] for key in ("batch_id", "seal")} for source in manifest.get("source_batches", [])]
+    return [Line(source["batch_id"], source["seal"]) for source in manifest.get("source_batches", [])]

@@ -66,6 +66,10 @@ class Plan:
         return self.submitted_by or self.batch_id
 
     @property
+    def sweep_unit_ids(self) -> list[str]:
+        return [*(unit.id for unit in self.units), *self.skipped]
+
+    @property
     def is_submission(self) -> bool:
         return self.backend["name"] != "local"
 
@@ -81,7 +85,7 @@ class Plan:
             **vars(self),
             "source": self.source and asdict(self.source),
             "about": asdict(self.about),
-            "cells": {cell.id: asdict(cell) | {"name": cell.name} for cell in self.cells},
+            "cells": {cell.id: _as_json(cell) for cell in self.cells},
             "units": units,
         }
 
@@ -103,7 +107,9 @@ def _unit(cells: Mapping[str, Cell], cell: str, unit_id: str = "", **rest: Any) 
     return Unit(cells[cell], **rest)
 
 
+def _as_json(cell: Cell) -> Json:
+    return {key: value for key, value in asdict(cell).items() if key != "distinct_name"} | {"name": cell.name}
+
+
 def _cell(standing: Json, name: str = "", **rest: Any) -> Cell:
-    cell = Cell(**rest, standing=Standing(**standing))
-    vars(cell).update({"name": name} if name else {})  # As it was named among the cells known then.
-    return cell
+    return Cell(**rest, standing=Standing(**standing), distinct_name=name)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.files import CURVE_FILE
-from replab.launchers.model.config import Config, Json
+from replab.launchers.model.config import Config
 from replab.launchers.model.errors import ReplabError
 
 MOST_TIME_MARKS = 64
@@ -84,7 +84,7 @@ class Run:
     current: ClassVar["Run | None"] = None
     #: The worker sets these. The first two take note of an input, and say what the unit has depended on so far.
     note_input: ClassVar[Callable[[str | os.PathLike[str]], object]] = os.fspath
-    origin: ClassVar[Callable[[], Json]] = dict
+    origin: ClassVar[Callable[[], checkpoints.Header]] = checkpoints.Header
     #: It starts the unit's clock, once its script has loaded.
     begin: ClassVar[Callable[[], object]] = dict
 

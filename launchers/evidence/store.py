@@ -4,67 +4,20 @@ import copy
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 from replab.launchers.evidence.batch import Attempt, Batch, Status, read_batch
-from replab.launchers.evidence.files import LITTER, RESULT_FILE
+from replab.launchers.evidence.files import RESULT_FILE
+from replab.launchers.evidence.folders import StudyFolder as StudyFolder
 from replab.launchers.evidence.formats import LOCK_COPY, NewerFormatError
 from replab.launchers.evidence.ledger import TABLES_MANIFEST as TABLES_MANIFEST
 from replab.launchers.evidence.ledger import Ledger
 from replab.launchers.evidence.lock import Lock
 from replab.launchers.evidence.plan import version_of
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.model.errors import EvidenceError, InputError, require
+from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.units import Cell, Unit, name_cells
-
-
-@dataclass(frozen=True)
-class StudyFolder:
-    output_dir: Path
-    study: str
-
-    @classmethod
-    def all_in(cls, output_dir: Path, study: str | None = None) -> list["StudyFolder"]:
-        """Other folders, such as Hydra's or TensorBoard's, are passed over."""
-        signs = ("raw/*/plan.json", "raw/*/records.jsonl", "batches.jsonl", "tables/MANIFEST.json")
-        ours = [runs for runs in sorted(output_dir.glob("*/runs")) if any(any(runs.glob(sign)) for sign in signs)]
-        folders = [cls(output_dir, runs.parent.name) for runs in ours]
-        if not folders:
-            raise InputError(f"{output_dir} holds no evidence: run a sweep, or name its folder with --output-dir")
-        names = [folder.study for folder in folders]
-        require(study in (None, *names), f"{output_dir} holds no study named {study}; it has {', '.join(names)}")
-        return [folder for folder in folders if study in (None, folder.study)]
-
-    @property
-    def runs(self) -> Path:
-        return self.output_dir / self.study / "runs"
-
-    @property
-    def raw(self) -> Path:
-        return self.runs / "raw"
-
-    @property
-    def tables(self) -> Path:
-        return self.runs / "tables"
-
-    @property
-    def report(self) -> Path:
-        return self.output_dir / self.study / "report.html"
-
-    @property
-    def report_seal(self) -> Path:
-        return self.runs / "report.sha256"
-
-    def lock(self, purpose: str) -> AbstractContextManager[object]:
-        from filelock import FileLock  # A packaged study's units load this module, and filelock's hooks slow them.
-
-        return FileLock(self.runs / ".locks" / purpose)
-
-    def batch_folders(self) -> list[Path]:
-        return sorted(path for path in self.raw.glob("*") if path.is_dir() and not LITTER.search(path.name))
 
 
 class Evidence:
@@ -101,10 +54,22 @@ class Evidence:
         #: These only repeat stored attempts, and count for nothing.
         self.repeats = [batch for batch in self.batches if batch.plan.repeats]
         self.batches = [batch for batch in self.batches if not batch.plan.repeats]
-        _name_alike([cell for batch in (*self.batches, *self.repeats) for cell in batch.plan.cells])
         self._index()
 
+    @property
+    def all_batches(self) -> list[Batch]:
+        return [*self.batches, *self.repeats]
+
+    def _name_cells(self) -> None:
+        """A cell's name tells it from the other cells, so it depends on which batches are here."""
+        cells = name_cells(cell for batch in self.all_batches for cell in batch.plan.cells)
+        named = {batch: batch.with_cells(cells) for batch in self.all_batches}
+        self.batches, self.repeats, self.live = (
+            [named.get(batch, batch) for batch in batches] for batches in (self.batches, self.repeats, self.live)
+        )
+
     def _index(self) -> None:
+        self._name_cells()
         #: The lock that verdicts come from: the first that a batch ran under, with its later amendments.
         self.lock: Lock | None = None
         for lock in (Lock(batch.plan.lock) for batch in self.batches if batch.plan.lock):
@@ -157,6 +122,7 @@ class Evidence:
         earlier = self._copy()
         earlier.batches = [b for b in self.batches if b.plan.created <= time or b.plan.discarded or b.plan.restored]
         earlier.live = [batch for batch in self.live if batch.plan.created <= time]
+        earlier.repeats = [batch for batch in self.repeats if batch.plan.created <= time]
         earlier._index()
         return earlier
 
@@ -187,7 +153,7 @@ class Evidence:
 
     def enrol(self) -> None:
         """Enter the batches that are not in the list of batches yet, such as a colleague's."""
-        self.ledger.enrol([*self.batches, *self.repeats])
+        self.ledger.enrol(self.all_batches)
 
     @property
     def losses(self) -> list[str]:
@@ -213,7 +179,6 @@ class Evidence:
             old, new, stored = cells.get(repeat.unit.cell.id), repeat.unit.cell, self.counted(repeat.unit)
             if old and stored and set(old.added) < set(new.added) and not _disagree(stored, repeat):
                 cells[old.id] = replace(old, config=new.config, implied=new.implied, added=new.added)
-                vars(cells[old.id])["name"] = old.name
         return cells
 
     def versions_under(self, lock_hashes: Collection[str] | None) -> dict[str, int]:
@@ -233,14 +198,23 @@ class Evidence:
         successes = (attempt for attempt in attempts if attempt.status is Status.SUCCEEDED)
         return next(successes, attempts[-1] if attempts else None)
 
+    def result_of(self, unit: Unit) -> Attempt | None:
+        """The attempt that counts, if it is a success."""
+        attempt = self.counted(unit)
+        return attempt if attempt and attempt.status is Status.SUCCEEDED else None
+
     @cached_property
     def results(self) -> dict[str, list[Attempt]]:
         """For each cell's id, the successes that count."""
         results: dict[str, list[Attempt]] = defaultdict(list)
         for attempt in self.attempts:
-            if attempt.status is Status.SUCCEEDED and self.counted(attempt.unit) is attempt:
+            if self.result_of(attempt.unit) is attempt:
                 results[attempt.unit.cell.id].append(attempt)
         return results
+
+    @property
+    def all_results(self) -> list[Attempt]:
+        return [attempt for results in self.results.values() for attempt in results]
 
     def conflicts_with(self, attempt: Attempt) -> list[Attempt]:
         """The other successes of its unit and version that have other metrics, as a colleague's batch may hold."""
@@ -254,15 +228,6 @@ class Evidence:
     def to_run(self, units: Iterable[Unit], retry: bool) -> list[Unit]:
         settled = {Status.SUCCEEDED} if retry else {Status.SUCCEEDED, Status.FAILED}
         return [unit for unit in units if self.status(unit) not in settled]
-
-
-def _name_alike(cells: list[Cell]) -> None:
-    """A cell that has gained keys is stored in several forms. All of them get the name of the fullest."""
-    fullest = {cell.id: cell for cell in sorted(cells, key=lambda cell: len(cell.added))}
-    earlier = {cell for cell in cells if cell.settings != fullest[cell.id].settings and fullest[cell.id].added}
-    name_cells(cell for cell in cells if cell not in earlier)
-    for cell in earlier:
-        vars(cell)["name"] = fullest[cell.id].name
 
 
 def _disagree(one: Attempt, other: Attempt) -> bool:

@@ -17,7 +17,7 @@ def problems(folder: StudyFolder, evidence: Evidence | None = None) -> list[str]
     found = [*(f"added: {path}" for path in strays), *(f"removed: {folder.raw / name}" for name in evidence.removed)]
     for path in folder.batch_folders():
         named = batch_problems(path)
-        if evidence.ledger.seals.get(path.name, {}).get("seal") and not (path / MANIFEST).exists():
+        if evidence.ledger.was_sealed(path.name) and not (path / MANIFEST).exists():
             named.append(f"removed: {path / MANIFEST}")
         found += named or [f"changed: {damage}" for damage in evidence.damage if f"{path} " in damage]
     return list(dict.fromkeys([*found, *_table_problems(folder), *_report_problems(folder)]))
@@ -28,8 +28,7 @@ def conflicts(evidence: Evidence) -> list[str]:
     return [
         f"conflict: {attempt.unit.name} has another result in batch {other.batch.id}. The earlier one counts. "
         f"`replab diff {attempt.id} {other.id}` compares them, and force=true runs the unit again"
-        for results in evidence.results.values()
-        for attempt in results
+        for attempt in evidence.all_results
         for other in evidence.conflicts_with(attempt)
     ]
 

@@ -16,12 +16,14 @@ from replab.launchers.evidence.files import (
     flock,
     flush_to_disk,
     move_into_place,
+    replacing,
     scratch_of,
     sha256_of,
     write_json,
 )
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.model.config import Json, fingerprint, without
+from replab.launchers.model.environment import Environment
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.units import Unit
 from replab.launchers.terminal import warn
@@ -42,7 +44,7 @@ class BatchWriter:
         self.batch = Batch(folder)
 
     @classmethod
-    def create(cls, raw: Path, plan: Plan, environment: Json) -> Self:
+    def create(cls, raw: Path, plan: Plan, environment: Environment) -> Self:
         draft = staging_for(raw) / plan.batch_id
         draft.mkdir()
         write_json(draft / PLAN, plan.to_json())
@@ -132,11 +134,11 @@ class BatchWriter:
             sha256="",
         )
         manifest["sha256"] = fingerprint(without(manifest, ["sha256"]))
-        draft = staging_for(batch.folder.parent) / f"{batch.id}.{MANIFEST}"
-        write_json(draft, manifest)
-        move_into_place(draft, batch.folder / MANIFEST)
+        (scratch := scratch_of(batch.folder)).mkdir(parents=True, exist_ok=True)
+        with replacing(batch.folder / MANIFEST, scratch) as draft:
+            write_json(draft, manifest)
         batch.manifest = manifest
-        shutil.rmtree(scratch_of(batch.folder), ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
         self._enter_in_ledger()
 
     def _enter_in_ledger(self) -> None:

@@ -68,7 +68,7 @@ def run_again(attempt: Attempt, data: Mapping[str, Path] | None = None) -> Attem
     is read where the attempt read it.
     """
     stored, unit = attempt.batch.plan, attempt.unit
-    folder = StudyFolder(attempt.batch.folder.parents[3].absolute(), stored.study)
+    folder = StudyFolder.holding(attempt.batch.folder.absolute())
     if not stored.source:
         warn("this attempt did not store its code, so the installed study runs in its place")
     source = stored.source or load_study(stored.study).source()
@@ -90,7 +90,7 @@ def run_again(attempt: Attempt, data: Mapping[str, Path] | None = None) -> Attem
 
 def data_files(attempt: Attempt) -> DataFiles:
     """The attempt's data as it was launched. It tells where each name lies, and which version is there now."""
-    plan, runs = attempt.batch.plan, attempt.batch.folder.parents[1]
+    plan, runs = attempt.batch.plan, StudyFolder.holding(attempt.batch.folder).runs
     assert plan.source
     return DataFiles(plan.source, plan.about, runs, attempt.unit.cell.resources).declaring(attempt.declared)
 

@@ -1,13 +1,13 @@
 """What a launch is asked to do."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from replab.launchers.model.config import Json
 from replab.launchers.model.errors import require
 from replab.launchers.model.options import CODE_CHOICES, LONG_FORM, Options
-from replab.launchers.model.units import Cell, Unit
+from replab.launchers.model.units import Cell, Unit, name_cells, with_cells
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,11 @@ class Sweep:
     @property
     def output_dir(self) -> Path:
         return Path(self.options.output_dir).expanduser()
+
+    def with_cells(self, others: Mapping[Cell, Cell], stored: Iterable[Cell]) -> "Sweep":
+        """With the `others` in place of some cells, and with names that also tell its cells from the stored ones."""
+        units = with_cells(self.units, others)
+        return replace(self, units=with_cells(units, name_cells([*stored, *(unit.cell for unit in units)])))
 
     def key(self, name: str) -> str:
         """One of the launcher's keys, as this study's user types it."""

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypedDict
 
@@ -65,6 +65,8 @@ class Cell:
     shown: list[str] = field(default_factory=list)
     #: Dotted keys that the study gained after this cell was first stored. They are at their default, and not in its id.
     added: list[str] = field(default_factory=list)
+    #: The name that tells it from the other cells of its study. `name_cells` gives it.
+    distinct_name: str = ""
 
     @property
     def settings(self) -> Config:
@@ -91,8 +93,7 @@ class Cell:
 
     @cached_property
     def name(self) -> str:
-        """`name_cells` adds what sets it apart from other cells."""
-        return self.name_with(())
+        return self.distinct_name or self.name_with(())
 
     def name_with(self, keys: Iterable[str]) -> str:
         """The labels, what sets the cell apart from the protocol, and the given keys."""
@@ -101,20 +102,30 @@ class Cell:
         return " ".join([*self.labels.values(), *(["toy"] if toy else []), *(f"{key}={flat[key]}" for key in shown)])
 
 
-def name_cells(cells: Iterable[Cell]) -> None:
-    """Give cells with the same labels the keys that differ among them. No other cell renames a protocol's."""
+def name_cells(cells: Iterable[Cell]) -> dict[Cell, Cell]:
+    """Each cell, named with the keys that differ among those with its labels. No other cell renames a protocol's.
+
+    A cell that has gained keys is stored in several forms. All of them get the name of the fullest.
+    """
+    cells = sorted(dict.fromkeys(cells), key=lambda cell: len(cell.added))
+    fullest = {cell.id: cell for cell in cells if cell.added}
+    earlier = {cell for cell in cells if cell.id in fullest and cell.settings != fullest[cell.id].settings}
+    forms = {cell: fullest[cell.id] if cell in earlier else cell for cell in cells}
     alike: dict[object, list[Cell]] = defaultdict(list)
-    for cell in set(cells):
+    for cell in dict.fromkeys(forms.values()):
         alike[tuple(cell.labels.values()), cell.standing.toy].append(cell)
+    names: dict[Cell, str] = {}
     for group in alike.values():
         declared = [cell for cell in group if cell.standing.cohorts and not cell.standing.differs]
-        for peers in (group, declared):
-            texts = [cell.texts for cell in {cell.id: cell for cell in peers}.values()]
+        for peers in ({cell.id: cell for cell in group}, {cell.id: cell for cell in declared}):
+            texts = [cell.texts for cell in peers.values()]
             keys = {key for other in texts[1:] for key, _ in texts[0].items() ^ other.items()}
-            names = {cell.id: cell.name_with(keys) for cell in peers}
-            for cell in group:
-                if cell.id in names:
-                    vars(cell)["name"] = names[cell.id]
+            by_id = {key: cell.name_with(keys) for key, cell in peers.items()}
+            names |= {cell: by_id[cell.id] for cell in group if cell.id in by_id}
+    return {
+        cell: cell if cell.name == names[form] else replace(cell, distinct_name=names[form])
+        for cell, form in forms.items()
+    }
 
 
 def short_names(cells: Iterable[Cell]) -> dict[str, str]:
@@ -189,3 +200,9 @@ class Unit:
         """The protocol's isolated job that this unit belongs to, named by its first seed."""
         size = self.cell.seeds_per_job
         return f"{self.cell.labels['method']}-{self.seed - self.seed % size}" if size else ""
+
+
+def with_cells(units: Iterable[Unit], cells: Mapping[Cell, Cell]) -> list[Unit]:
+    """The units, each with the cell that takes the place of its own, if there is one."""
+    others = {old: new for old, new in cells.items() if new is not old}
+    return [replace(unit, cell=others[unit.cell]) if unit.cell in others else unit for unit in units]

@@ -136,7 +136,7 @@ class Composer:
                 except KeyError as error:
                     require(type(error) is not KeyError, f"hydra.job.env_copy names {error}, which is not set")
                     raise
-            hydra_internals.make_writable(config)
+            hydra_internals.unfreeze(config)
             self._composed[choices] = config
         return self._composed[choices]
 

@@ -59,7 +59,7 @@ class TaskComposition:
         in_files = OmegaConf.to_container(config).get("hydra")  # type: ignore[union-attr]
         keep_keys(config, [key for key in config if key != "hydra"])
         OmegaConf.set_struct(config, True)
-        make_writable(config)
+        unfreeze(config)
         ConfigLoaderImpl._apply_overrides_to_config(
             [o for o in found.config_overrides if not o.is_hydra_override()], config
         )
@@ -105,11 +105,11 @@ def nested(node: Container) -> dict[Any, Container]:
     return {k: v for k, v in children if isinstance(v, Container) and isinstance(v.__dict__["_content"], dict | list)}
 
 
-def make_writable(node: Container) -> None:
+def unfreeze(node: Container) -> None:
     """A frozen dataclass would refuse every override."""
     OmegaConf.set_readonly(node, None)
     for child in nested(node).values():
-        make_writable(child)
+        unfreeze(child)
 
 
 def keep_keys(node: DictConfig, keys: Sequence[Any]) -> None:

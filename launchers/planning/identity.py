@@ -11,7 +11,7 @@ from typing import Any
 
 from replab.launchers.model.config import Config, differing, flatten, map_text
 from replab.launchers.model.secrets import concealed, concealed_override, is_secret, placeholder
-from replab.launchers.model.units import ENV_SET, Cell, Unit, name_cells
+from replab.launchers.model.units import ENV_SET, Cell, Unit, name_cells, with_cells
 from replab.launchers.planning.study import BaseStudy
 
 #: In an identity, this stands for the project's folder.
@@ -75,8 +75,7 @@ def told_apart(units: list[Unit]) -> list[Unit]:
             marked[cell] = replace(cell, implied=cell.implied | marks)
     shared: dict[str, Cell] = {}
     cells = {cell: shared.setdefault(marked.get(cell, cell).id, marked.get(cell, cell)) for cell in given}
-    name_cells(shared.values())
-    return [replace(unit, cell=cells[unit.cell]) for unit in units]
+    return with_cells(with_cells(units, cells), name_cells(shared.values()))
 
 
 def _as_given(cell: Cell) -> dict[str, str]:

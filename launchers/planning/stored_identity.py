@@ -10,7 +10,7 @@ from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.config import differing, flatten
 from replab.launchers.model.secrets import is_secret
 from replab.launchers.model.sweep import Sweep
-from replab.launchers.model.units import Cell, name_cells
+from replab.launchers.model.units import Cell
 from replab.launchers.planning.identity import PLACEMENT
 from replab.launchers.planning.study import BaseStudy
 from replab.launchers.terminal import say, warn
@@ -38,9 +38,7 @@ def with_stored_identities(study: BaseStudy, sweep: Sweep, evidence: Evidence) -
             stored[cell] = old
         elif old is cell:  # The stored units ran with variables that their identity did not show.
             stored[cell] = replace(cell, implied=cell.implied | {"hydra.job.env_set": None})
-    sweep = replace(sweep, units=[replace(u, cell=stored[u.cell]) if u.cell in stored else u for u in sweep.units])
-    name_cells([*evidence.cells.values(), *sweep.cells])
-    return sweep
+    return sweep.with_cells(stored, evidence.cells.values())
 
 
 def _variables(cell: Cell) -> dict[str, str]:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from replab.launchers.model.config import Json
+from replab.launchers.model.environment import Environment
 from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine
 from replab.launchers.provenance.data import home_of
@@ -79,12 +79,14 @@ def _own_version() -> tuple[str, str]:
     return git_commit(), code.hexdigest()
 
 
-def detect(source: Source | None = None) -> Json:
-    commit, code = _own_version()
+def detect(source: Source | None = None) -> Environment:
+    (commit, code), kind = _own_version(), machine.before_loading()
     return {
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
-        **machine.before_loading(),
+        "cpu": kind["cpu"],
+        "instruction_sets": kind["instruction_sets"],
+        "variables": kind["variables"],
         "cores": usable_cores(),
         "memory_gb": round(psutil.virtual_memory().total / 2**30, 1),
         "gpus": gpus(),
@@ -96,10 +98,6 @@ def detect(source: Source | None = None) -> Json:
         "code_sha256": code,
         "packages": installed_versions(),
     }
-
-
-def describe_hardware(environment: Json) -> str:
-    return ", ".join([f"{environment['cpu']} ({environment['cores']} cores)", *environment["gpus"]])
 
 
 def gpus() -> list[str]:

@@ -37,6 +37,7 @@ def hash_files(paths: Iterable[str]) -> dict[str, Hashed]:
 
 def _in_folder(folder: str, paths: list[str]) -> dict[str, Hashed]:
     """One cache file serves each folder, for all of this user's studies."""
+    # Not by platformdirs: a unit that saves a checkpoint runs this, and must load no library for it.
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     cache = Path(caches, "replab", "hashes", hashlib.sha256(os.fsencode(folder)).hexdigest()[:32])
     try:

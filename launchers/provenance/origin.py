@@ -11,6 +11,7 @@ from pathlib import Path
 
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.model.config import Json
 from replab.launchers.model.options import About
@@ -33,7 +34,8 @@ class Origin:
 
     def __init__(self, notes: Notes, source: Source, about: About, batch: Path) -> None:
         self.notes, self.batch = notes, batch
-        self.files = DataFiles(source, about, batch.parent.parent, notes["given"].get("resources", {}), notes["cwd"])
+        runs = StudyFolder.holding(batch).runs
+        self.files = DataFiles(source, about, runs, notes["given"].get("resources", {}), notes["cwd"])
         # Only folders, globs and files that are no data by themselves have to be remembered as named.
         plain = set(self.files.keep(filter(os.path.isfile, notes["declared"])))
         paths = set(notes["declared"]) - plain
@@ -103,7 +105,7 @@ class OriginWriter:
     """Puts the origins of one batch's attempts on record. It keeps what they have in common."""
 
     def __init__(self, writer: BatchWriter) -> None:
-        self.writer, self.plan, self.raw = writer, writer.batch.plan, writer.batch.folder.parent
+        self.writer, self.plan, self.folder = writer, writer.batch.plan, StudyFolder.holding(writer.batch.folder)
         self.libraries = Libraries()
         self.code: dict[tuple[str, str], dict[str, str]] = {}
         self.data: VersionMap = {}
@@ -137,17 +139,17 @@ class OriginWriter:
 
     def _code_of(self, found: Origin) -> Code:
         if unknown := found.code.items() - self.code.keys():
-            stored = stored_in(self.raw)
+            stored = stored_in(self.folder.raw)
             self.code |= {(name, sha): digests(stored[sha].read_bytes(), name) for name, sha in unknown}
         return {name: self.code[name, sha] for name, sha in found.code.items()}
 
     def _data_of(self, found: Origin, attempt: Attempt) -> VersionMap:
         # The upstream attempt's id stands for its files.
-        upstream = (os.path.abspath(self.raw.parents[2] / other["folder"]) for other in attempt.unit.upstream.values())
-        data = found.data(self.data, tuple(f"{folder}/" for folder in upstream))
+        upstream = (self.folder.output_dir / other["folder"] for other in attempt.unit.upstream.values())
+        data = found.data(self.data, tuple(f"{os.path.abspath(folder)}/" for folder in upstream))
         self.data |= {name: version for name, version in data.items() if version != UNSETTLED}
         if attempt.resumed_from:  # It rests on what its earlier attempts read, too.
-            return checkpoints.header(self.raw / self.plan.checkpoints[attempt.unit.id]).get("data", {}) | data
+            return checkpoints.header(self.folder.raw / self.plan.checkpoints[attempt.unit.id]).data | data
         return data
 
 

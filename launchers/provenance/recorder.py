@@ -11,8 +11,10 @@ from pathlib import Path
 from types import CodeType
 from typing import ClassVar, TypedDict
 
+from replab.launchers.evidence.checkpoints import Header
 from replab.launchers.evidence.files import flush_to_disk, scratch_of
-from replab.launchers.model.config import Config, Json
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.model.config import Config
 from replab.launchers.model.options import About
 from replab.launchers.model.source import Source, VersionMap
 from replab.launchers.provenance import machine, watcher
@@ -55,8 +57,8 @@ class Recorder:
 
     def __init__(self, source: Source, about: About, batch: Path) -> None:
         self.source, self.about, self.batch, self.tree = source, about, batch.absolute(), Tree.of(source)
-        runs = self.batch.parent.parent
-        self.places = (str(runs), home_of(source), str(runs / WRITTEN_LIST))
+        self.runs = StudyFolder.holding(self.batch).runs
+        self.places = (str(self.runs), home_of(source), str(self.runs / WRITTEN_LIST))
         self.watcher = watcher.Watcher(*self.places)
         #: The SHA-256 of each own file that was loaded, and the contents that this process has not stored yet.
         self.loaded: dict[str, str] = {}
@@ -139,12 +141,12 @@ class Recorder:
             machine=machine.observe(),
         )
 
-    def checkpoint_origin(self) -> Json:
+    def checkpoint_origin(self) -> Header:
         """For a checkpoint's header. It holds the hashes of the data, since the unit may never come to its end."""
         from replab.launchers.provenance.origin import Origin
 
         found = Origin(self.notes(), self.source, self.about, self.batch)
-        return {"code": found.code, "data": found.data({}), "machine": machine.observe()}
+        return Header(found.code, found.data({}), machine.observe())
 
     def _own_compiled_modules(self) -> list[str]:
         """A warm-up's modules are looked at once. In a fork, even reading them would copy their memory."""

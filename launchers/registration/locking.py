@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from replab.launchers.evidence.batch import PLAN, Status
-from replab.launchers.evidence.files import move_into_place, write_json
+from replab.launchers.evidence.files import replacing, write_json
 from replab.launchers.evidence.formats import locked_before_format_3, locks_arms_alone
 from replab.launchers.evidence.lock import Lock, digest
 from replab.launchers.evidence.store import Evidence
@@ -58,8 +58,8 @@ def lock(study: Lockable, entry: Entry, evidence: Evidence, reason: str | None, 
     entry |= {"time": datetime.now(UTC).isoformat(timespec="seconds"), "previous": old.hashes[-1] if old else None}
     entry["sha256"] = digest(entry)
     entries = [*(old.entries if old else []), entry]
-    write_json(draft := study.lock_file.with_suffix(".draft"), {"entries": entries})
-    move_into_place(draft, study.lock_file)
+    with replacing(study.lock_file) as draft:
+        write_json(draft, {"entries": entries})
     return Lock(entries)
 
 

@@ -7,8 +7,8 @@ from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE
 from replab.launchers.execution.logged import MLFLOW_FILE, MLFLOW_FOLDER
 from replab.launchers.model.config import flatten
+from replab.launchers.model.environment import describe_hardware
 from replab.launchers.model.secrets import all_at_hand
-from replab.launchers.provenance.environment import describe_hardware
 from replab.launchers.tracking.curves import MOST_POINTS, series_of
 from replab.launchers.tracking.runs import LONGEST_KEY, Content, keys_for, points_of, text, texts
 

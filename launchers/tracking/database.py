@@ -11,7 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
-from replab.launchers.evidence.files import flush_to_disk, move_into_place
+from replab.launchers.evidence.files import flush_to_disk, move_into_place, replacing
 from replab.launchers.model.errors import ReplabError
 from replab.launchers.tracking import location
 
@@ -50,9 +50,6 @@ def _create(path: Path) -> None:
                 raise ReplabError(f"MLflow could not create a store: {cause}")
             flush_to_disk(Path(scratch, path.name))
             move_into_place(Path(scratch, path.name), template)
-    draft = shutil.copyfile(template, path.with_name(f".{path.name}.draft"))
-    with contextlib.closing(sqlite3.connect(draft)) as database:
+    with replacing(path) as draft, contextlib.closing(sqlite3.connect(shutil.copyfile(template, draft))) as database:
         _mark(database)
-    flush_to_disk(draft)
-    path.with_name(f"{path.name}-journal").unlink(missing_ok=True)  # SQLite would apply it to the new file.
-    move_into_place(draft, path)
+        path.with_name(f"{path.name}-journal").unlink(missing_ok=True)  # SQLite would apply it to the new file.

@@ -18,13 +18,13 @@ from replab.launchers.model import secrets
 from replab.launchers.model.config import fingerprint, flatten
 from replab.launchers.model.errors import EvidenceError, ReplabError
 from replab.launchers.model.summary import Summary
-from replab.launchers.model.units import Unit, name_cells
+from replab.launchers.model.units import Unit
 from replab.launchers.terminal import say
 from replab.launchers.tracking import database, embedded, location, views
 from replab.launchers.tracking.attempts import content_of, run_name
 from replab.launchers.tracking.embedded import EmbeddedStore
 from replab.launchers.tracking.runs import DESCRIPTION, LONGEST_KEY, Content, StoredRun, points_of, text, texts
-from replab.launchers.tracking.sweeps import Sweep, less_discarded, sweeps_of
+from replab.launchers.tracking.sweeps import SweepRecord, less_discarded, sweeps_of
 
 if TYPE_CHECKING:
     from replab.launchers.tracking.mlflow_store import MlflowStore
@@ -76,7 +76,6 @@ class Pass:
         self.runs = {key: run for run in store.runs() if (key := run.tags.get("attempt_id") or run.tags.get("sweep"))}
         self.watched = {batch.id for batch in evidence.live if not batch.plan.submitted_by and batch.is_held()}
         self.problems: list[str] = []
-        self.named_among = len(evidence.batches)
 
     def run(self, sum_up: SumUp | None) -> None:
         """Statuses come first, as they are quick. What goes wrong with one run does not keep back the others."""
@@ -103,15 +102,8 @@ class Pass:
                 if sum_up and done < len(steps) - 1:
                     say(f"MLflow is catching up ({done + 1}/{len(steps)}). If you stop it, `replab sync` does the rest")
         self.store.commit()
-        self._name_cells(self.evidence)
         if self.problems:
             raise EvidenceError(f"{len(self.problems)} runs are left out, such as: {self.problems[0]}")
-
-    def _name_cells(self, evidence: Evidence) -> None:
-        """A cell's name tells it from the other cells, so an earlier sweep may have known it by a shorter one."""
-        if len(evidence.batches) != self.named_among:
-            name_cells(cell for batch in evidence.batches for cell in batch.plan.cells)
-            self.named_among = len(evidence.batches)
 
     def _set_discarded(self, run: StoredRun, discarded: bool) -> None:
         """MLflow keeps a deleted run, and hides it. The tag tells ours from one that a user deleted."""
@@ -123,7 +115,7 @@ class Pass:
                 self.store.set_active(run, True)
             self.store.tag(run, {"discarded": "false"})
 
-    def _is_settled(self, sweep: Sweep) -> bool:
+    def _is_settled(self, sweep: SweepRecord) -> bool:
         """Only a discard changes the result of a sweep that has ended. A run that a user deleted stays deleted."""
         if not (run := self.runs.get(sweep.id)):
             return False
@@ -138,12 +130,12 @@ class Pass:
         if (run := self.runs.get(attempt.id)) and run.active and not tags.items() <= run.tags.items():
             self.store.tag(run, tags)
 
-    def _open(self, sweep: Sweep) -> None:
+    def _open(self, sweep: SweepRecord) -> None:
         content = self._outline(sweep).content
         if sweep.id not in self.runs or self.runs[sweep.id].status != content.status:
             self._write(sweep.id, content)
 
-    def _outline(self, sweep: Sweep) -> Outline:
+    def _outline(self, sweep: SweepRecord) -> Outline:
         """A sweep's run shows the evidence as that sweep left it, whenever it is made."""
         then, ids = self.evidence.until(sweep.created), set(sweep.units)
         units = [unit for unit in then.units() if unit.id in ids]
@@ -166,12 +158,11 @@ class Pass:
         tags = {"kind": "sweep", "sweep": sweep.id, "study": then.folder.study, "command": text(sweep.command)}
         return Outline(Content(name, status, sweep.created, ended, tags, texts(params)), then, units, counts)
 
-    def _sum_up(self, sweep: Sweep, sum_up: SumUp) -> None:
+    def _sum_up(self, sweep: SweepRecord, sum_up: SumUp) -> None:
         self.store.commit()
         content, then, units, counts = self._outline(sweep)
         ids, study = set(sweep.units), then.folder.study
         is_live = any(unit.id in ids for batch in then.live for unit in batch.plan.units)
-        self._name_cells(then)
         summary, member = sum_up(then, units, is_live), f"in_sweep.{sweep.id}"
         view = f"tags.sweep_id = '{sweep.id}'" if is_live else f"tags.`{member}` = 'true'"
         counted, key = f"tags.study = '{study}' and tags.counted = 'true'", views.study_view(study)

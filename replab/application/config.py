@@ -13,7 +13,7 @@ from omegaconf import Container, DictConfig, ListConfig, OmegaConf, flag_overrid
 from replab.launchers.model.config import Config, Json, flatten, without
 from replab.launchers.model.units import Cell
 from replab.launchers.model.values import decode, layout, plain
-from replab.launchers.planning.hydra_internals import keep_keys, make_writable, nested
+from replab.launchers.planning.hydra_internals import keep_keys, nested, unfreeze
 
 #: A worker needs nothing of these, or is told them for each job.
 NOT_STORED = (
@@ -89,7 +89,7 @@ def _typed(value: Any, types: dict[str, str], path: list[str]) -> Any:
         node = OmegaConf.structured(pkgutil.resolve_name(types[".".join(path)]))
     except (KeyError, AttributeError):  # It had none, or one that was made at run time.
         return items
-    make_writable(node)
+    unfreeze(node)
     with flag_override(node, "struct", False):
         for key, item in items.items():
             node[key] = item

@@ -8,7 +8,7 @@ from replab.launchers.evidence import formats
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.config import Config, differing, fingerprint, flatten, without
 from replab.launchers.model.sweep import Sweep
-from replab.launchers.model.units import ENV_SET, Unit, name_cells
+from replab.launchers.model.units import ENV_SET, Unit
 from replab.launchers.provenance.versions import Input, Kind, Versions, config_version
 
 
@@ -40,9 +40,7 @@ def with_new_defaults(sweep: Sweep, evidence: Evidence) -> Sweep:
                 adopted[cell] = replace(cell, added=added)
                 taken.add(stored)
                 break
-    sweep = replace(sweep, units=[replace(u, cell=adopted[u.cell]) if u.cell in adopted else u for u in sweep.units])
-    name_cells([*evidence.cells.values(), *sweep.cells])
-    return sweep
+    return sweep.with_cells(adopted, evidence.cells.values())
 
 
 def _history(evidence: Evidence) -> tuple[dict[str, str], dict[str, Config]]:
@@ -50,7 +48,7 @@ def _history(evidence: Evidence) -> tuple[dict[str, str], dict[str, Config]]:
     commands: dict[str, str] = defaultdict(str)
     accepted: dict[str, Config] = defaultdict(dict)
     checks = Versions(evidence).checks
-    for batch in (*evidence.batches, *evidence.repeats):
+    for batch in evidence.all_batches:
         for cell in batch.plan.cells:
             if formats.identity_lacks_keys(batch.plan.format):
                 continue  # No check could confirm it, since its code is not on record.

@@ -118,7 +118,7 @@ class Guard:
         locked, views = self.lock.last.get("data", {}), {self.present.files(cell) for cell in cells}
         now = {(name, self.present.data(name, files)) for files in views for name in locked}
         names = sorted(name for name, version in now if version not in (None, locked[name]))
-        results = [a for found in self.evidence.results.values() for a in found if a.data and self._is_locked(a)]
+        results = [a for a in self.evidence.all_results if a.data and self._is_locked(a)]
         for attempt, changes in self.outdated(results, as_stored=True).items():
             changed = (change for change in changes.items() if change[0].kind is Kind.DATA and change[1])
             names += [] if names else [self.present.describe(*change, attempt) for change in changed]

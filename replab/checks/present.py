@@ -121,8 +121,7 @@ class Present:
 
     @cached_property
     def _stored_cells(self) -> dict[str, Cell]:
-        batches = (*self.evidence.batches, *self.evidence.repeats)
-        return {config_version(cell): cell for batch in batches for cell in batch.plan.cells}
+        return {config_version(cell): cell for batch in self.evidence.all_batches for cell in batch.plan.cells}
 
     @cached_property
     def _fingerprints(self) -> VersionMap:

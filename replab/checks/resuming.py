@@ -36,11 +36,11 @@ def _objection(attempt: Attempt, sealed: str, present: Present) -> str:
     if not path.exists() or sha256_of(path) != sealed:
         return "it was changed or removed"
     stored, saved = stored_in(attempt.batch.folder.parent), checkpoints.header(attempt.folder)
-    if not set(saved["code"].values()) <= set(stored):
+    if not set(saved.code.values()) <= set(stored):
         return "its code is not on record"
     inputs = {key: version for key, version in inputs_of(attempt).items() if key.kind in (Kind.CONFIG, Kind.UPSTREAM)}
-    inputs |= {Input(Kind.DATA, name): version for name, version in saved.get("data", {}).items()}
-    for name, sha256 in saved["code"].items():
+    inputs |= {Input(Kind.DATA, name): version for name, version in saved.data.items()}
+    for name, sha256 in saved.code.items():
         inputs[Input(Kind.CODE, name)] = digests(stored[sha256].read_bytes(), name)["fingerprint"]
     changed = abridged(present.describe(*change, attempt) for change in present.changes(attempt, inputs).items())
     return f"{changed} changed since" if changed else ""

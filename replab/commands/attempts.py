@@ -87,7 +87,7 @@ def rerun(attempt: Attempt) -> int:
 def _parts(attempt: Attempt, beside: Attempt) -> dict[str, Mapping[str, object]]:
     """Where either attempt did not record the libraries that it imported, all installed packages stand in."""
     environment = attempt.batch.environment
-    hardware = {key: environment[key] for key in ("cpu", "cores", "gpus", "system", "python")}
+    hardware = {key: environment.get(key) for key in ("cpu", "cores", "gpus", "system", "python")}
     recorded = attempt is beside or all(formats.records_data(a.batch.plan.format) for a in (attempt, beside))
     commits = {"git commit": environment["project_commit"], "replab's commit": environment["git_commit"]}
     return {
@@ -112,9 +112,7 @@ def _print(title: str, values: Mapping[str, object]) -> None:
 
 def _found(args: argparse.Namespace) -> list[Attempt]:
     studies = map(Evidence, StudyFolder.all_in(args.output_dir.expanduser(), args.study))
-    every = [
-        a for evidence in studies for batch in (*evidence.batches, *evidence.repeats) for a in batch.attempts.values()
-    ]
+    every = [a for evidence in studies for batch in evidence.all_batches for a in batch.attempts.values()]
     found = []
     for prefix in args.ids:
         matches = [attempt for attempt in every if attempt.id.startswith(prefix.lower())]

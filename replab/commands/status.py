@@ -40,7 +40,7 @@ def print_sweeps(evidence: Evidence) -> None:
     units = {unit.id: unit for unit in evidence.units()}
     rows = []
     for plan in (batch.plan for batch in evidence.batches if not batch.plan.submitted_by):
-        ids = [*(unit.id for unit in plan.units), *plan.skipped]
+        ids = plan.sweep_unit_ids
         counts = Counter(evidence.status(units[key]).value if key in units else "discarded" for key in ids)
         outcome = ", ".join(f"{count} {status}" for status, count in counts.most_common())
         if marked := plan.discarded or plan.restored:

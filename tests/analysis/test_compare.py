@@ -10,12 +10,12 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from replab.analysis.compare.command import add_commands
 from replab.analysis.compare.conditions import where
 from replab.analysis.compare.display import as_text, write
 from replab.analysis.compare.figure import figures_of, mean_curve
 from replab.analysis.compare.functions import compare
 from replab.analysis.compare.samples import samples_of
+from replab.commands.compare import add_commands
 from replab.launchers.model.errors import InputError
 from replab.launchers.terminal.exits import OneLineParser
 

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from replab.analysis.compare.command import add_commands
+from replab.commands.compare import add_commands
 from replab.launchers.model.errors import InputError
 from replab.launchers.terminal.exits import OneLineParser
 

@@ -7,9 +7,9 @@ from pytest import approx
 from scipy import stats
 
 from replab.analysis.compare import functions
-from replab.analysis.compare.command import add_commands
 from replab.analysis.compare.power import seeds_needed
 from replab.analysis.statistics import equivalence_power, t_power
+from replab.commands.compare import add_commands
 from replab.launchers.model.errors import InputError
 from replab.launchers.terminal.exits import OneLineParser
 

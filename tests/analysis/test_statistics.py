@@ -49,7 +49,7 @@ def test_an_interval_shows_three_digits_of_its_width(low, high, text):
 
 def test_the_commands_and_a_sweeps_end_load_no_heavy_library():
     script = (
-        "import sys, replab.analysis.compare.command, replab.analysis.compare.interval as interval;"
+        "import sys, replab.commands.compare, replab.analysis.compare.interval as interval;"
         "interval.mean_interval([1, 2]); print({'pandas', 'scipy.stats', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -17,7 +17,7 @@ from chebyshev_exp.results.summary import summary
 from chebyshev_exp.results.tuning import tuning
 from constructed import plan, record, write_rows
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.execution.local.outcome import judge
+from replab.launchers.execution.local.outcome import outcome_of
 from replab.launchers.model.units import Unit
 
 T4_JOB = {"hf_job": "1", "gpus": ["Tesla T4"]}
@@ -87,7 +87,7 @@ def test_one_missing_start_fails_its_unit_and_so_the_panel(made):
         for name in attempt.unit.cell.outputs:
             write_rows(attempt.folder / name, ["x"], [[0]] * 99)
         (attempt.folder / "result.json").write_text('{"metrics": {"grid_mean_return": 98.95}, "facts": {}}')
-        return judge(attempt, exit_code=0, timed_out=False)
+        return vars(outcome_of(attempt, exit_code=0, timed_out=False))
 
     record(made.folder, "chebyshev", plan("chebyshev", "seed=246"), outcome)
     claim = made.baselines().add("", 98.95, but=[246]).claim()

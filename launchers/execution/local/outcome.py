@@ -7,33 +7,41 @@ import math
 import re
 import signal
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, STDERR_FILE, STDOUT_FILE, files_under, tail_of
-from replab.launchers.model.config import Config
+from replab.launchers.model.attempt import Metrics
+from replab.launchers.model.config import Json
 
 LAUNCHER_FILES = {RESULT_FILE, STDERR_FILE, STDOUT_FILE, CURVE_FILE}
 LONGEST_CAUSE = 500
 
 
-def judge(attempt: Attempt, exit_code: int, timed_out: bool, reported: bool = True) -> Config:
-    """The attempt's finite `metrics`, its `facts`, and the `cause` of a failure.
+@dataclass(frozen=True)
+class Outcome:
+    #: Why the attempt failed. It is empty for a success.
+    cause: str = ""
+    #: Those that are finite.
+    metrics: Metrics = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)
 
-    `reported` is false after a sudden exit.
-    """
+
+def outcome_of(attempt: Attempt, exit_code: int, timed_out: bool, reported: bool = True) -> Outcome:
+    """`reported` is false after a sudden exit."""
     if exit_code < 0:
         limit = attempt.batch.plan.time_limit
         killed = f"killed by signal {-exit_code} ({signal.strsignal(-exit_code)})"
-        return {"cause": f"passed its time limit of {limit:g} s" if timed_out else killed}
+        return Outcome(f"passed its time limit of {limit:g} s" if timed_out else killed)
     if exit_code or not (result := _result(attempt) if reported else None):
         log = attempt.folder / STDERR_FILE
         last_lines = _error_line(tail_of(log).decode(errors="replace")) if log.exists() else []
         how = f"exit code {exit_code}" if exit_code else "exit code 0 without a result"
-        return {"cause": ": ".join([how, *last_lines])[:LONGEST_CAUSE]}
+        return Outcome(": ".join([how, *last_lines])[:LONGEST_CAUSE])
     cause = _metric_fault(attempt, result["metrics"]) or _output_fault(attempt)
     finite = {name: value for name, value in result["metrics"].items() if math.isfinite(value)}
-    return {"metrics": finite, "facts": result["facts"]} | ({"cause": cause[:LONGEST_CAUSE]} if cause else {})
+    return Outcome(cause[:LONGEST_CAUSE], finite, result["facts"])
 
 
 def _error_line(log: str) -> list[str]:
@@ -42,7 +50,7 @@ def _error_line(log: str) -> list[str]:
     return named[-1:] if named and "the unit called sys.exit" not in log else log.strip().splitlines()[-1:]
 
 
-def _result(attempt: Attempt) -> Config | None:
+def _result(attempt: Attempt) -> Json | None:
     """None if the file is missing, or is one that the unit wrote for itself."""
     try:
         result = json.loads((attempt.folder / RESULT_FILE).read_bytes())

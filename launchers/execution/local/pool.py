@@ -16,12 +16,13 @@ from pathlib import Path
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.batch import RECORDS, Attempt, Status
 from replab.launchers.evidence.files import RESULT_FILE, STDERR_FILE, STDOUT_FILE, files_under, scratch_of
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.hardware import visible_gpus
 from replab.launchers.execution.links import link
 from replab.launchers.execution.local.fork_server import Order
 from replab.launchers.execution.local.messages import send
-from replab.launchers.execution.local.outcome import judge
+from replab.launchers.execution.local.outcome import outcome_of
 from replab.launchers.execution.local.servers import Server, ServerDiedError, Servers
 from replab.launchers.execution.local.task import Given, Task, report_file
 from replab.launchers.execution.progress import Progress
@@ -121,7 +122,7 @@ class Pool:
         folder, task_file = self.folder / "attempts" / attempt.id, self._task_file(attempt.id)
         if unit.link and not plan.repeats:
             link(Path(unit.link), folder)
-        given = Given.to(unit, folder, self.folder.parents[3], earlier if resumes else None)
+        given = Given.to(unit, folder, StudyFolder.holding(self.folder).output_dir, earlier if resumes else None)
         about, application = asdict(plan.about), bool(cell.application_device)
         task = Task(
             plan.study, given, cell.settings, application, asdict(self.source), about, str(self.folder), plan.verbose
@@ -148,14 +149,15 @@ class Pool:
         except (FileNotFoundError, ValueError):
             report = {}  # It was killed.
         _conceal_secrets(attempt)
-        outcome = judge(attempt, exit_code, timed_out, bool(report))
-        if "cause" in outcome:  # Neither of these would be the unit's fault.
+        outcome = outcome_of(attempt, exit_code, timed_out, bool(report))
+        if outcome.cause:  # Neither of these would be the unit's fault.
             self._require_in_place()
             _require_room(attempt.folder)
+        fields = {name: value for name, value in vars(outcome).items() if value}
         if report:
-            outcome |= self.origins.record(attempt, report["notes"]) | {"time_marks": report["time_marks"]}
-        status = Status.FAILED if "cause" in outcome else Status.SUCCEEDED
-        attempt = self.writer.end(attempt, status, exit_code=exit_code, **usage, **outcome)
+            fields |= self.origins.record(attempt, report["notes"]) | {"time_marks": report["time_marks"]}
+        status = Status.FAILED if outcome.cause else Status.SUCCEEDED
+        attempt = self.writer.end(attempt, status, exit_code=exit_code, **usage, **fields)
         del self.running[attempt_id]
         self.progress.show_ended(attempt)
         forked = self.plan.share_imports and attempt.unit.cell.computes_on == "cpu"

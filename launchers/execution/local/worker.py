@@ -114,8 +114,7 @@ class Worker:
         def restart() -> NoReturn:
             start_afresh(self.task_file, variables, directory, len(watch.steps))
 
-        runs = str(Path(task.batch).parent.parent)
-        self.watch = watch = shared_imports.Watch(hidden, Tree.of(self.source), runs, own, restart)
+        self.watch = watch = shared_imports.Watch(hidden, Tree.of(self.source), str(recorder.runs), own, restart)
 
     def _end_as_python_does(self) -> None:
         if self.watch:
@@ -153,7 +152,7 @@ def _resume(run: Run, earlier: Path) -> None:
     if curve := checkpoints.curve_until_saved(earlier):
         (run.folder / CURVE_FILE).write_bytes(curve)
         run.points = curve.count(b"\n")
-    if machine.differences(began := checkpoints.header(earlier)["machine"], machine.observe()):
+    if machine.differences(began := checkpoints.header(earlier).machine, machine.observe()):
         run.facts["began_on"] = machine.describe(began)
 
 

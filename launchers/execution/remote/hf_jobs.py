@@ -26,7 +26,7 @@ from replab.launchers.evidence.verify import batch_problems
 from replab.launchers.execution.remote.backend import JOB_MODULE, Backend
 from replab.launchers.execution.remote.shipment import STORED, Shipment, own_requirements
 from replab.launchers.execution.remote.wheel import build_wheel, wheel_name
-from replab.launchers.model.config import Config
+from replab.launchers.model.config import Config, Json
 from replab.launchers.model.errors import ReplabError, require
 from replab.launchers.model.secrets import SHORTEST_SECRET, is_secret
 from replab.launchers.model.units import Cell
@@ -133,7 +133,7 @@ class HfJobs(Backend):
                     flush_to_disk(batch / name)
                 move_into_place(batch, folder.raw / batch.name)
 
-    def _request(self, job: Plan, owner: str, libraries: list[str]) -> Config:
+    def _request(self, job: Plan, owner: str, libraries: list[str]) -> Json:
         gpus = {cell.config["hardware"]["name"] for cell in job.cells if cell.device != "cpu"}
         flavor = self.flavor or ("t4-medium" if gpus else "cpu-basic")
         for name in gpus:

@@ -21,7 +21,7 @@ from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.execution.remote.backend import JOB_MODULE, Backend
 from replab.launchers.execution.remote.shipment import Shipment
-from replab.launchers.model.config import Config
+from replab.launchers.model.config import Json
 from replab.launchers.model.errors import ReplabError, require
 
 JOB_PREFIX = "replab-"
@@ -32,7 +32,7 @@ ENDED = re.compile("BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_
 class Slurm(Backend):
     poll_seconds = 2.0
 
-    def __init__(self, options: Config) -> None:
+    def __init__(self, options: Json) -> None:
         requeues = options["max_num_timeout"]
         require(not requeues, "hydra.launcher.max_num_timeout must be 0: after a timeout, run the same command again")
         single = options["nodes"] == options["tasks_per_node"] == 1
@@ -72,7 +72,7 @@ class Slurm(Backend):
     def cancel(self, sweep_id: str) -> None:
         _slurm("scancel", sweep_id)
 
-    def _parameters(self, jobs: Sequence[Plan]) -> Config:
+    def _parameters(self, jobs: Sequence[Plan]) -> Json:
         options, extra = dict(self.options), {key.replace("_", "-") for key in self.options["additional_parameters"]}
         hiding = ", ".join(extra & {"job-name", "array", "clusters"})
         require(not hiding, f"hydra.launcher.additional_parameters: remove {hiding}, or replab cannot find the jobs")

@@ -16,7 +16,7 @@ from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.progress import OnEnded, Progress
 from replab.launchers.execution.remote.backend import Backend
 from replab.launchers.execution.remote.polling import Poller
-from replab.launchers.model.config import Config
+from replab.launchers.model.config import Json
 from replab.launchers.model.errors import InputError, ReplabError
 from replab.launchers.model.protocol import TUNING
 from replab.launchers.model.units import EXPLORATORY, Unit
@@ -32,7 +32,7 @@ MOST_PAIRED_CELLS = 8
 LAUNCH_PATIENCE, SHORT_PATIENCE = 15, 4
 
 
-def backend_for(settings: Config) -> Backend:
+def backend_for(settings: Json) -> Backend:
     options = {key: value for key, value in settings.items() if key != "name"}
     if settings["name"] == "slurm":
         from replab.launchers.execution.remote.slurm import Slurm
