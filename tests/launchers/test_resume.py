@@ -22,6 +22,19 @@ def test_identity_is_the_resolved_config(lab):
     assert "1 to run" in lab.sweep("seed=0", "gain=2")
 
 
+def test_a_cells_name_follows_its_own_view_of_the_evidence_and_no_other(lab):
+    def names(evidence):
+        return [attempt.unit.cell.name for attempt in evidence.attempts]
+
+    lab.sweep("seed=0")
+    alone = lab.evidence()
+    lab.sweep("seed=0", "gain=2")
+    both = lab.evidence()
+    earlier = both.until(alone.batches[0].plan.created)
+    assert names(alone) == names(earlier) == ["trivial"]
+    assert names(both) == ["trivial gain=1.0", "trivial gain=2.0"]
+
+
 def test_a_dry_run_shows_what_it_would_skip_and_writes_nothing(lab):
     assert "4 to run" in lab.sweep("dry_run=true")
     assert not lab.outputs.exists()

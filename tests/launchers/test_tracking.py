@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from lab import alive, wait_until
+from lab import Lab, alive, wait_until
 from mirrored import Store
 from replab.launchers.model.errors import InputError
 from replab.launchers.tracking import location
@@ -60,6 +60,23 @@ def test_a_curve_arrives_while_its_unit_is_running(lab):
     lab.disarm("hang-0")
     lab.finish(process)
     assert lab.mlflow("SELECT step, value FROM metrics WHERE key = 'loss'") == [(1, 0.5)]
+
+
+def test_a_result_that_the_mirrors_own_process_sums_up_equals_a_rebuilt_one(lab):
+    body = "run.log(1, loss=0.5)\nwhile os.path.exists('hold'):\n    time.sleep(0.05)\n"
+    lab.study(body + "return {'score': config.gain + run.seed**2}", options="seeds=range(3), not_inputs=['hold']")
+    lab.arm("hold")
+    process = lab.start("mine.py", "-m", "gain=1,2", "seed=range")
+    wait_until(lambda: (lab.outputs / "mlflow.db").exists() and lab.mlflow("SELECT * FROM metrics"))
+    lab.disarm("hold")
+    assert "warning" not in lab.finish(process)
+    store = Store(lab.outputs / "mlflow.db")
+    [sweep] = store.runs("tags.kind = 'sweep'")
+    assert sweep.data.metrics["score/gain_2.0/mean"] == pytest.approx(2 + 5 / 3) and "figure.pdf" in store.files(sweep)
+    rebuilt = Lab(lab.path / "rebuilt")
+    shutil.copytree(lab.outputs, rebuilt.outputs, ignore=shutil.ignore_patterns("mlflow*"))
+    rebuilt.run("replab", "sync")
+    assert Store(rebuilt.outputs / "mlflow.db").everything() == store.everything()
 
 
 def test_odd_values_reach_the_embedded_store_just_as_mlflows_client_writes_them(lab):
