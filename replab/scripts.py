@@ -76,14 +76,12 @@ class Start(NamedTuple):
 
     @classmethod
     def of(cls, script: Script, overrides: Collection[str]) -> "Start":
-        first, module = sys.argv[0], getattr(sys.modules["__main__"].__spec__, "name", "").removesuffix(".__main__")
+        # The script's own name as a module. `__main__` may be a program that runs the script, such as cProfile.
+        module = script.name.removesuffix(".py").replace(os.sep, ".").removesuffix(".__main__")
+        first, command = sys.argv[0], sys.orig_argv[1:]
         # The script may have taken words off `sys.argv`. The interpreter has kept them all.
-        places = [
-            at
-            for at, word in enumerate(sys.orig_argv)
-            if at and word in (first, module or first, f"-m{module}") and word != "-m"
-        ]
-        typed = sys.orig_argv[places[0] + 1 :] if places else sys.argv[1:]
+        places = [command.index(word) for word in (first, module, f"-m{module}") if word in command and word != "-m"]
+        typed = command[places[0] + 1 :] if places else sys.argv[1:]
         flags = [word for word in typed if word not in (*overrides, "-m", "--multirun")]
         _note_first_environment()
         # Python has put the working directory before the script's path, if that was relative.

@@ -198,6 +198,15 @@ def test_what_the_top_of_the_script_does_to_its_process_happens_once_and_its_fla
     ]
 
 
+@pytest.mark.parametrize("script", [("mine.py",), ("-m", "mine")])
+def test_the_flags_of_a_program_that_runs_the_script_are_not_the_scripts(lab, script):
+    sweep = write(lab, "", "return {'words': len(sys.argv)}")
+    sweep("seed=0")
+    output = lab.run("cProfile", "-o", "times", *script, "-m", "mlflow=false", "seed=0,1")
+    assert "1 skipped, 1 to run" in output and "changed" not in output
+    assert [attempt.metrics["words"] for attempt in lab.evidence("mine").attempts] == [2, 2]
+
+
 def test_loading_does_not_count_against_a_time_limit_and_a_failure_names_its_error(lab):
     sweep = write(lab, "import time; time.sleep(2.5)", "raise ValueError('the cause\\nSee the docs')")
     assert "exit code 1: ValueError: the cause" in sweep("seed=0", "time_limit=2", code=1)
