@@ -57,10 +57,10 @@ class ConfigClass:
     def _nested(self, made: Any, factory: Any) -> "Nested":
         kind, arguments = type(made), Config()
         if callable(factory):  # Such as `lambda: Layer(width=16)`: see what it hands to the constructor.
-            construct = kind.__init__
+            construct, names = kind.__init__, self.hints(kind)  # `hints` has to see the real constructor.
 
             def noting(instance: Any, *listed: Any, **named: Any) -> None:
-                arguments.update(zip(self.hints(kind), listed, strict=False), **named)
+                arguments.update(zip(names, listed, strict=False), **named)
                 construct(instance, *listed, **named)
 
             kind.__init__ = noting

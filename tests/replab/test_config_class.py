@@ -6,6 +6,7 @@ import json
 import math
 import random
 from dataclasses import InitVar, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -65,16 +66,20 @@ FIELDS = [
 
 
 def random_config(rng, depth, prefix=""):
-    """A dataclass, overrides for it, and the instance that plain Python makes of those."""
-    fields, overrides, arguments = [("calls", int, field(default=0))], [], {}
+    """A dataclass, overrides for it, and the arguments that those stand for in plain Python."""
+    fields, overrides, arguments = [("calls", int, field(default=0)), ("size", int, field(default=1))], [], {}
     for index, (hint, default, text, value) in enumerate(rng.sample(FIELDS, 4)):
         fields.append((f"key{index}", hint, field(default_factory=lambda default=default: default)))
         if rng.random() < 0.5:
             overrides.append(f"{prefix}key{index}={text}")
             arguments[f"key{index}"] = value
     for name in ["inner", "other"][: rng.randint(1, 2) * bool(depth)]:
-        kind, more, arguments[name] = random_config(rng, depth - 1, f"{prefix}{name}.")
-        fields.append((name, kind, field(default_factory=kind)))
+        kind, more, given = random_config(rng, depth - 1, f"{prefix}{name}.")
+        factory, preset = rng.choice(
+            [(kind, {}), (partial(kind, size=2), {"size": 2}), (lambda kind=kind: kind(0, 3), {"size": 3})]
+        )
+        fields.append((name, kind, field(default_factory=factory)))
+        arguments[name] = kind(**preset, **given)
         overrides += more
 
     def count_calls(self):
@@ -83,13 +88,13 @@ def random_config(rng, depth, prefix=""):
     kind = dataclasses.make_dataclass(
         "Part", fields, namespace={"__post_init__": count_calls}, frozen=rng.random() < 0.5
     )
-    return kind, overrides, kind(**arguments)
+    return kind, overrides, arguments
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_random_nested_dataclasses_arrive_as_python_builds_them(seed):
-    kind, overrides, wanted = random_config(random.Random(seed), depth=2)
-    assert repr(arrived(kind, *overrides)) == repr([wanted])
+    kind, overrides, arguments = random_config(random.Random(seed), depth=2)
+    assert repr(arrived(kind, *overrides)) == repr([kind(**arguments)])
 
 
 @dataclass
