@@ -1,5 +1,6 @@
 """A function's config dataclass: its default values, and the instance that some values stand for."""
 
+import copy
 import dataclasses
 import inspect
 import re
@@ -88,23 +89,25 @@ class ConfigClass:
         kind, given = (nested.kind, nested.arguments) if nested else (self.kind, {})
         arguments = {}
         for name, hint in self.hints(kind).items():
-            default, value = self.default(kind, name, given), values.get(name)
-            if isinstance(default, Nested) and isinstance(value or {}, dict) and (value or name not in values):
+            default, value = self.default(kind, name, given), values.get(name, {})
+            if isinstance(default, Nested) and isinstance(value, dict):
                 as_made = default.made is not None and (not value or _same(value, self.values(default)))
-                arguments[name] = default.made if as_made else self.build(value or {}, default)
-            elif name not in values or _same(value, self.values(default)):
-                arguments[name] = self.build({}, default) if isinstance(default, Nested) else default
+                arguments[name] = default.made if as_made else self.build(value, default)
             else:
-                arguments[name] = self._typed(value, hint, default, name)
+                arguments[name] = self._typed(value, hint, default, name) if name in values else default
         return kind(**arguments)
 
     def _typed(self, value: Any, hint: Any, default: Any, name: str) -> Any:
-        """A value of the config as the type that its field has."""
+        """A value of the config as the type that its field has. Each unchanged part of it is the default's own."""
+        # OmegaConf has made a float of the default in `rate: float = 1`.
+        is_whole_float = hint in (float, float | None) and type(default) is int and value == default
+        if is_whole_float or _same(value, written(default)):
+            return default
         origin, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
-        if origin in (Any, object, Sequence) and isinstance(default, tuple | Enum | PurePath):
-            origin = type(default)
+        if origin in (Any, object, Sequence):
+            origin = _type_by_default(default, value)
         if hasattr(default, "__array__") and isinstance(value, list):
-            return getattr(default, "new_tensor", sys.modules["numpy"].array)(value)
+            return _array_like(default, value)
         if origin in (type, Callable) and value is not None:
             raise ValueError(f"{name}={value}: an override cannot name an object. Make it text, and look that up")
         if origin is Literal:
@@ -113,26 +116,18 @@ class ConfigClass:
                 raise ValueError(f"{name}={value}: choose from {', '.join(str(written(choice)) for choice in inner)}")
             return fitting[0]
         if origin in (typing.Union, types.UnionType):
-            return self._one_of(value, inner, name)
+            return self._one_of(value, inner, default, name)
         if not isinstance(origin, type) or value is None:
             return value
         if isinstance(value, dict) and _is_config(origin):
-            if unknown := [key for key in value if key not in self.hints(origin)]:
+            nested = self._nested(default, None) if isinstance(default, origin) else Nested(origin, {})
+            if unknown := [key for key in value if key not in self.hints(nested.kind)]:
                 raise ValueError(f"{name}.{unknown[0]} is not a config key")
-            return self.build(value, Nested(origin, {}))
+            return self.build(value, nested)
         if isinstance(value, dict) and issubclass(origin, Mapping):
-            keys, items = inner or (Any, Any)
-            return {self._typed(k, keys, None, name): self._typed(v, items, None, name) for k, v in value.items()}
+            return self._mapping(value, inner, default, name)
         if isinstance(value, list) and issubclass(origin, typing.Collection) and origin is not str:
-            fixed = origin is tuple and len(inner) > 1 and ... not in inner
-            if fixed and len(inner) != len(value):
-                raise ValueError(f"{name}={value}: expected {len(inner)} values")
-            items = [
-                self._typed(v, inner[at if fixed else 0] if inner else Any, None, name) for at, v in enumerate(value)
-            ]
-            if issubclass(origin, tuple | set | frozenset):
-                return getattr(origin, "_make", origin)(items)
-            return items
+            return self._collection(value, origin, inner, default, name)
         if issubclass(origin, Enum) and not isinstance(value, origin):
             return origin[value] if value in origin.__members__ else origin(value)
         is_convertible = issubclass(origin, PurePath) or (origin is float and type(value) in (int, str))
@@ -143,14 +138,40 @@ class ConfigClass:
             raise ValueError(f"{name}={value}: expected {wanted}")
         return value
 
-    def _one_of(self, value: Any, hints: tuple[Any, ...], name: str) -> Any:
+    def _mapping(self, value: dict[Any, Any], hints: tuple[Any, ...], default: Any, name: str) -> Any:
+        """It is of the default's class, such as `OrderedDict`."""
+        key_hint, item_hint, *_ = *hints, Any, Any
+        before = default if isinstance(default, Mapping) else {}
+        own_keys = {_written_key(key): key for key in before}
+        made = copy.copy(default) if isinstance(default, dict) else {}
+        made.clear()
+        for text, item in value.items():
+            key = own_keys[text] if text in own_keys else self._typed(text, key_hint, None, name)
+            made[key] = self._typed(item, item_hint, before.get(key), name)
+        return made
+
+    def _collection(self, value: list[Any], origin: type, hints: tuple[Any, ...], default: Any, name: str) -> Any:
+        fixed = origin is tuple and len(hints) > 1 and ... not in hints
+        if fixed and len(hints) != len(value):
+            raise ValueError(f"{name}={value}: expected {len(hints)} values")
+        # With another length, nothing says which item stands for which of the default's.
+        before = default if isinstance(default, list | tuple) and len(default) == len(value) else [None] * len(value)
+        items = [
+            self._typed(item, hints[at if fixed else 0] if hints else Any, before[at], name)
+            for at, item in enumerate(value)
+        ]
+        return getattr(origin, "_make", origin)(items) if issubclass(origin, tuple | set | frozenset) else items
+
+    def _one_of(self, value: Any, hints: tuple[Any, ...], default: Any, name: str) -> Any:
         is_member = any(isinstance(value, str) and value in getattr(hint, "__members__", ()) for hint in hints)
-        if type(value) in hints and not is_member:
+        if type(value) in hints and not (is_member or isinstance(value, dict | list)):
             return value
         faults = []
-        for hint in (hint for hint in hints if hint not in (int, str, bool, types.NoneType)):
+        # A bare `list` or `dict` takes any value of its kind, so it comes first.
+        for hint in sorted(hints, key=lambda hint: hint is not type(value)):
             try:
-                return self._typed(value, hint, None, name)
+                if hint not in (int, str, bool, types.NoneType):
+                    return self._typed(value, hint, default, name)
             except (TypeError, ValueError) as fault:
                 faults.append(fault)
         if faults:
@@ -172,7 +193,7 @@ def written(value: Any) -> Any:
     if _is_config(type(value)):
         return {field.name: written(getattr(value, field.name)) for field in dataclasses.fields(value) if field.init}
     if isinstance(value, Mapping):
-        return {repr(key) if isinstance(key, tuple) else written(key): written(item) for key, item in value.items()}
+        return {_written_key(key): written(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(written, value), key=repr)
     if isinstance(value, list | tuple | range):
@@ -184,6 +205,10 @@ def written(value: Any) -> Any:
     if value is None or isinstance(value, int | float | str | bytes):
         return value
     return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", str(value))
+
+
+def _written_key(key: Any) -> Any:
+    return repr(key) if isinstance(key, tuple) else written(key)
 
 
 def _fields(kind: Any) -> dict[str, Any]:
@@ -207,8 +232,19 @@ def _is_config(kind: Any) -> bool:
     return isinstance(kind, type) and dataclasses.is_dataclass(kind)
 
 
+def _type_by_default(default: Any, value: Any) -> type:
+    """For a field that names no type: the default's, if the config would write that as it does this value."""
+    is_special = isinstance(default, tuple | Enum | PurePath) or _is_config(type(default))
+    return type(default) if is_special and type(written(default)) is type(value) else type(value)
+
+
 def _same(value: Any, default: Any) -> bool:
-    """The order of a dict's keys counts. A float field's default may be written as a whole number."""
-    if isinstance(value, list) and isinstance(default, list):
-        return len(value) == len(default) and all(map(_same, value, default))
-    return repr(value) == repr(default) or (type(value) is float and type(default) is int and value == default)
+    """The order of a dict's keys counts, and 1 is not 1.0."""
+    return repr(value) == repr(default)
+
+
+def _array_like(default: Any, value: list[Any]) -> Any:
+    """It keeps the default's precision. A default of whole numbers must not round the value."""
+    make = sys.modules["torch"].tensor if hasattr(default, "new_tensor") else sys.modules["numpy"].array
+    dtype = getattr(default, "dtype", None)
+    return make(value, dtype=dtype if "float" in str(dtype) else None)

@@ -2,14 +2,18 @@
 
 import dataclasses
 import enum
+import importlib
 import json
 import math
 import random
+from collections import OrderedDict
+from collections.abc import Mapping
 from dataclasses import InitVar, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pydantic
 import pytest
 
@@ -62,6 +66,8 @@ FIELDS = [
     (list[Kind], [Kind.flat], "[steep,flat]", [Kind.steep, Kind.flat]),
     (dict[int, float], {10: 1.0, 5: 2.0}, "{5:3}", {10: 1.0, 5: 3.0}),
     (frozenset[int], frozenset({1}), "[2,3]", frozenset({2, 3})),
+    (int | float, 1, "1.0", 1.0),
+    (object, (3, 3), "5", 5),
 ]
 
 
@@ -125,6 +131,31 @@ def test_derived_values_follow_the_overrides():
     assert arrived(Network, *overrides) == [Network(Layer(64), Layer(2), Layer(3), [Layer(1)], scale=2)]
     assert arrived(Network, "second.inner=5") == [Network(second=Layer(16, 5))]
     assert arrived(Network) == [Network()]
+
+
+@pytest.mark.parametrize("hint", [dict, dict[str, Any], Mapping[str, Any], dict | None, Any])
+def test_overriding_one_entry_leaves_the_others_as_they_are(hint):
+    def entries(width=8, rate=1):
+        others = {"activation": math.tanh, "betas": (0.9, 1), "folder": Path("here"), "kind": Kind.flat, (1, 2): 3}
+        return OrderedDict(others | {"stages": [{"layer": Layer(width, 5), "shape": (1, 2)}], "rate": rate})
+
+    kind = dataclasses.make_dataclass("Config", [("options", hint, field(default_factory=entries))])
+    assert repr(arrived(kind, "options.rate=1.0")) == repr([kind(entries(rate=1.0))])
+    assert repr(arrived(kind, "options.stages.0.layer.width=2")) == repr([kind(entries(width=2))])
+
+
+@pytest.mark.parametrize("name", ["numpy", pytest.param("torch", marks=pytest.mark.full)])
+def test_an_array_keeps_its_precision_and_is_not_rounded(name):
+    library = importlib.import_module(name)
+    make, half = library.asarray, library.float16
+
+    @dataclass
+    class Config:
+        weights: object = field(default_factory=lambda: make([1, 1], dtype=half))
+        counts: object = field(default_factory=lambda: make([1, 1]))
+
+    wanted = Config(make([2, 3], dtype=half), make([0.5, 1]))
+    assert repr(arrived(Config, "weights=[2,3]", "counts=[0.5,1]")) == repr([wanted])
 
 
 def test_a_config_that_always_arrived_rightly_keeps_its_stored_identity():
@@ -206,7 +237,7 @@ def test_the_identity_holds_neither_secrets_nor_the_projects_place(monkeypatch):
 
 
 def test_a_one_element_array_is_logged_as_a_number(tmp_path):
-    Run({}, 0, tmp_path).log(1, loss=__import__("numpy").array([0.5]), both=__import__("numpy").arange(2))
+    Run({}, 0, tmp_path).log(1, loss=np.array([0.5]), both=np.arange(2))
     assert json.loads((tmp_path / "curve.jsonl").read_text()) == {"step": 1, "loss": 0.5, "both": [0, 1]}
 
 
