@@ -167,8 +167,8 @@ class ConfigClass:
         if type(value) in hints and not (is_member or isinstance(value, dict | list)):
             return value
         faults = []
-        # A bare `list` or `dict` takes any value of its kind, so it comes first.
-        for hint in sorted(hints, key=lambda hint: hint is not type(value)):
+        # Several types may fit, so the value's own and the default's come first.
+        for hint in sorted(hints, key=lambda hint: hint not in (type(value), type(default))):
             try:
                 if hint not in (int, str, bool, types.NoneType):
                     return self._typed(value, hint, default, name)

@@ -144,6 +144,18 @@ def test_overriding_one_entry_leaves_the_others_as_they_are(hint):
     assert repr(arrived(kind, "options.stages.0.layer.width=2")) == repr([kind(entries(width=2))])
 
 
+def test_an_item_keeps_its_class_where_another_one_has_the_same_fields():
+    @dataclass
+    class Gate:
+        width: int = 1
+
+    @dataclass
+    class Config:
+        stack: list[Layer | Gate] = field(default_factory=lambda: [Gate(), Layer()])
+
+    assert arrived(Config, "stack.0.width=3") == [Config([Gate(3), Layer()])]
+
+
 @pytest.mark.parametrize("name", ["numpy", pytest.param("torch", marks=pytest.mark.full)])
 def test_an_array_keeps_its_precision_and_is_not_rounded(name):
     library = importlib.import_module(name)
