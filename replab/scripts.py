@@ -77,7 +77,7 @@ class Start(NamedTuple):
     @classmethod
     def of(cls, script: Script, overrides: Collection[str]) -> "Start":
         # The script's own name as a module. `__main__` may be a program that runs the script, such as cProfile.
-        module = script.name.removesuffix(".py").replace(os.sep, ".").removesuffix(".__main__")
+        module = _module_name(script.name, script.package).removesuffix(".__main__")
         first, command = sys.argv[0], sys.orig_argv[1:]
         # The script may have taken words off `sys.argv`. The interpreter has kept them all.
         places = [command.index(word) for word in (first, module, f"-m{module}") if word in command and word != "-m"]
@@ -99,6 +99,10 @@ class Start(NamedTuple):
         return load(self.name, self.package, instead, [*self.flags, *overrides])
 
 
+def _module_name(name: str, package: str) -> str:
+    return ".".join(filter(None, [package, Path(name).stem]))
+
+
 @cache
 def _note_first_environment() -> None:
     import psutil
@@ -113,7 +117,7 @@ def load(
     name: str, package: str, instead: Callable[..., object] = lambda *_, **__: None, argv: list[str] | None = None
 ) -> ModuleType:
     """Runs a script up to the point where it would launch, and there calls `instead`. With `argv` it is `__main__`."""
-    path, module_name = Tree(sys.path, []).find(name), ".".join(filter(None, [package, Path(name).stem]))
+    path, module_name = Tree(sys.path, []).find(name), _module_name(name, package)
     if package:
         importlib.import_module(package)
     if argv is None and module_name in sys.modules:
