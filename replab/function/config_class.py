@@ -244,7 +244,8 @@ def _same(value: Any, default: Any) -> bool:
 
 
 def _array_like(default: Any, value: list[Any]) -> Any:
-    """It keeps the default's precision. A default of whole numbers must not round the value."""
-    make = sys.modules["torch"].tensor if hasattr(default, "new_tensor") else sys.modules["numpy"].array
-    dtype = getattr(default, "dtype", None)
-    return make(value, dtype=dtype if "float" in str(dtype) else None)
+    """It keeps the default's precision and device. A default of whole numbers must not round the value."""
+    dtype = default.dtype if "float" in str(getattr(default, "dtype", None)) else None
+    if hasattr(default, "new_tensor"):
+        return sys.modules["torch"].tensor(value, dtype=dtype, device=default.device)
+    return sys.modules["numpy"].array(value, dtype=dtype)
