@@ -153,8 +153,12 @@ class Composer:
         self._register_resolvers()
         with config_errors():
             for text in filter(self._is_value, overrides):
-                if not self.option_in(text, config):
+                if self.option_in(text, config):
+                    continue
+                try:
                     hydra_internals.apply_override(read(text), config, self.replace_dicts)
+                except (TypeError, ValueError) as error:  # Hydra lets these out where a key leads into a list.
+                    raise InputError(f"cannot apply {text}: {_headline(error)}") from error
         return config
 
     def _is_value(self, text: str) -> bool:

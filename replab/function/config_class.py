@@ -93,11 +93,14 @@ class ConfigClass:
             if isinstance(default, Nested) and isinstance(value, dict):
                 as_made = default.made is not None and (not value or _same(value, self.values(default)))
                 arguments[name] = default.made if as_made else self.build(value, default)
-            else:
-                arguments[name] = self._typed(value, hint, default, name) if name in values else default
+                continue
+            try:
+                arguments[name] = self._typed(value, hint, default) if name in values else default
+            except (TypeError, ValueError) as fault:
+                raise ValueError(f"{name}={value}: {fault}") from fault
         return kind(**arguments)
 
-    def _typed(self, value: Any, hint: Any, default: Any, name: str) -> Any:
+    def _typed(self, value: Any, hint: Any, default: Any) -> Any:
         """A value of the config as the type that its field has. Each unchanged part of it is the default's own."""
         # OmegaConf has made a float of the default in `rate: float = 1`.
         is_whole_float = hint in (float, float | None) and type(default) is int and value == default
@@ -109,25 +112,25 @@ class ConfigClass:
         if hasattr(default, "__array__") and isinstance(value, list):
             return _array_like(default, value)
         if origin in (type, Callable) and value is not None:
-            raise ValueError(f"{name}={value}: an override cannot name an object. Make it text, and look that up")
+            raise ValueError("an override cannot name an object. Make it text, and look that up")
         if origin is Literal:
             fitting = [choice for choice in inner if value == written(choice) or str(value) == str(choice)]
             if not fitting:
-                raise ValueError(f"{name}={value}: choose from {', '.join(str(written(choice)) for choice in inner)}")
+                raise ValueError(f"choose from {', '.join(str(written(choice)) for choice in inner)}")
             return fitting[0]
         if origin in (typing.Union, types.UnionType):
-            return self._one_of(value, inner, default, name)
+            return self._one_of(value, inner, default)
         if not isinstance(origin, type) or value is None:
             return value
         if isinstance(value, dict) and _is_config(origin):
             nested = self._nested(default, None) if isinstance(default, origin) else Nested(origin, {})
             if unknown := [key for key in value if key not in self.hints(nested.kind)]:
-                raise ValueError(f"{name}.{unknown[0]} is not a config key")
+                raise ValueError(f"{unknown[0]} is not a config key")
             return self.build(value, nested)
         if isinstance(value, dict) and issubclass(origin, Mapping):
-            return self._mapping(value, inner, default, name)
+            return self._mapping(value, inner, default)
         if isinstance(value, list) and issubclass(origin, typing.Collection) and origin is not str:
-            return self._collection(value, origin, inner, default, name)
+            return self._collection(value, origin, inner, default)
         if issubclass(origin, Enum) and not isinstance(value, origin):
             return origin[value] if value in origin.__members__ else origin(value)
         is_convertible = issubclass(origin, PurePath) or (origin is float and type(value) in (int, str))
@@ -135,10 +138,10 @@ class ConfigClass:
             return origin(value)
         if issubclass(origin, tuple | set | frozenset | list | dict) or _is_config(origin):
             wanted = "keys and values" if issubclass(origin, dict) or _is_config(origin) else "a list"
-            raise ValueError(f"{name}={value}: expected {wanted}")
+            raise ValueError(f"expected {wanted}")
         return value
 
-    def _mapping(self, value: dict[Any, Any], hints: tuple[Any, ...], default: Any, name: str) -> Any:
+    def _mapping(self, value: dict[Any, Any], hints: tuple[Any, ...], default: Any) -> Any:
         """It is of the default's class, such as `OrderedDict`."""
         key_hint, item_hint, *_ = *hints, Any, Any
         before = default if isinstance(default, Mapping) else {}
@@ -146,23 +149,22 @@ class ConfigClass:
         made = copy.copy(default) if isinstance(default, dict) else {}
         made.clear()
         for text, item in value.items():
-            key = own_keys[text] if text in own_keys else self._typed(text, key_hint, None, name)
-            made[key] = self._typed(item, item_hint, before.get(key), name)
+            key = own_keys[text] if text in own_keys else self._typed(text, key_hint, None)
+            made[key] = self._typed(item, item_hint, before.get(key))
         return made
 
-    def _collection(self, value: list[Any], origin: type, hints: tuple[Any, ...], default: Any, name: str) -> Any:
+    def _collection(self, value: list[Any], origin: type, hints: tuple[Any, ...], default: Any) -> Any:
         fixed = origin is tuple and len(hints) > 1 and ... not in hints
         if fixed and len(hints) != len(value):
-            raise ValueError(f"{name}={value}: expected {len(hints)} values")
+            raise ValueError(f"expected {len(hints)} values")
         # With another length, nothing says which item stands for which of the default's.
         before = default if isinstance(default, list | tuple) and len(default) == len(value) else [None] * len(value)
         items = [
-            self._typed(item, hints[at if fixed else 0] if hints else Any, before[at], name)
-            for at, item in enumerate(value)
+            self._typed(item, hints[at if fixed else 0] if hints else Any, before[at]) for at, item in enumerate(value)
         ]
         return getattr(origin, "_make", origin)(items) if issubclass(origin, tuple | set | frozenset) else items
 
-    def _one_of(self, value: Any, hints: tuple[Any, ...], default: Any, name: str) -> Any:
+    def _one_of(self, value: Any, hints: tuple[Any, ...], default: Any) -> Any:
         is_member = any(isinstance(value, str) and value in getattr(hint, "__members__", ()) for hint in hints)
         if type(value) in hints and not (is_member or isinstance(value, dict | list)):
             return value
@@ -171,7 +173,7 @@ class ConfigClass:
         for hint in sorted(hints, key=lambda hint: hint not in (type(value), type(default))):
             try:
                 if hint not in (int, str, bool, types.NoneType):
-                    return self._typed(value, hint, default, name)
+                    return self._typed(value, hint, default)
             except (TypeError, ValueError) as fault:
                 faults.append(fault)
         if faults:

@@ -7,7 +7,7 @@ import json
 import math
 import random
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import InitVar, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -200,6 +200,10 @@ def test_pydantics_dataclasses_work_and_check_their_values():
         ("shape=[1]", "expected 2 values"),
         ("area=3", "area"),
         ("shape=3", "shape"),
+        ("shape.rows=1", "cannot apply shape.rows=1"),
+        ("~shape.0", "cannot apply ~shape.0"),
+        ("steps=[a]", "steps=.*'a'"),
+        ("layer={depth:1}", "layer=.*depth is not a config key"),
     ],
 )
 def test_a_value_that_does_not_fit_is_refused(override, cause):
@@ -207,6 +211,8 @@ def test_a_value_that_does_not_fit_is_refused(override, cause):
     class Config:
         kind: Literal["small", "large"] = "small"
         shape: tuple[int, int] = (3, 4)
+        steps: Sequence[int] = (1, 2)
+        layer: Layer | None = None
         area: int = field(init=False)
 
     with pytest.raises(replab.InputError, match=cause):
