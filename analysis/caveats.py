@@ -67,7 +67,7 @@ class Caveats:
     def failed_attempts(self, results: Collection[Attempt]) -> list[str]:
         """For each arm, a sentence on the attempts that failed before its results came. Retrying can select luck."""
         tries = ((result, other) for result in results for other in self.evidence.attempts_of(result.unit))
-        counts = Counter(result.unit.cell.name for result, other in tries if other.status is Status.FAILED)
+        counts = Counter(result.unit.cell.brief_name for result, other in tries if other.status is Status.FAILED)
         return [f"{cell} had {count} failed attempt{'s' * (count > 1)}." for cell, count in counts.items()]
 
     def _kept(self, results: Collection[Attempt]) -> list[str]:

@@ -51,7 +51,7 @@ class Panel:
         for cause, seeds in by_cause.items():
             named = ", ".join(map(str, seeds[:MOST_SEEDS_NAMED])) + (", …" if len(seeds) > MOST_SEEDS_NAMED else "")
             parts.append(f"{len(seeds)} of {len(self.seeds)} seeds {cause} ({named})")
-        return f"{self.cell.name}: {', and '.join(parts)}" if parts else ""
+        return f"{self.cell.brief_name}: {', and '.join(parts)}" if parts else ""
 
     def _shortfall(self, attempt: Attempt | None) -> str:
         if attempt is None or attempt.status is not Status.SUCCEEDED:

@@ -40,9 +40,10 @@ def load_curves(output_dir: str | PathLike[str] = "outputs", study: str | None =
     runs = unit_frame(evidence, [attempt.unit for attempt in evidence.all_results])
     config = runs.attrs["config"]
     curves = curve_frame(evidence, reserved=[*config, *IDS])
-    joined = curves.merge(runs[[*config, "cell", "batch_id", "unit_id"]], on="unit_id", how="left")
+    choices = [name for name in runs.attrs["choices"] if name not in curves]
+    joined = curves.merge(runs[[*config, *choices, "cell", "batch_id", "unit_id"]], on="unit_id", how="left")
     ids = [name for name in IDS if name in joined]
-    return joined[["seed", *config, *(name for name in curves if name not in ("seed", *ids)), *ids]]
+    return joined[["seed", *config, *(name for name in curves if name not in ("seed", *ids)), *ids, *choices]]
 
 
 def open_evidence(output_dir: Path, study: str | None) -> Evidence:
@@ -76,7 +77,8 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
     own = {"seed", *IDS, *CIRCUMSTANCES}
     config = _typed([_apart(flatten(cell.settings), own, "config.") for cell in cells.values()])
     labels = pd.DataFrame([cell.labels for cell in cells.values()]).drop(columns=[*config, *own], errors="ignore")
-    by_cell = pd.concat([config, labels], axis=1).iloc[[order[unit.cell.id] for unit in units]].reset_index(drop=True)
+    places = [order[unit.cell.id] for unit in units]
+    by_cell = pd.concat([config, labels], axis=1).iloc[places].reset_index(drop=True)
 
     attempts = [evidence.counted(unit) for unit in units]
     results = list(map(evidence.result_of, units))
@@ -106,12 +108,20 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
     frame = frame.join(
         pd.DataFrame(map(doubts.columns, results), columns=[n for n in caveats.COLUMNS if n not in frame])
     )
+    choices = pd.DataFrame([_apart(cell.choices, frame.columns, "choice.") for cell in cells.values()])
+    frame = frame.join(choices.iloc[places].reset_index(drop=True))
     lower = [name for name in names if directions(evidence).get(name.removeprefix("metric.")) == "lower"]
     frame.attrs = {"config": list(config), "metrics": names, "labels": list(labels), "lower_is_better": lower}
     protocol = evidence.lock.protocol if evidence.lock else {}
     tuned = [key for space in protocol.get("tuning", {}).get("spaces", {}).values() for key in flatten(space)]
-    frame.attrs |= {"task": next(iter(protocol.get("tasks", {})), None), "tuned": tuned}
+    frame.attrs |= {"task": next(iter(protocol.get("tasks", {})), None), "tuned": tuned, "choices": list(choices)}
     return with_caveats(frame, doubts)
+
+
+def choices_first(frame: pd.DataFrame) -> pd.DataFrame:
+    """A comparison of this frame names its groups as `model=cnn`, where it would name keys of that option."""
+    frame.attrs["config"] = [*frame.attrs["choices"], *frame.attrs["config"]]
+    return frame
 
 
 def with_caveats(frame: pd.DataFrame, doubts: caveats.Caveats) -> pd.DataFrame:

@@ -55,9 +55,9 @@ def _compare(summary: Summary, evidence: Evidence, units: Sequence[Unit]) -> Non
 
     from replab.analysis.compare import display
     from replab.analysis.compare.functions import compare
-    from replab.analysis.frames import unit_frame
+    from replab.analysis.frames import choices_first, unit_frame
 
-    found = compare(unit_frame(evidence, units))
+    found = compare(choices_first(unit_frame(evidence, units)))
     for row in (found.tasks if len(found.tasks) else found.groups).itertuples():
         name = "/".join([found.samples.metric, row.group, *([str(row.task)] if len(found.tasks) else [])])
         _add_group(summary, name, row.n, row.mean, row.ci_low, row.ci_high)

@@ -107,6 +107,8 @@ def training_runs(
     settings = {key: flatten(cell.settings) if with_config else {} for key, cell in evidence.cells.items()}
     taken = {*own, *measured, *facts}
     keys = {key: f"config.{key}" if key in taken else key for flat in settings.values() for key in flat}
+    choices = {key: cell.choices for key, cell in evidence.cells.items()}
+    groups = {key: f"choice.{key}" if key in taken or key in keys else key for one in choices.values() for key in one}
     doubts = caveats.Caveats(evidence)
     mixed = {key: bool(doubts.versions.mixed(results)) for key, results in evidence.results.items()}
     rows = []
@@ -128,11 +130,12 @@ def training_runs(
             *(machine.describe(attempt.machine), attempt.resumed_from),
         )
         row = provenance(attempt) | dict(zip((*ATTEMPT_COLUMNS, *ORIGIN_COLUMNS), values, strict=True))
-        for names, found in ((measured, attempt.metrics), (facts, attempt.facts), (keys, settings[cell.id])):
+        of_cell = (keys, settings[cell.id]), (groups, choices[cell.id])
+        for names, found in ((measured, attempt.metrics), (facts, attempt.facts), *of_cell):
             row |= {names[name]: value for name, value in found.items()}
         rows.append(row | doubts.columns(attempt))
     results = [*metrics, *sorted(measured.values()), *sorted(facts.values()), *keys.values()]
-    columns = [*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *results, *ORIGIN_COLUMNS, *caveats.COLUMNS]
+    columns = [*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *results, *ORIGIN_COLUMNS, *caveats.COLUMNS, *groups.values()]
     return Table(list(dict.fromkeys(columns)), rows)
 
 

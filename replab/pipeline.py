@@ -166,5 +166,5 @@ def _available(study: BaseStudy, units: list[Unit]) -> list[Unit]:
             study.prepare(cell)
         except UnavailableError as error:
             lacking.add(cell)
-            warn(f"{cell.name} cannot run: {error}")
+            warn(f"{cell.brief_name} cannot run: {error}")
     return [unit for unit in units if unit.cell not in lacking]

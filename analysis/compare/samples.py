@@ -81,7 +81,12 @@ def samples_of(
         failed = units["status"] != "succeeded"
         again = pd.concat([units[~failed], units[failed]]).duplicated(RUN).reindex(units.index)
         units = units[~(failed & again & units["seed"].notna())]
-    if (repeated := _repeated_seed(frame, units, config)) and seed != "seed" and not named_seed:
+    choices = [key for key in about.get("choices", []) if key in candidates]
+    if (
+        (repeated := _repeated_seed(frame, units, list(dict.fromkeys([*choices, *config]))))
+        and seed != "seed"
+        and not named_seed
+    ):
         notes.append(f"{seed} does not pair the runs, because {repeated}.")
         units, seed = units.assign(seed=None), None
     else:
@@ -90,7 +95,7 @@ def samples_of(
     frame = frame.loc[units.index]
     _warn_of_likely_mistakes(frame, units, [] if across else [key for key in differing if key not in keys], notes)
     if from_study:
-        notes += study_notes(frame, units, keys, differing if "config" in about else [])
+        notes += study_notes(frame, units, [*keys, *filter(None, [across])], differing if "config" in about else [])
     else:
         roles = {"results": metric, "groups": listed(keys), "tasks": across, "seeds": seed, "status": status}
         roles |= about.get("roles", {})

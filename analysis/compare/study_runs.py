@@ -38,8 +38,8 @@ def study_rows(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 def study_notes(frame: pd.DataFrame, units: pd.DataFrame, keys: Sequence[str], differing: Sequence[str]) -> list[str]:
     """What may account for a difference, apart from the keys that name the groups."""
-    # The options of one choice, such as `algo.name`, differ in their own keys as a matter of course.
-    choices = tuple(key.removesuffix("name") for key in keys if key.endswith(".name"))
+    # The options of one choice, such as `algo.name` or a config group, differ in their own keys as a matter of course.
+    choices = tuple(f"{_package(key)}." for key in keys)
     unnamed = [key for key in differing if key not in keys and not key.startswith(choices)]
     notes = [f"The units also differ in {listed(unnamed)}."] if unnamed else []
     used, units = frame[units["value"].notna()], units[units["value"].notna()]
@@ -56,3 +56,8 @@ def study_notes(frame: pd.DataFrame, units: pd.DataFrame, keys: Sequence[str], d
         if (count := len(set(used[column]) - {""})) > 1:
             notes.append(f"The units ran on {count} {kinds}, which may account for a difference.")
     return notes
+
+
+def _package(choice: str) -> str:
+    """Where a choice has its keys. Hydra writes a config group as `model/encoder` or `model@teacher`."""
+    return choice.removesuffix(".name").removeprefix("choice.").rpartition("@")[2].replace("/", ".")

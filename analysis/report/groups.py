@@ -8,7 +8,7 @@ from replab.analysis.compare.figure import figures_of
 from replab.analysis.compare.functions import compare
 from replab.analysis.compare.result import Comparison
 from replab.analysis.figures.description import LINE_STYLES
-from replab.analysis.frames import curve_frame, unit_frame
+from replab.analysis.frames import choices_first, curve_frame, unit_frame
 from replab.analysis.report.parts import Section
 from replab.analysis.tables import Table
 from replab.launchers.evidence.status import planned_units
@@ -23,7 +23,7 @@ def comparison_of(evidence: Evidence) -> tuple[Section, dict[str, Table]]:
     # A pilot's many settings would bury the protocol's arms, and its seeds would flatter the ones that it picked.
     compared = [unit for unit in every if not unit.exploratory] or every
     try:
-        found = compare(unit_frame(evidence, compared))
+        found = compare(choices_first(unit_frame(evidence, compared)))
     except InputError as error:
         return Section(TITLE, f"replab compare says: {error}."), {}
     if found.samples.across:

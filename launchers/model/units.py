@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypedDict
 
 from replab.launchers.model.config import Config, fingerprint, flatten, without
+from replab.launchers.model.values import entries
 
 EXPLORATORY = "exploratory"
 #: In a cell's settings, the start of each key that stands for an environment variable.
@@ -67,6 +68,8 @@ class Cell:
     added: list[str] = field(default_factory=list)
     #: The name that tells it from the other cells of its study. `name_cells` gives it.
     distinct_name: str = ""
+    #: The same, where an application's cells differ in a config group: `model=cnn` stands for that option's keys.
+    name_by_choices: str = ""
 
     @property
     def settings(self) -> Config:
@@ -83,6 +86,17 @@ class Cell:
         return {key: json.dumps(value, sort_keys=True) for key, value in flatten(self.settings).items()}
 
     @property
+    def hydra(self) -> Config:
+        """Hydra's own config, for an application."""
+        return entries(self.exact)["hydra"]["hydra"] if self.application_device else {}
+
+    @cached_property
+    def choices(self) -> dict[str, str]:
+        """The option that an application got of each of its config groups. Only their content is in its identity."""
+        chosen = self.hydra.get("runtime", {}).get("choices", {})
+        return {group: str(name) for group, name in sorted(chosen.items()) if name and not group.startswith("hydra/")}
+
+    @property
     def device(self) -> str:
         """The device that has to be present."""
         return self.application_device or self.config.get("hardware", {}).get("device", "cpu")
@@ -95,11 +109,17 @@ class Cell:
     def name(self) -> str:
         return self.distinct_name or self.name_with(())
 
-    def name_with(self, keys: Iterable[str]) -> str:
-        """The labels, what sets the cell apart from the protocol, and the given keys."""
+    @property
+    def brief_name(self) -> str:
+        """For people. Tables hold `name`, which programs may filter by."""
+        return self.name_by_choices or self.name
+
+    def name_with(self, keys: Iterable[str], groups: Collection[str] = ()) -> str:
+        """The labels, the options of these config groups, what sets the cell apart from the protocol, and the keys."""
         flat, toy = flatten(self.settings), self.standing.toy
         shown = sorted({*keys, *(() if toy else self.standing.differs)} & set(flat))
-        return " ".join([*self.labels.values(), *(["toy"] if toy else []), *(f"{key}={flat[key]}" for key in shown)])
+        words = [*self.labels.values(), *(f"{group}={name}" for group, name in self.choices.items() if group in groups)]
+        return " ".join([*words, *(["toy"] if toy else []), *(f"{key}={flat[key]}" for key in shown)])
 
 
 def name_cells(cells: Iterable[Cell]) -> dict[Cell, Cell]:
@@ -114,18 +134,32 @@ def name_cells(cells: Iterable[Cell]) -> dict[Cell, Cell]:
     alike: dict[object, list[Cell]] = defaultdict(list)
     for cell in dict.fromkeys(forms.values()):
         alike[tuple(cell.labels.values()), cell.standing.toy].append(cell)
-    names: dict[Cell, str] = {}
+    names: dict[Cell, tuple[str, str]] = {}
     for group in alike.values():
         declared = [cell for cell in group if cell.standing.cohorts and not cell.standing.differs]
-        for peers in ({cell.id: cell for cell in group}, {cell.id: cell for cell in declared}):
-            texts = [cell.texts for cell in peers.values()]
-            keys = {key for other in texts[1:] for key, _ in texts[0].items() ^ other.items()}
-            by_id = {key: cell.name_with(keys) for key, cell in peers.items()}
+        for peers in (group, declared):
+            by_id = _names_among({cell.id: cell for cell in peers}.values())
             names |= {cell: by_id[cell.id] for cell in group if cell.id in by_id}
-    return {
-        cell: cell if cell.name == names[form] else replace(cell, distinct_name=names[form])
-        for cell, form in forms.items()
-    }
+
+    def named(cell: Cell, name: str, by_choices: str) -> Cell:
+        unchanged = (cell.name, cell.name_by_choices) == (name, by_choices)
+        return cell if unchanged else replace(cell, distinct_name=name, name_by_choices=by_choices)
+
+    return {cell: named(cell, *names[form]) for cell, form in forms.items()}
+
+
+def _names_among(peers: Collection[Cell]) -> dict[str, tuple[str, str]]:
+    """By each cell's id: its name, and its name by choices if the peers differ in a config group."""
+    keys, groups = _varying([cell.texts for cell in peers]), _varying([cell.choices for cell in peers])
+    same_choices = defaultdict(list)
+    for cell in peers if groups else ():
+        same_choices[tuple(cell.choices.items())].append(cell.texts)
+    others = set().union(*map(_varying, same_choices.values()))
+    return {cell.id: (cell.name_with(keys), cell.name_with(others, groups) if groups else "") for cell in peers}
+
+
+def _varying(rows: Sequence[Mapping[str, str]]) -> set[str]:
+    return {key for other in rows[1:] for key, _ in rows[0].items() ^ other.items()}
 
 
 def short_names(cells: Iterable[Cell]) -> dict[str, str]:
@@ -139,7 +173,7 @@ def short_names(cells: Iterable[Cell]) -> dict[str, str]:
     names = {}
     for cell in cells:
         labels = [label for key, label in cell.labels.items() if key == "method" or key not in shared]
-        keys, flat = cell.name.removeprefix(" ".join(cell.labels.values())), flatten(cell.settings)
+        keys, flat = cell.brief_name.removeprefix(" ".join(cell.labels.values())), flatten(cell.settings)
         shown = [f"{key}={flat[key]}" for key in cell.shown if key in flat and f" {key}=" not in keys]
         names[cell.id] = " ".join([*labels, *shown]) + keys
     return names
@@ -176,7 +210,7 @@ class Unit:
 
     @property
     def name(self) -> str:
-        return f"{self.cell.name} seed={self.seed}"
+        return f"{self.cell.brief_name} seed={self.seed}"
 
     @property
     def differs(self) -> list[str]:

@@ -60,6 +60,11 @@ def decode(stored: Any) -> Any:
     return makers[kind](decode(content))
 
 
+def entries(stored: dict[str, Any]) -> dict[str, Any]:
+    """The values of an encoded dict, by their keys as text. They stay encoded, so no enum has to be imported."""
+    return {str(key): item for key, item in stored[TAG][1]} if TAG in stored else stored
+
+
 def layout(value: Any) -> Any:
     """A config's keys, with their types and in their order, and none of its values."""
     if isinstance(value, dict):

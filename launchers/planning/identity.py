@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 from replab.launchers.model.config import Config, differing, flatten, map_text
 from replab.launchers.model.secrets import concealed, concealed_override, is_secret, placeholder
 from replab.launchers.model.units import ENV_SET, Cell, Unit, name_cells, with_cells
+from replab.launchers.model.values import TAG, entries
 from replab.launchers.planning.study import BaseStudy
 
 #: In an identity, this stands for the project's folder.
@@ -79,8 +80,17 @@ def told_apart(units: list[Unit]) -> list[Unit]:
 
 
 def _as_given(cell: Cell) -> dict[str, str]:
-    exact = cell.exact if isinstance(cell.exact, dict) else cell.config
-    return {key: repr(value) for key, value in (exact | cell.resources).items()}
+    exact = entries(cell.exact) if isinstance(cell.exact, dict) else cell.config
+    return dict(_parts(exact | {"hydra": cell.hydra} | cell.resources))
+
+
+def _parts(config: Config, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each value by its dotted key, so that a mark holds no more than what differs. A dict is its keys, in order."""
+    for key, value in config.items():
+        is_nested = isinstance(value, dict) and TAG not in value
+        yield f"{prefix}{key}", repr(list(value) if is_nested else value)
+        if is_nested:
+            yield from _parts(value, f"{prefix}{key}.")
 
 
 def _with_standing(study: BaseStudy, cell: Cell) -> Cell:

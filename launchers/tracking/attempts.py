@@ -21,7 +21,7 @@ CONFIG = "resolved_config.json"
 
 def run_name(attempt: Attempt) -> str:
     """The seed comes first, because MLflow's table cuts a long name off."""
-    return text(f"seed={attempt.unit.seed} {attempt.unit.cell.name}", LONGEST_KEY)
+    return text(f"seed={attempt.unit.seed} {attempt.unit.cell.brief_name}", LONGEST_KEY)
 
 
 def content_of(attempt: Attempt, status: str, standing: Mapping[str, str]) -> Content:
@@ -44,6 +44,7 @@ def content_of(attempt: Attempt, status: str, standing: Mapping[str, str]) -> Co
         for key, value in theirs.items()
     }
     tags = texts({key: value for key, value in (theirs | ours).items() if value})
+    params = unit.cell.choices | params
     files[CONFIG] = json.dumps(unit.config, indent=1).encode()
     ended = None if status == "RUNNING" else attempt.ended or attempt.started
     return Content(run_name(attempt), status, attempt.started, ended, tags, texts(params), points_of(series), files)

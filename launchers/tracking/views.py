@@ -27,7 +27,7 @@ def saved_view(search: str, summary: Summary, units: Sequence[Unit], title: str 
     """
     values: dict[str, set[str]] = {}
     for cell in {unit.cell for unit in units}:
-        for name, value in flatten(cell.settings).items():
+        for name, value in (cell.choices | flatten(cell.settings)).items():
             values.setdefault(name, set()).add(str(value))
     varied = sorted((not name.endswith("name"), name.count("."), name) for name in values if len(values[name]) > 1)
     keys = keys_for(values)

@@ -15,7 +15,7 @@ def print_status(evidence: Evidence) -> None:
     units = planned_units(evidence)
     counts: dict[tuple[str, str], Counter[Status]] = defaultdict(Counter)
     for unit in units:
-        counts[unit.cell.name, unit.cohort][evidence.status(unit)] += 1
+        counts[unit.cell.brief_name, unit.cohort][evidence.status(unit)] += 1
     shown = (Status.SUCCEEDED, Status.FAILED, Status.INTERRUPTED, Status.RUNNING, Status.MISSING)
     print_table(
         evidence.folder.study,

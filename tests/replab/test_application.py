@@ -6,12 +6,15 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 
+import pandas as pd
 import pytest
 import yaml
 from hydra import compose, initialize
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
+import replab
+from mirrored import Store
 from replab.application.config import describe, rebuild
 from replab.launchers.model.values import encode
 from replab.launchers.planning.hydra_internals import globals_kept
@@ -262,3 +265,45 @@ def test_random_configs_arrive_as_they_were_composed(seed):
             OmegaConf.to_container(stock, resolve=resolve)
         )
     assert OmegaConf.to_object(ours.several) == [Optimiser(steps=7)] and OmegaConf.is_readonly(ours.optimiser)
+
+
+def test_config_groups_name_the_cells_and_are_columns(lab):
+    lab.write("conf/config.yaml", "defaults: [{model: small}, {loss: square}, _self_]\nseed: 0\nrate: 1\n7: seven\n")
+    lab.write("conf/loss/square.yaml", "power: 2\n")
+    for option, width in {"small": 1, "twin": 1, "large": 8}.items():
+        lab.write(f"conf/model/{option}.yaml", f"width: {width}\ndepth: {width}\n")
+    lab.write(
+        "app.py",
+        """
+        import hydra, replab
+
+        @hydra.main(config_path="conf", config_name="config", version_base=None)
+        def main(config):
+            replab.current_run().log(0, error=config.model.width)
+            return {"loss": config.model.width * config.rate + config.seed}
+
+        main()
+        """,
+    )
+    printed = lab.run("app.py", "-m", "hydra/launcher=replab", "model=small,large", "rate=1,2", "seed=0,1")
+    assert "succeeded app model=large rate=2 seed=1" in printed and "model.width" not in printed
+    shown, columns = Store(lab.path / "outputs/mlflow.db", "app").view(printed)
+    assert (shown[0].info.run_name, shown[0].data.params["model"]) == ("seed=1 app model=large rate=2", "large")
+    assert columns[2:4] == ["params.`model`", "params.`rate`"]
+
+    runs, curves = (load(lab.path / "outputs") for load in (replab.load_runs, replab.load_curves))
+    for table in (runs, curves, pd.read_csv(lab.path / "outputs/app/runs/tables/training_runs.csv")):
+        assert dict(zip(table["model"], table["model.width"], strict=True)) == {"small": 1, "large": 8}
+        assert set(table["choice.loss"]) == {"square"}
+        assert "app model.depth=8 model.width=8 rate=2" in set(table["cell"])
+    compared = replab.compare(runs[runs["rate"] == 2], metric="loss", by="model")
+    assert compared.groups.set_index("group")["mean"].to_dict() == {"model=large": 16.5, "model=small": 2.5}
+    assert "also differ" not in str(compared)
+    lab.run("replab", "report")
+    assert "model=large rate=2" in (lab.path / "outputs/app/report.html").read_text()
+
+    # Two options of the same content are two units. What tells them apart must not hold the time or the folder.
+    twins = (*LAUNCHER, "model=small,twin", "+stamp=${now:%f}")
+    assert "2 to run" in lab.run("app.py", *twins) and "0 to run" in lab.run("app.py", *twins)
+    marks = [cell.implied for cell in lab.evidence("app").cells.values() if cell.implied]
+    assert marks == [{"hydra.runtime.choices.model (as composed)": repr(option)} for option in ("small", "twin")]
