@@ -115,9 +115,9 @@ class Cell:
         return self.name_by_choices or self.name
 
     def name_with(self, keys: Iterable[str], groups: Collection[str] = ()) -> str:
-        """The labels, the options of these config groups, what sets the cell apart from the protocol, and the keys."""
+        """The labels, the options of these groups or else what sets the cell apart from the protocol, and the keys."""
         flat, toy = flatten(self.settings), self.standing.toy
-        shown = sorted({*keys, *(() if toy else self.standing.differs)} & set(flat))
+        shown = sorted({*keys, *(() if toy or groups else self.standing.differs)} & set(flat))
         words = [*self.labels.values(), *(f"{group}={name}" for group, name in self.choices.items() if group in groups)]
         return " ".join([*words, *(["toy"] if toy else []), *(f"{key}={flat[key]}" for key in shown)])
 
