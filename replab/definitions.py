@@ -25,7 +25,7 @@ from replab.launchers.model.config import fingerprint
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.recorder import Recorder
-from replab.launchers.provenance.tree import files_of, is_library, own_search_path
+from replab.launchers.provenance.tree import behind_libraries, files_of, is_library, own_search_path
 from replab.scripts import Script
 
 #: What Python, `abc` and `enum` keep in a class for themselves.
@@ -64,8 +64,9 @@ class Definition:
         key = fingerprint([{key: code.hex() for key, code in self.code.items()}, self.values])[:16]
         typed = os.path.relpath(script) if script else f"{name}.py"
         search_path = list(dict.fromkeys([str(Path(typed).absolute().parent), *own_search_path(), *self._homes()]))
+        loader, file = f"{__name__}:load", Path(script or "").name
         self.source = Source(
-            f"{__name__}:load", [key], search_path, [], Path(script or "").name, typed, files, pickled=True
+            loader, [key], search_path, [], file, typed, files, pickled=True, behind=behind_libraries()
         )
 
     def _homes(self) -> Iterator[str]:

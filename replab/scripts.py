@@ -1,5 +1,6 @@
 """A user's script, as another process finds it and runs it again."""
 
+import builtins
 import importlib
 import importlib.util
 import inspect
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 from replab.launchers.execution.local.shared_imports import set_variables
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source
-from replab.launchers.provenance.tree import Tree, is_library, own_search_path
+from replab.launchers.provenance.tree import Tree, behind_libraries, is_library, own_search_path
 
 #: A script reaches replab through these. Any other library on the way, such as pytest, is the real main program.
 GO_BETWEENS = ("replab", "hydra", "hydra_plugins", "hydra_zen", "optuna", "contextlib", "functools")
@@ -43,13 +44,14 @@ class Script(NamedTuple):
         home = str(Path(path).parents[len(package.split(".")) if package else 0])
         return cls(os.path.relpath(path, home), package, home)
 
-    def source(self, loader: str, *arguments: Any) -> Source:
-        """`loader` is called with the script's name, its package, and the `arguments`."""
+    def source(self, loader: str, study: str, start: "Start | None") -> Source:
+        """`loader` is called with the script's name, its package, the study's name, and `start`."""
         search_path, top = list(dict.fromkeys([self.home, *own_search_path()])), self.name.partition(os.sep)[0]
         typed = os.path.relpath(Path(self.home, self.name))
-        return Source(
-            loader, [self.name, self.package, *arguments], search_path, [top.removesuffix(".py")], self.name, typed
-        )
+        arguments = [self.name, self.package, study, start]
+        # A script that is started again puts its own folders on the search path itself, when it is time.
+        behind = search_path[1:] if start else behind_libraries()
+        return Source(loader, arguments, search_path, [top.removesuffix(".py")], self.name, typed, behind=behind)
 
 
 def main_script() -> Script | None:
@@ -132,6 +134,7 @@ def load(
     if argv is not None:
         sys.argv = [str(path), *argv]
         vars(module).update(__name__="__main__", __spec__=spec if package else None, __package__=package or None)
+        vars(module).update(__builtins__=builtins, __annotations__={})
         _replaced.append(sys.modules["__main__"])
     sys.modules[module.__name__] = module
     _instead_of_launching.append(instead)

@@ -30,6 +30,15 @@ class Source:
     analysis_at: list[str] = field(default_factory=list)
     #: Whether the study travels as a pickle in the output folder, and not as files.
     pickled: bool = False
+    #: The folders of `path` that must not shadow a library.
+    behind: list[str] = field(default_factory=list)
+
+    def search_path(self, usual: list[str]) -> list[str]:
+        """`usual` is the one that the interpreter has by itself."""
+        ahead = [entry for entry in self.path if entry not in self.behind]
+        # With the slash, a script's `if folder not in sys.path: sys.path.insert(0, folder)` still does so.
+        last = [f"{entry}/" for entry in self.path if entry in self.behind and entry not in usual]
+        return list(dict.fromkeys([*ahead, *usual, *last]))
 
 
 def conflicts(one: Code, other: Code) -> list[str]:

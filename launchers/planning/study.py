@@ -21,7 +21,7 @@ from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
 from replab.launchers.model.units import Cell, Unit
 from replab.launchers.model.values import decode, encode, layout, plain
-from replab.launchers.provenance.tree import own_search_path
+from replab.launchers.provenance.tree import behind_libraries, own_search_path
 
 if TYPE_CHECKING:  # Units load this module, and must start without any library.
     from replab.launchers.evidence.store import Evidence
@@ -166,6 +166,7 @@ class BaseStudy(ABC):
             file=_file_of(kind.__module__),
             by_name=list(self.loaded_by_name),
             analysis_at=[f"{_file_of(method.__module__)}:{method.__code__.co_firstlineno}" for method in analyses],
+            behind=behind_libraries(),
         )
 
 

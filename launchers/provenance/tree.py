@@ -9,6 +9,7 @@ import sysconfig
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 from replab.launchers.model.source import Code, Source
@@ -31,6 +32,12 @@ def own_search_path() -> list[str]:
     return [entry for entry in dict.fromkeys(entries) if Path(entry).is_dir() and not is_library(entry)]
 
 
+def behind_libraries() -> list[str]:
+    """Those of these folders that this process searches after its libraries, or not at all."""
+    ahead = set(takewhile(lambda entry: not is_library(entry), map(os.path.abspath, sys.path)))
+    return [entry for entry in own_search_path() if entry not in ahead]
+
+
 @dataclass
 class Tree:
     #: A file is named by its path below the nearest of these, or else from the first.
@@ -42,7 +49,8 @@ class Tree:
 
     @classmethod
     def of(cls, source: Source) -> "Tree":
-        return cls([*source.path, *filter(is_library, sys.path)], source.packages, source.analysis_at)
+        searched = map(os.path.normpath, source.search_path(list(filter(is_library, sys.path))))
+        return cls([*source.path[:1], *searched], source.packages, source.analysis_at)
 
     def name_of(self, path: str) -> str | None:
         """None for a file of replab or of a library."""

@@ -86,6 +86,10 @@ SCRIPTS = {
         "guarded": "GAIN = 5",
         "body": "return {__name__: GAIN, 'a': sys.argv[1:] == [f'way={config.way}', f'seed={run.seed}']}",
     },
+    "a copy of the environment": {
+        "top": "import copy; COPY = copy.deepcopy(os.environ); COPY['COLOUR'] = 'red'",
+        "body": "return {'a': len(COPY.get('COLOUR'))}",
+    },
     "a pool of processes": {
         "top": "import multiprocessing\ndef twice(x): return 2 * x",
         "body": "return {'a': sum(multiprocessing.get_context('spawn').Pool(1).map(twice, [run.seed, 1]))}",
@@ -210,3 +214,28 @@ def test_the_flags_of_a_program_that_runs_the_script_are_not_the_scripts(lab, sc
 def test_loading_does_not_count_against_a_time_limit_and_a_failure_names_its_error(lab):
     sweep = write(lab, "import time; time.sleep(2.5)", "raise ValueError('the cause\\nSee the docs')")
     assert "exit code 1: ValueError: the cause" in sweep("seed=0", "time_limit=2", code=1)
+
+
+@pytest.mark.parametrize("way", ["start the script", "import the study"])
+def test_no_folder_shadows_a_library_where_it_would_not_in_python(lab, way):
+    top = """import base
+if os.path.abspath('vendor') not in sys.path: sys.path.insert(0, os.path.abspath('vendor'))
+sys.path.append('extra'); import quiet, seeds, colorsys, only"""
+    write(lab, top, "return {'own': sum(hasattr(module, 'OWN') for module in (base, quiet, seeds, colorsys, only))}")
+    for name in ("base", "seeds", "extra/quiet", "extra/colorsys", "extra/only", "vendor/seeds"):
+        lab.write(f"{name}.py", "OWN = True")
+    (lab.path / "scripts").mkdir()
+    (lab.path / "mine.py").rename(lab.path / "scripts/mine.py")
+    lab.write("scripts/plain.py", "import mine; print(mine.mine(mine.Config(), None)['own'])")
+    lab.write("scripts/sweep.py", "import mine; mine.mine.sweep(seed=[0, 1, 2], workers=1, mlflow=False)")
+    command = ["mine.py", "-m", "seed=0,1,2", "workers=1", "mlflow=false"] if "start" in way else ["sweep.py"]
+    plain, _ = (
+        subprocess.check_output([sys.executable, f"scripts/{name}", *words], cwd=lab.path, env=lab.env)
+        for name, *words in (["plain.py"], command)
+    )
+    assert int(plain) == 2 and list(metrics(lab).values()) == [{"own": 2}] * 3
+
+
+def test_the_scripts_builtins_are_the_module(lab):
+    write(lab, "__builtins__.GAIN = 3", "return GAIN")("seed=0")
+    assert list(metrics(lab).values()) == [{"value": 3}]

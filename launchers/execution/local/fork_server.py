@@ -193,8 +193,8 @@ def main(launcher: socket.socket, imports: list[str]) -> None:
     if not (received := receive(launcher)):
         return
     request = received[0]
-    sys.path[:] = worker.search_path(request["path"])
-    warm_study = _warm_study(**request["warm_up"]) if request["warm_up"] else None
+    sys.path[:] = Source(**request["source"]).search_path(sys.path)
+    warm_study = _warm_study(request["source"], **request["warm_up"]) if request["warm_up"] else None
     steps = [shared_imports.Step(*step) for step in request["steps"]]
     made, before = shared_imports.make(steps), set(sys.modules)
     machine.observe()  # It remembers what it finds, which spares each worker the search.

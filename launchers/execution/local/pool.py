@@ -80,9 +80,9 @@ class Pool:
     def _servers(self) -> Servers:
         forked = [cell for cell in self.plan.cells if cell.computes_on == "cpu" and self.plan.share_imports]
         preload = list(dict.fromkeys(name for cell in forked for name in cell.preload))
-        warm_up = {"source": asdict(self.source), "about": asdict(self.plan.about), "batch": str(self.folder)}
+        warm_up = {"about": asdict(self.plan.about), "batch": str(self.folder)}
         return Servers(
-            self.plan.study, self.source.path, self.plan.threads, warm_up | {"preload": preload} if preload else None
+            self.plan.study, self.source, self.plan.threads, warm_up | {"preload": preload} if preload else None
         )
 
     def _feed(self, servers: Servers) -> None:

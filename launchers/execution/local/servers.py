@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 from replab.launchers.execution.local.messages import receive, send
 from replab.launchers.execution.local.worker import PYTHON
 from replab.launchers.model.config import Json, fingerprint
+from replab.launchers.model.source import Source
 from replab.launchers.provenance.tree import is_library
 
 THREAD_VARIABLES = (
@@ -62,11 +63,12 @@ class Servers:
     #: A Python program that sweeps in a loop gets the last server back. It holds nothing but libraries.
     idle: ClassVar[list[Server]] = []
 
-    def __init__(self, study: str, path: list[str], threads: int, warm_up: Json | None) -> None:
-        self.path, self.warm_up = path, warm_up
+    def __init__(self, study: str, source: Source, threads: int, warm_up: Json | None) -> None:
+        self.source, self.warm_up = source, warm_up
         self.variables = _environment(threads)
         # Installing or removing a library changes the time of its folder.
         installed = [Path(entry).stat().st_mtime_ns for entry in sys.path if is_library(entry) and Path(entry).exists()]
+        path = source.path, source.behind
         self.setting = fingerprint([study, path, warm_up, self.variables, installed, str(Path.cwd())])
         self.live: list[Server] = []
         while self.idle:
@@ -118,7 +120,7 @@ class Servers:
         else:
             # The units that made these imports before have put on record what they print.
             server = _spawn(environment, quiet=bool(steps))
-        send(server.channel, {"path": self.path, "steps": steps, "warm_up": self.warm_up})
+        send(server.channel, {"source": asdict(self.source), "steps": steps, "warm_up": self.warm_up})
         return replace(server, setting=setting, steps=steps)
 
 

@@ -42,6 +42,7 @@ STATES: dict[str, Callable[[Any], object]] = {
 MAIN_ALIAS = "__mp_main__"
 #: Every import that is not done yet goes through this function, which Python looks up anew each time.
 _bootstrap: Any = importlib._bootstrap
+_Environment: Any = type(os.environ)
 
 
 class Step(NamedTuple):
@@ -135,8 +136,8 @@ class Watch:
         self.unseeded = random.getstate()
         self.timer = threading.Timer(PATIENCE_SECONDS, self.end)
         self.load, _bootstrap._find_and_load = _bootstrap._find_and_load, self._import
-        self.get_variable = os.environ.get
-        vars(os.environ)["get"] = self._get_variable
+        # On the class, so that a copy of the environment holds nothing of ours.
+        _Environment.get = lambda variables, key, default=None: self._get_variable(variables, key, default)
         sys.addaudithook(self._audit)
         if hidden:
             self.timer.start()
@@ -145,7 +146,7 @@ class Watch:
         """No later import is shared. With modules still hidden, the unit would see what their import has changed."""
         if self.watching:
             self.watching, _bootstrap._find_and_load = False, self.load
-            vars(os.environ).pop("get")
+            del _Environment.get
             if self.hidden:
                 self.restart()
 
@@ -224,9 +225,9 @@ class Watch:
             self.timer.cancel()
             self.timer.join()
 
-    def _get_variable(self, name: str, default: Any = None) -> Any:
+    def _get_variable(self, variables: Mapping[str, str], name: str, default: Any) -> Any:
         self.shareable &= not (self.importing and name in self.own_variables)
-        return self.get_variable(name, default)
+        return Mapping.get(variables, name, default)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not self.watching:

@@ -35,10 +35,6 @@ from replab.launchers.provenance.tree import Tree, is_library
 PYTHON = (sys.executable, *subprocess._args_from_interpreter_flags(), "-P", "-m")  # type: ignore[attr-defined]
 
 
-def search_path(own: list[str]) -> list[str]:
-    return list(dict.fromkeys([*own, *sys.path]))
-
-
 def start_recording(source: Json, about: Json, batch: str) -> Recorder:
     recorder = Recorder(Source(**source), About(**about), Path(batch))
     Run.note_input, Run.origin = recorder.add_input, recorder.checkpoint_origin
@@ -99,7 +95,7 @@ class Worker:
         task, run, variables, directory = self.task, self.run, dict(os.environ), str(Path.cwd())
         for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
             finalizer.atexit = False  # Such as the removal of a temporary folder that the server's libraries share.
-        sys.path[:], Run.current = search_path(self.source.path), run
+        sys.path[:], Run.current = self.source.search_path(sys.path), run
         sys.argv[1:], Run.begin = [], lambda: clock_file(self.task_file).write_text(repr(time.monotonic()))
         shared_imports.set_variables({TASK_VARIABLE: self.task_file, **mlflow_variables(run.folder)})
         recorder = Recorder.current or start_recording(task.source, task.about, task.batch)
