@@ -127,7 +127,7 @@ def load(
             return sys.modules[module_name]
         module_name += "_script"  # It is named like a module that is loaded already.
     spec = importlib.util.spec_from_file_location(module_name, path) if path else None
-    if not spec or not spec.loader:
+    if not path or not spec or not spec.loader:
         raise InputError(f"there is no Python file {name}")
     module = importlib.util.module_from_spec(spec)
     code = spec.loader.get_code(module_name)  # type: ignore[attr-defined]
@@ -135,6 +135,8 @@ def load(
         sys.argv = [str(path), *argv]
         vars(module).update(__name__="__main__", __spec__=spec if package else None, __package__=package or None)
         vars(module).update(__builtins__=builtins, __annotations__={})
+        if not package and path.is_symlink():  # Python searches the folder of the link's target.
+            sys.path.insert(0, str(path.resolve().parent))
         _replaced.append(sys.modules["__main__"])
     sys.modules[module.__name__] = module
     _instead_of_launching.append(instead)

@@ -58,8 +58,11 @@ class Tree:
         # Every import asks this, and `relpath` is slow.
         name = os.path.normpath(path[len(root) + 1 :]) if root else os.path.relpath(path, self.roots[0])
         own = name.partition(os.sep)[0].removesuffix(".py") in self.packages or not is_library(path)
-        own = own or name.startswith(ARITHMETIC)
-        return name if own else None
+        if not (own or name.startswith(ARITHMETIC)):
+            return None
+        found = self.find(name) if name.endswith(".py") and root != self.roots[0] else None
+        # That name may lead to another file, as where two folders each have a `utils.py`.
+        return os.path.relpath(path, self.roots[0]) if found and found != Path(os.path.normpath(path)) else name
 
     def find(self, name: str) -> Path | None:
         paths = (os.path.join(root, name) for root in self.roots)  # noqa: PTH118

@@ -239,3 +239,14 @@ sys.path.append('extra'); import quiet, seeds, colorsys, only"""
 def test_the_scripts_builtins_are_the_module(lab):
     write(lab, "__builtins__.GAIN = 3", "return GAIN")("seed=0")
     assert list(metrics(lab).values()) == [{"value": 3}]
+
+
+def test_a_linked_script_imports_from_beside_its_target(lab):
+    write(lab, "import helper", "return helper.GAIN")
+    lab.write("helper.py", "GAIN = 1"), lab.write("trial/helper.py", "GAIN = 2")
+    (lab.path / "trial/mine.py").symlink_to("../mine.py")
+    sweep = ("trial/mine.py", "-m", "seed=0", "mlflow=false")
+    lab.run(*sweep)
+    assert list(metrics(lab).values()) == [{"value": 1}] and "changed" not in lab.run(*sweep)
+    lab.edit("helper.py", "1", "3")
+    assert "../helper.py changed" in lab.run(*sweep, code=2)
