@@ -23,7 +23,11 @@ ARITHMETIC = "replab/simd/"
 
 
 def is_library(path: str) -> bool:
-    return f"{path}{os.sep}".startswith(NOT_OWN) or "/site-packages/" in f"{path}/" or "/dist-packages/" in f"{path}/"
+    return f"{path}{os.sep}".startswith(NOT_OWN) or _is_installed(path)
+
+
+def _is_installed(path: str) -> bool:
+    return "/site-packages/" in f"{path}/" or "/dist-packages/" in f"{path}/"
 
 
 def own_search_path() -> list[str]:
@@ -33,8 +37,9 @@ def own_search_path() -> list[str]:
 
 
 def behind_libraries() -> list[str]:
-    """Those of these folders that this process searches after its libraries, or not at all."""
-    ahead = set(takewhile(lambda entry: not is_library(entry), map(os.path.abspath, sys.path)))
+    """Those of these folders that this process searches after its installed libraries, or not at all."""
+    # IPython puts the working directory between the standard library and the installed ones.
+    ahead = set(takewhile(lambda entry: not _is_installed(entry), map(os.path.abspath, sys.path)))
     return [entry for entry in own_search_path() if entry not in ahead]
 
 

@@ -70,6 +70,10 @@ def test_a_study_in_a_notebooks_cell_is_tied_to_its_code_and_its_globals(lab):
         assert "InputError" in (refusal := run(SWEEP % "")) and "size" in refusal
         assert run(SWEEP % ", code='rerun'") == "[117.0, 110.0]"
 
+        lab.write("joblib.py", "OWN = 7")  # In a notebook it shadows the installed library.
+        run("@replab.study(Config)\ndef near(config, run):\n    import joblib\n    return joblib.OWN")
+        assert run("near.sweep(seed=0, mlflow=False)['value'].tolist()") == "[7.0]"
+
         lab.arm("hang")
         call = "cell.sweep(seed=[8, 9], workers=1, mlflow=False)"
         stopped = run(f"{call}\n", lambda: wait_until((lab.path / "hanging").exists) and kernel.interrupt_kernel())
