@@ -1,10 +1,12 @@
 """Draws figures as vector PDF. The same figures give the same bytes."""
 
+import contextlib
 import html
 import io
+import logging
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +35,7 @@ POINTS_PER_PIXEL, PIXELS_WIDE, INCHES_PER_LINE, LETTERS_PER_INCH = 0.55, 560, 0.
 def as_pdf(figures: Sequence[Figure], width: float = COLUMN_WIDTH) -> bytes:
     """One page with the figures below one another, each with its title, caption and legend."""
     heights = [_height(figure, width) for figure in figures]
-    with style.context(["default", STYLE]):
+    with style.context(["default", STYLE]), _without_chatter():
         page = FigureCanvasPdf(Page((width, sum(heights)), layout="constrained")).figure
         # Each has its own margins, so that long names on the left of one do not narrow the others.
         panels = page.subfigures(len(figures), squeeze=False, frameon=False, height_ratios=heights)[:, 0]
@@ -59,6 +61,17 @@ def drawn_by_replab(path: Path) -> bool:
     """Every release has drawn with matplotlib and left out the date, which matplotlib and PDF editors write."""
     content = path.read_bytes() if path.is_file() else b""
     return b"/Producer (Matplotlib" in content and b"/CreationDate" not in content and b"/ModDate" not in content
+
+
+@contextlib.contextmanager
+def _without_chatter() -> Iterator[None]:
+    """Matplotlib and fontTools log each step of embedding a font, and the log may be an application's."""
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.INFO))
+    try:
+        yield
+    finally:
+        logging.disable(before)
 
 
 def _legend(figure: Figure, width: float) -> tuple[list[str], int]:

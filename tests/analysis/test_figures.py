@@ -1,3 +1,4 @@
+import logging
 import re
 import shutil
 import subprocess
@@ -33,3 +34,10 @@ def test_a_band_of_steps_holds_each_interval_until_the_next_step():
     area = Path(list(zip(trace["x"], trace["y"], strict=True)))
     assert area.contains_points([(9, 4.5), (11, 2.5), (99, 2.5)]).all()
     assert not area.contains_points([(9, 3.5), (11, 4.5), (99, 1.5)]).any()
+
+
+def test_drawing_leaves_nothing_in_the_callers_log(caplog):
+    caplog.set_level(logging.DEBUG)
+    as_pdf([ROWS])
+    logging.getLogger("theirs").debug("still heard")
+    assert caplog.messages == ["still heard"]
