@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from replab.launchers.model.errors import harmless
 
@@ -18,7 +18,12 @@ PATIENCE_SECONDS = 2.0
 
 
 def on_terminal() -> bool:
-    return bool(sys.stdout and sys.stdout.isatty())
+    return _is_terminal(sys.stdout)
+
+
+def _is_terminal(stream: Any) -> bool:
+    """A script's own tee may have no more than `write` and `flush`."""
+    return hasattr(stream, "isatty") and stream.isatty()
 
 
 @cache
@@ -70,7 +75,7 @@ def format_value(value: object) -> str:
 def working(text: str) -> Iterator[None]:
     """Tells a waiting user what is going on, once it has taken a while."""
     timer = threading.Timer(PATIENCE_SECONDS, print, [f"{text}…"], {"file": sys.stderr})
-    if sys.stderr.isatty():
+    if _is_terminal(sys.stderr):
         timer.start()
     try:
         yield

@@ -1,5 +1,6 @@
 """A unit gives what the same script gives in a new process of plain Python."""
 
+import gzip
 import json
 import subprocess
 import sys
@@ -144,7 +145,7 @@ def test_a_unit_ends_as_python_does(lab):
     return {'code': '0012', 'huge': '4e91234', 'one': np.array([0.5]), 'threads': int(os.environ['OMP_NUM_THREADS'])}"""
     write(lab, "import gzip, threading, numpy as np", body)("seed=0", "threads=2")
     [attempt] = lab.evidence("mine").attempts
-    assert __import__("gzip").decompress(attempt.read("left-open.gz")) == b"kept" and attempt.read("late") == b"written"
+    assert gzip.decompress(attempt.read("left-open.gz")) == b"kept" and attempt.read("late") == b"written"
     assert (attempt.metrics, attempt.facts) == ({"one": 0.5, "threads": 2}, {"code": "0012", "huge": "4e91234"})
 
 
@@ -250,3 +251,27 @@ def test_a_linked_script_imports_from_beside_its_target(lab):
     assert list(metrics(lab).values()) == [{"value": 1}] and "changed" not in lab.run(*sweep)
     lab.edit("helper.py", "1", "3")
     assert "../helper.py changed" in lab.run(*sweep, code=2)
+
+
+def test_a_script_may_put_a_tee_in_place_of_its_output(lab):
+    top = """class Tee:
+    def __init__(self, stream, path): self.stream, self.file = stream, open(path, 'a')
+    def write(self, text): self.stream.write(text), self.file.write(text)
+    def flush(self): pass
+sys.stdout, sys.stderr = Tee(sys.stdout, 'out.log'), Tee(sys.stderr, 'err.log')"""
+    write(lab, top, "print('to stdout'); print('to stderr', file=sys.stderr); return 1")
+    command = [sys.executable, "mine.py", "seed=0", "mlflow=false"]
+    assert b"1 succeeded" in subprocess.check_output(command, cwd=lab.path, env=lab.env)
+    assert "to stdout" in (lab.path / "out.log").read_text() and "to stderr" in (lab.path / "err.log").read_text()
+
+
+def test_files_that_a_class_or_a_library_holds_are_closed_too(lab):
+    top = """import gzip, json
+class Saver:
+    def __del__(self): pathlib.Path('saved').write_text(json.dumps(1))"""
+    body = """global SAVER; SAVER = Saver()
+    Config.log, json.log = open('class.log', 'w'), gzip.open('library.gz', 'wt')
+    return Config.log.write('one') + json.log.write('two')"""
+    write(lab, top, body)("seed=0")
+    found = [(lab.path / name).read_bytes() for name in ("saved", "class.log", "library.gz")]
+    assert (*found[:2], gzip.decompress(found[2])) == (b"1", b"one", b"two")

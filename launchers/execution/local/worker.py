@@ -1,8 +1,6 @@
 """The inside of one attempt's process. It imports only the standard library, so that a unit's libraries are its own."""
 
 import atexit
-import contextlib
-import gc
 import json
 import os
 import pkgutil
@@ -22,6 +20,7 @@ from replab.launchers.evidence.run import Run
 from replab.launchers.execution.local import shared_imports
 from replab.launchers.execution.local.orphans import end_adopted
 from replab.launchers.execution.local.result import write_result
+from replab.launchers.execution.local.shutdown import finalise
 from replab.launchers.execution.local.task import TASK_VARIABLE, Task, clock_file, report_file
 from replab.launchers.execution.logged import mlflow_variables
 from replab.launchers.model.config import Json
@@ -29,7 +28,7 @@ from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine
 from replab.launchers.provenance.recorder import Recorder
-from replab.launchers.provenance.tree import Tree, is_library
+from replab.launchers.provenance.tree import Tree
 
 #: Runs a module with the options that this interpreter has, such as `-O`, as `multiprocessing` does.
 PYTHON = (sys.executable, *subprocess._args_from_interpreter_flags(), "-P", "-m")  # type: ignore[attr-defined]
@@ -127,21 +126,11 @@ class Worker:
         steps = self.watch.steps[: self.most_steps] if self.watch else []
         marks = [(points, round(then, 4)) for points, then in self.run.time_marks]
         report = {"notes": Recorder.current.notes(), "time_marks": marks, "steps": steps}
-        self._drop_own_modules()
-        with contextlib.suppress(Exception):  # The unit has closed or replaced it.
-            sys.stdout.flush()
+        finalise(self.inherited)
         for name in files_under(self.run.folder):
             flush_to_disk(self.run.folder / name)
         flush_to_disk(self.run.folder)
         report_file(self.task_file).write_text(json.dumps(report))
-
-    def _drop_own_modules(self) -> None:
-        """As Python does on its way out. That closes the files which a script has opened and never closed."""
-        for name in {"__main__", *(sys.modules.keys() - self.inherited)}:
-            names = getattr(sys.modules.get(name), "__dict__", {})
-            if isinstance(file := names.get("__file__"), str) and not is_library(file):
-                names.update({key: None for key in names if not key.startswith("__")})
-        gc.collect()
 
 
 def _resume(run: Run, earlier: Path) -> None:
