@@ -1,6 +1,7 @@
 """Makes the output folder's own store, and marks it as ours."""
 
 import contextlib
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -38,7 +39,10 @@ def _mark(database: sqlite3.Connection) -> None:
 
 def _create(path: Path) -> None:
     """MLflow takes seconds to create a database, and one cut short never opens. So a finished one is copied."""
-    cache = platformdirs.user_cache_path("replab", ensure_exists=True)
+    cache = platformdirs.user_cache_path("replab")
+    with contextlib.suppress(OSError):
+        cache.mkdir(parents=True, exist_ok=True)
+    cache = cache if os.access(cache, os.W_OK) else path.parent.absolute()  # A container may have no home to write to.
     template = cache / f"empty-mlflow-{metadata.version('mlflow')}.db"
     if not template.exists():
         with tempfile.TemporaryDirectory(dir=cache) as scratch:

@@ -60,7 +60,8 @@ def _run(study: BaseStudy) -> int:
 
 
 def typed_command() -> str:
-    module = getattr(sys.modules["__main__"].__spec__, "name", "").removesuffix(".__main__")
+    spec = vars(sys.modules["__main__"]).get("__spec__")  # Under pdb, the name is missing.
+    module = getattr(spec, "name", "").removesuffix(".__main__")
     return shlex.join(
         ["python", *(["-m", module] if module else [Path(sys.argv[0]).name]), *stored_overrides(sys.argv[1:])]
     )

@@ -111,3 +111,10 @@ def test_discarded_units_leave_the_views_and_come_back(swept, lab, monkeypatch, 
     assert shown_after(discarded=units[:1]) == [1, 1]
     assert shown_after(discarded=units[1:]) == []
     assert shown_after(restored=units) == [0, 0.5, 1]
+
+
+def test_a_store_is_made_where_no_cache_can_be_written(lab):
+    lab.write("file", "")
+    lab.env["XDG_CACHE_HOME"] = str(lab.path / "file/cache")
+    lab.study("return {'score': run.seed}")
+    assert "warning" not in lab.run("mine.py", "seed=0") and len(lab.mirrored()) == 1

@@ -86,7 +86,7 @@ def test_a_study_in_a_notebooks_cell_is_tied_to_its_code_and_its_globals(lab):
         kernel.shutdown_kernel(now=True)
 
 
-@pytest.mark.parametrize("launcher", [(), ("-m", "cProfile")])
+@pytest.mark.parametrize("launcher", [(), ("-m", "cProfile"), ("-m", "pdb", "-c", "continue")])
 def test_the_foreground_has_the_terminal_and_stores_nothing(lab, launcher):
     lab.study("doubled = 2 * config.gain\nbreakpoint()\nreturn {'score': doubled}")
     command = [sys.executable, *launcher, "mine.py", "gain=21", "seed=0", "foreground=true"]

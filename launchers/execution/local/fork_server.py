@@ -208,7 +208,7 @@ def main(launcher: socket.socket, imports: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    with contextlib.suppress(SystemExit):
-        main(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:])
+    with contextlib.suppress(SystemExit), socket.socket(fileno=int(sys.argv[1])) as channel:
+        main(channel, sys.argv[2:])
     atexit._run_exitfuncs()
     os._exit(0)  # Tearing the libraries down would take half a second.

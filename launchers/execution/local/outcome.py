@@ -61,7 +61,7 @@ def _result(attempt: Attempt) -> Json | None:
 
 def _metric_fault(attempt: Attempt, metrics: dict[str, float]) -> str:
     if not metrics and not attempt.unit.cell.application_device:
-        return "returned no metrics"
+        return "returned no metrics: return a number, or a dict of numbers"
     bad = [f"{name}={value}" for name, value in metrics.items() if not math.isfinite(value)]
     return f"metrics are not finite: {', '.join(bad)}" if bad else ""
 
