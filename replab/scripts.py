@@ -8,7 +8,9 @@ import json
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
+from importlib.machinery import SourceFileLoader, SourcelessFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -48,18 +50,29 @@ class Script(NamedTuple):
         """`loader` is called with the script's name, its package, the study's name, and `start`."""
         search_path, top = list(dict.fromkeys([self.home, *own_search_path()])), self.name.partition(os.sep)[0]
         typed = os.path.relpath(Path(self.home, self.name))
-        arguments = [self.name, self.package, study, start]
-        # A script that is started again puts its own folders on the search path itself, when it is time.
-        behind = search_path[1:] if start else behind_libraries()
-        return Source(loader, arguments, search_path, [top.removesuffix(".py")], self.name, typed, behind=behind)
+        arguments = [self.name, self.package, study, start and start._replace(home="")]
+        source = Source(loader, arguments, search_path, [top.removesuffix(".py")], self.name, typed)
+        if not start:
+            return replace(source, behind=behind_libraries())
+        # A script that is started again puts any other folder on the search path itself, when it is time.
+        return replace(source, by_name=[start.name], behind=[entry for entry in search_path if entry != start.home])
+
+    def defining(self, function: Callable[..., Any]) -> "Script":
+        """A command that pip has installed lies outside the project, so the function's module stands for it."""
+        names = getattr(inspect.unwrap(function), "__globals__", {})
+        is_own = "__file__" in names and names["__name__"].partition(".")[0] not in GO_BETWEENS
+        return Script.of(names) if is_own and not Path(self.name).suffix else self
 
 
-def main_script() -> Script | None:
-    """The script that Python was started with, if it is what has called replab. A notebook or a test is none."""
-    frame = inspect.currentframe()
+def main_script(function: Callable[..., Any]) -> Script | None:
+    """The script that Python was started with, if it is what has called replab. A notebook or a test is none.
+
+    The package of the study's `function` may lie on the way, even if it is installed like a library.
+    """
+    frame, own = inspect.currentframe(), str(getattr(function, "__module__", "")).partition(".")[0]
     while frame and not (frame.f_globals.get("__name__") == "__main__" and frame.f_code.co_name == "<module>"):
         module = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if is_library(frame.f_code.co_filename) and module not in (*GO_BETWEENS, "__main__"):
+        if is_library(frame.f_code.co_filename) and module not in (*GO_BETWEENS, own, "__main__"):
             return None
         frame = frame.f_back
     return Script.of(frame.f_globals) if frame and Path(frame.f_globals.get("__file__", "")).is_file() else None
@@ -75,6 +88,8 @@ class Start(NamedTuple):
     own_flags: list[str]
     #: The working directory at the start, as seen from the present one.
     directory: str = "."
+    #: The folder that Python searches first. It is not stored, since a job may run on another machine.
+    home: str = ""
 
     @classmethod
     def of(cls, script: Script, overrides: Collection[str]) -> "Start":
@@ -91,7 +106,7 @@ class Start(NamedTuple):
         if not Path(first).is_absolute() and file.endswith(os.sep + first):
             directory = Path(file.removesuffix(first))
         own = [word for word in flags if word not in sys.argv]
-        return cls(script.name, script.package, flags, own, os.path.relpath(directory))
+        return cls(script.name, script.package, flags, own, os.path.relpath(directory), script.home)
 
     def run(self, overrides: Sequence[str], instead: Callable[..., object]) -> ModuleType:
         """In a worker. It first undoes what the script did to the launcher's directory and environment."""
@@ -126,11 +141,13 @@ def load(
         if getattr(sys.modules[module_name], "__file__", None) == str(path):
             return sys.modules[module_name]
         module_name += "_script"  # It is named like a module that is loaded already.
-    spec = importlib.util.spec_from_file_location(module_name, path) if path else None
-    if not path or not spec or not spec.loader:
+    if not path:
         raise InputError(f"there is no Python file {name}")
+    # Named, since a command that pip has installed has no suffix to choose one by.
+    loader = (SourcelessFileLoader if path.suffix == ".pyc" else SourceFileLoader)(module_name, str(path))
+    spec, code = importlib.util.spec_from_file_location(module_name, path, loader=loader), loader.get_code(module_name)
+    assert spec and code
     module = importlib.util.module_from_spec(spec)
-    code = spec.loader.get_code(module_name)  # type: ignore[attr-defined]
     if argv is not None:
         sys.argv = [str(path), *argv]
         vars(module).update(__name__="__main__", __spec__=spec if package else None, __package__=package or None)

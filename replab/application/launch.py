@@ -43,13 +43,13 @@ def launch(
     configure_log(master.hydra.hydra_logging, master.hydra.verbose)
     # `hydra_zen.launch` and tests call a launcher too. They get errors, where a command ends with an exit code.
     is_command = any(frame.function == "decorated_main" for frame in inspect.stack(0))
-    script = scripts.main_script() if is_command else None
+    script = scripts.main_script(function) if is_command else None
     with exit_on_error() if script else contextlib.nullcontext():
         require(len(jobs) <= MAX_UNITS, TOO_MANY_UNITS)
         Path(master.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)  # Sweepers count on their launcher for that.
         typed = overrides_of(master)
         start = script and scripts.Start.of(script, [*typed["hydra"], *typed["task"]])
-        study = Application(study_name(master, script), function, script, start)
+        study = Application(study_name(master, script), function, script and script.defining(function), start)
         planner = ApplicationPlanner(study, typed_command(), context.config_loader, master)
         composed = [planner.compose(overrides) for overrides in jobs]
         units = told_apart(planner.jobs(composed, first_number))

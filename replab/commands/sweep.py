@@ -62,9 +62,10 @@ def _run(study: BaseStudy) -> int:
 def typed_command() -> str:
     spec = vars(sys.modules["__main__"]).get("__spec__")  # Under pdb, the name is missing.
     module = getattr(spec, "name", "").removesuffix(".__main__")
-    return shlex.join(
-        ["python", *(["-m", module] if module else [Path(sys.argv[0]).name]), *stored_overrides(sys.argv[1:])]
-    )
+    script = Path(sys.argv[0])
+    is_installed = not script.suffix and script.is_file()
+    program = ["python", "-m", module] if module else [script.name] if is_installed else ["python", script.name]
+    return shlex.join([*program, *stored_overrides(sys.argv[1:])])
 
 
 def _show_config(composer: Composer, args: argparse.Namespace) -> None:

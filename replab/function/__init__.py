@@ -142,8 +142,7 @@ class FunctionStudy(ScriptStudy):
     def source(self) -> Source:
         if self.definition:
             return self.definition.source
-        source = scripts.Script.of(self.names).source(f"{__name__}:load", self.name, self.start)
-        return dataclasses.replace(source, by_name=[self.start.name] if self.start else [])
+        return scripts.Script.of(self.names).source(f"{__name__}:load", self.name, self.start)
 
     def register_schemas(self) -> None:
         from replab.function import schema

@@ -40,7 +40,7 @@ _current: set[FunctionStudy] = set()
 
 
 def run_from_command_line(study: FunctionStudy) -> NoReturn:
-    if script := scripts.main_script():
+    if script := scripts.main_script(study.function):
         study.start = scripts.Start.of(script, [word for word in sys.argv if re.match(r"[^-].*=|~", word)])
     with exit_on_error():
         _warn_of_changing_defaults(study)

@@ -275,3 +275,41 @@ class Saver:
     write(lab, top, body)("seed=0")
     found = [(lab.path / name).read_bytes() for name in ("saved", "class.log", "library.gz")]
     assert (*found[:2], gzip.decompress(found[2])) == (b"1", b"one", b"two")
+
+
+INSTALLED = {
+    "function": """
+        import dataclasses, replab
+
+        @replab.study(dataclasses.make_dataclass("Config", []))
+        def train(config, run):
+            return GAIN
+        """,
+    "application": """
+        import hydra
+
+        @hydra.main(version_base=None)
+        def train(config):
+            return GAIN
+        """,
+}
+
+
+@pytest.mark.parametrize("kind", INSTALLED)
+@pytest.mark.parametrize("place", ["src", "lib/site-packages"])
+def test_a_command_that_pip_has_installed_starts_each_unit(lab, kind, place):
+    lab.write(f"{place}/mine/__init__.py", "")
+    lab.write(f"{place}/mine/train.py", INSTALLED[kind] + "\n        def cli(): global GAIN; GAIN = 2; train()")
+    lab.write("bin/train", "import sys\nfrom mine.train import cli\nsys.exit(cli())")
+    lab.env["PYTHONPATH"] += f":{lab.path / place}"
+    words = ["seed=0"] if kind == "function" else ["hydra/launcher=replab"]
+    command = [sys.executable, "bin/train", "-m", *words, "hydra.launcher.mlflow=false"]
+
+    def launch():
+        return subprocess.run(command, cwd=lab.path, env=lab.env, capture_output=True, text=True)
+
+    assert "1 succeeded" in launch().stdout and launch().stdout.startswith("1 units planned, 1 skipped")
+    [attempt] = lab.evidence("train").attempts
+    assert attempt.metrics == {"value": 2} and attempt.batch.plan.command.startswith("train -m")
+    lab.edit(f"{place}/mine/train.py", "GAIN = 2", "GAIN = 30")
+    assert "mine/train.py changed" in launch().stderr

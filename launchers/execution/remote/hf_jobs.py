@@ -187,7 +187,7 @@ def _portable(cell: Cell) -> Config:
 def _without_local_paths(job: Plan) -> Plan:
     cells = {cell: replace(cell, resources=_portable(cell)) for cell in job.cells}
     assert job.source
-    source = replace(job.source, path=[], script=job.source.script and job.source.file)
+    source = replace(job.source, path=[], behind=[], script=job.source.script and job.source.file)
     if source.loader.endswith(":load_study"):  # The study's package is not installed there.
         source = replace(source, loader=metadata.entry_points(group=ENTRY_POINT_GROUP)[job.study].value, arguments=[])
     units = [replace(unit, cell=cells[unit.cell], overrides=_without_paths(unit.overrides)) for unit in job.units]

@@ -128,6 +128,7 @@ def test_a_one_file_study_takes_its_modules_libraries_and_checkpoints_along(lab,
     assert [point["step"] for point in resumed.curve()] == [1, 2]
     assert first.batch.id in (lab.outputs / "walk/runs/batches.jsonl").read_text()
     assert not any(b"a lab" in path.read_bytes() for path in hub.bucket.rglob("*") if path.is_file())
+    assert local.batch.plan.source.behind and not first.batch.plan.source.behind
     with zipfile.ZipFile(next(hub.bucket.glob("*/in/code.zip"))) as sent:
         assert set(sent.namelist()) == {*walker.FILES, "terrain/slope.txt"}
     output = lab.run(*sweep)
