@@ -20,8 +20,10 @@ from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.tree import Tree, behind_libraries, is_library, own_search_path
 
-#: A script reaches replab through these. Any other library on the way, such as pytest, is the real main program.
+#: Even a command that is not the user's own script may reach replab through these.
 GO_BETWEENS = ("replab", "hydra", "hydra_plugins", "hydra_zen", "optuna", "contextlib", "functools")
+#: With one of these on the way, running the script again would not lead to the same launch.
+RUNNERS = {"_pytest", "unittest", "doctest", "IPython"}
 #: It tells the workers which environment variables the script has changed in the launcher, and from what.
 CHANGES_VARIABLE = "REPLAB_CHANGED"
 _FIRST_SEEN = Path.cwd()
@@ -60,22 +62,29 @@ class Script(NamedTuple):
     def defining(self, function: Callable[..., Any]) -> "Script":
         """A command that pip has installed lies outside the project, so the function's module stands for it."""
         names = getattr(inspect.unwrap(function), "__globals__", {})
-        is_own = "__file__" in names and names["__name__"].partition(".")[0] not in GO_BETWEENS
+        is_own = "__file__" in names and _top(names["__name__"]) not in GO_BETWEENS
         return Script.of(names) if is_own and not Path(self.name).suffix else self
 
 
 def main_script(function: Callable[..., Any]) -> Script | None:
-    """The script that Python was started with, if it is what has called replab. A notebook or a test is none.
+    """The script that Python was started with, if it is the user's way to launch this study's `function`.
 
-    The package of the study's `function` may lie on the way, even if it is installed like a library.
+    A notebook or a test is none. Nor is a library's command that has merely imported the user's code.
     """
-    frame, own = inspect.currentframe(), str(getattr(function, "__module__", "")).partition(".")[0]
+    frame, libraries = inspect.currentframe(), set()
     while frame and not (frame.f_globals.get("__name__") == "__main__" and frame.f_code.co_name == "<module>"):
-        module = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if is_library(frame.f_code.co_filename) and module not in (*GO_BETWEENS, own, "__main__"):
-            return None
+        if is_library(frame.f_code.co_filename):
+            libraries.add(_top(frame.f_globals.get("__name__")))
         frame = frame.f_back
-    return Script.of(frame.f_globals) if frame and Path(frame.f_globals.get("__file__", "")).is_file() else None
+    if not frame or not (file := Path(frame.f_globals.get("__file__", ""))).is_file() or libraries & RUNNERS:
+        return None
+    script, own = Script.of(frame.f_globals), _top(getattr(function, "__module__", ""))
+    is_users = file.suffix == ".py" and (not is_library(str(file)) or _top(script.package) == own)
+    return script if is_users or libraries <= {*GO_BETWEENS, own, "__main__"} else None
+
+
+def _top(module: object) -> str:
+    return str(module).partition(".")[0]
 
 
 class Start(NamedTuple):

@@ -14,7 +14,7 @@ from replab.function.config_class import ConfigClass
 from replab.launchers.evidence.run import Run
 from replab.launchers.execution.local.task import inherited_task
 from replab.launchers.model.config import Config
-from replab.launchers.model.errors import require
+from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.source import Source
 from replab.launchers.model.units import UNKNOWN_SECONDS, Cell, Unit
 from replab.launchers.planning.study import CONF, BaseStudy
@@ -62,6 +62,8 @@ def study(
         raise TypeError("replab.study takes the dataclass of the config, as in @replab.study(Config)")
 
     def decorate(function: Function) -> FunctionStudy:
+        if not hasattr(function, "__name__"):
+            raise TypeError(f"replab.study takes a function, which names the study: call {function!r} from one")
         made = FunctionStudy(function, ConfigClass(config), list(seeds), _listed(devices), seconds, needs)
         made.outside_identity, made.metric, made.lower_is_better = _listed(ignore), metric, _listed(lower_is_better)
         made.varying, made.inputs, made.not_inputs = _listed(varying), _listed(inputs), _listed(not_inputs)
@@ -148,6 +150,10 @@ class FunctionStudy(ScriptStudy):
         from replab.function import schema
 
         require(re.fullmatch(r"\w+", self.name), "a study needs a function with a name")
+        try:
+            inspect.signature(self.function, follow_wrapped=False).bind("config", "run")
+        except TypeError as error:
+            raise InputError(f"define the study as {self.name}(config, run): {error}") from error
         taken = [key for key in self.own_keys if key in RESERVED]
         require(not taken, f"{', '.join(taken)}: the launcher has a key of that name, so rename the config's")
         unknown = [key for key in self.outside_identity if key.partition(".")[0] not in self.own_keys]

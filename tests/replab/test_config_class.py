@@ -276,3 +276,13 @@ def test_defaults_that_do_not_fit_their_types_arrive_as_they_are():
 def test_a_python_value_that_no_override_can_write_is_refused(value):
     with pytest.raises(replab.InputError, match="cannot"):
         replab.study(Network)(function).sweep(activation=value, dry_run=True)
+
+
+def test_what_cannot_be_called_as_a_study_is_refused_before_any_unit():
+    def lone(config):
+        return 1
+
+    with pytest.raises(replab.InputError, match=r"lone\(config, run\)"):
+        replab.study(Layer)(lone).sweep(dry_run=True)
+    with pytest.raises(TypeError, match="takes a function"):
+        replab.study(Layer)(partial(function))

@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from random import Random
 
 import pytest
 
@@ -313,3 +314,25 @@ def test_a_command_that_pip_has_installed_starts_each_unit(lab, kind, place):
     assert attempt.metrics == {"value": 2} and attempt.batch.plan.command.startswith("train -m")
     lab.edit(f"{place}/mine/train.py", "GAIN = 2", "GAIN = 30")
     assert "mine/train.py changed" in launch().stderr
+
+
+def test_set_up_counts_where_a_library_lies_between_the_script_and_its_launch(lab):
+    top = """import click
+@click.command(context_settings={'ignore_unknown_options': True})
+@click.option('--start', type=int)
+@click.argument('rest', nargs=-1)
+def command(start, rest): random.seed(start); sys.argv[1:] = rest; mine()"""
+    write(lab, top, "return random.random()", "command()")
+    for start in (3, 4):
+        lab.run("mine.py", f"--start={start}", "seed=0", "mlflow=false")
+    assert [a.metrics["value"] for a in lab.evidence("mine").attempts] == [Random(start).random() for start in (3, 4)]
+
+
+def test_a_unit_does_not_run_the_tests_again_that_launched_it(lab):
+    top = """import unittest
+class Tests(unittest.TestCase):
+    def test_sweep(self):
+        open('log', 'a').write('x'); sys.argv[1:] = ['seed=0', 'mlflow=false']; self.assertRaises(SystemExit, mine)"""
+    write(lab, top, "return 1", "unittest.main()")
+    lab.run("mine.py")
+    assert (lab.path / "log").read_text() == "x" and list(metrics(lab).values()) == [{"value": 1}]
