@@ -1,8 +1,10 @@
 """Finds the study or the application that a command names."""
 
+import contextlib
 import re
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from replab import function
@@ -41,5 +43,11 @@ def with_overrides(name: str, command: str, overrides: Sequence[str]) -> tuple[P
 def _script(target: str) -> Script:
     as_module = not target.endswith(".py")
     path = Path(target.replace(".", "/") + ".py" if as_module else target)
-    require(path.is_file(), f"{target} is no script or module here, and none of {', '.join(installed_studies())}")
+    if as_module and "." in target and not path.is_file():
+        with contextlib.suppress(ImportError, ValueError):  # It may be installed, as from a project's `src` folder.
+            path = Path(getattr(find_spec(target), "origin", None) or path)
+    require(
+        path.is_file() and path.stem != "__init__",
+        f"{target} is no script or module here, and none of {', '.join(installed_studies())}",
+    )
     return Script.of({"__file__": path, "__package__": target.rpartition(".")[0] if as_module else ""})

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -74,14 +74,13 @@ def run_again(attempt: Attempt, data: Mapping[str, Path] | None = None) -> Attem
     source = stored.source or load_study(stored.study).source()
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         if data is not None or Tree.of(source).changed(attempt.code):
-            names = [*attempt.code, *data_places(attempt)]
-            home = Path(scratch).resolve().joinpath(*["_"] * max((name.count("../") for name in names), default=0))
+            home, directory = _lay_out_folders(source, [*attempt.code, *data_places(attempt)], Path(scratch).resolve())
             _lay_out_code(attempt, source, home, Path(scratch).resolve())
             places = data_places(attempt) if data is None else data
             resources = _lay_out_data(places, unit.cell.resources, home, Path(scratch).resolve())
-            source = replace(source, path=[str(home), *source.path])
+            source = replace(source, path=[str(home), str(directory), *source.path])
             if data is not None:
-                stack.enter_context(contextlib.chdir(home))
+                stack.enter_context(contextlib.chdir(directory))
                 unit = replace(unit, cell=_with_resources(unit.cell, resources))
         plan = Plan(stored.study, f"replab rerun {attempt.id}", [unit], time_limit=stored.time_limit)
         plan = replace(plan, source=source, threads=stored.threads, about=stored.about, verbose=stored.verbose)
@@ -107,8 +106,19 @@ def data_places(attempt: Attempt) -> dict[str, Path]:
     return places
 
 
+def _lay_out_folders(source: Source, names: Iterable[str], scratch: Path) -> tuple[Path, Path]:
+    """The script's folder and the working directory, placed as in the launch. `_` is a folder of unknown name."""
+    way = Path(source.script).parts[: -len(Path(source.file).parts)]
+    down = [part for part in way if part not in ("..", "/")]
+    top = scratch.joinpath(*["_"] * (max((name.count("../") for name in names), default=0) - len(down)))
+    home, directory = top.joinpath(*down), top.joinpath(*["_"] * way.count(".."))
+    for folder in (home, directory):
+        folder.mkdir(parents=True, exist_ok=True)
+    (top / ".project-root").touch()  # Many scripts find their project by this file, which none of them opens.
+    return home, directory
+
+
 def _lay_out_code(attempt: Attempt, source: Source, home: Path, scratch: Path) -> None:
-    home.mkdir(parents=True, exist_ok=True)
     for package in source.packages:
         if present := Tree.of(source).find(f"{package}/__init__.py"):  # For the files in it that are not code.
             shutil.copytree(present.parent, home / package, ignore=shutil.ignore_patterns("__pycache__"))

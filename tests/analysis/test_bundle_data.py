@@ -3,6 +3,8 @@
 import hashlib
 import json
 import shutil
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -95,3 +97,27 @@ def test_a_bundle_covers_the_study_that_its_own_builds_on(lab, capsys):
     shutil.rmtree(lab.outputs)
     assert "first/runs/tables/training_runs.csv" in zipfile.ZipFile(lab.path / "out.zip").namelist()
     assert check(lab.path / "out.zip", 1) == 0 and "second seed=0: equal" in capsys.readouterr().out
+
+
+def test_a_script_in_a_folder_of_its_project_is_repeated_from_the_projects_top(lab, capsys):
+    lab.write("project/.project-root", ""), lab.write("project/data/x.txt", "20")
+    lab.write("project/src/models/net.py", "GAIN = 2")
+    lab.write(
+        "project/src/train.py",
+        """
+        import dataclasses, pathlib, sys, replab
+        sys.path.insert(0, next(str(up) for up in pathlib.Path(__file__).parents if (up / ".project-root").exists()))
+        from src.models.net import GAIN
+
+        @replab.study(dataclasses.make_dataclass("Config", []))
+        def train(config, run):
+            return GAIN * int(open("data/x.txt").read())
+
+        train()
+        """,
+    )
+    command = [sys.executable, "src/train.py", "seed=0", "mlflow=false"]
+    subprocess.run(command, cwd=lab.path / "project", env=lab.env, check=True)
+    pack(lab.path / "project/outputs", None, lab.path / "packed.zip", Choices(with_data=True))
+    shutil.rmtree(lab.path / "project")
+    assert check(lab.path / "packed.zip", 1) == 0 and ": equal" in capsys.readouterr().out

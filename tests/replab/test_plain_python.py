@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+import textwrap
 from random import Random
 
 import pytest
@@ -294,13 +295,14 @@ INSTALLED = {
             return GAIN
         """,
 }
+ENTRY = "def cli(): global GAIN; GAIN = 2; train()\nif __name__ == '__main__': cli()"
 
 
 @pytest.mark.parametrize("kind", INSTALLED)
 @pytest.mark.parametrize("place", ["src", "lib/site-packages"])
 def test_a_command_that_pip_has_installed_starts_each_unit(lab, kind, place):
     lab.write(f"{place}/mine/__init__.py", "")
-    lab.write(f"{place}/mine/train.py", INSTALLED[kind] + "\n        def cli(): global GAIN; GAIN = 2; train()")
+    lab.write(f"{place}/mine/train.py", textwrap.dedent(INSTALLED[kind]) + ENTRY)
     lab.write("bin/train", "import sys\nfrom mine.train import cli\nsys.exit(cli())")
     lab.env["PYTHONPATH"] += f":{lab.path / place}"
     words = ["seed=0"] if kind == "function" else ["hydra/launcher=replab"]
@@ -312,6 +314,8 @@ def test_a_command_that_pip_has_installed_starts_each_unit(lab, kind, place):
     assert "1 succeeded" in launch().stdout and launch().stdout.startswith("1 units planned, 1 skipped")
     [attempt] = lab.evidence("train").attempts
     assert attempt.metrics == {"value": 2} and attempt.batch.plan.command.startswith("train -m")
+    lab.write(f"{place}/mine/train.protocol.yaml", "question: 7")
+    assert "train.protocol.yaml" in lab.run("replab", "lock", "mine.train", code=2)
     lab.edit(f"{place}/mine/train.py", "GAIN = 2", "GAIN = 30")
     assert "mine/train.py changed" in launch().stderr
 
