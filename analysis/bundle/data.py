@@ -9,7 +9,7 @@ from typing import TypedDict
 from replab.analysis.bundle.copy import Copy
 from replab.analysis.bundle.private import assigned_in
 from replab.launchers.evidence.batch import Attempt
-from replab.launchers.execution.repeat import data_files
+from replab.launchers.execution.project_copy import data_files
 from replab.launchers.model.errors import require
 from replab.launchers.model.secrets import holds_secret
 from replab.launchers.provenance.data import NAMES_IN, DataFiles, files_below, split
@@ -44,7 +44,8 @@ def list_inputs(copy: Copy) -> list[Input]:
                 entry = inputs.setdefault((shown, sha256), Input(name=shown, sha256=sha256, packed=False, aliases=[]))
                 if not name.startswith("<"):  # Such a name is that of a notebook's variable.
                     entry["aliases"] = sorted({*entry["aliases"], *_aliases(name, files, copy)})
-                    entry["packed"] = entry["packed"] or (wanted and _pack(name, entry, files, copy))
+                    if wanted and not entry["packed"]:
+                        entry["packed"] = _pack(name, entry, data_files(attempt, name), copy)
     return [inputs[key] for key in sorted(inputs)]
 
 

@@ -9,7 +9,8 @@ from replab.commands.evidence import add_command
 from replab.launchers.evidence import formats
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.execution.repeat import outcome, run_again, stored_file
+from replab.launchers.execution.project_copy import stored_file
+from replab.launchers.execution.repeat import outcome, run_again
 from replab.launchers.model.config import differing, flatten
 from replab.launchers.model.errors import require
 from replab.launchers.model.source import conflicts

@@ -121,3 +121,12 @@ def test_a_script_in_a_folder_of_its_project_is_repeated_from_the_projects_top(l
     pack(lab.path / "project/outputs", None, lab.path / "packed.zip", Choices(with_data=True))
     shutil.rmtree(lab.path / "project")
     assert check(lab.path / "packed.zip", 1) == 0 and ": equal" in capsys.readouterr().out
+
+
+def test_a_project_that_has_moved_is_bundled_from_its_new_place(tmp_path, capsys):
+    lab = Lab(tmp_path / "before/project")
+    lab.write("near.txt", "1"), lab.write("../stays.txt", "20"), lab.write("set/a.txt", "300")
+    lab.study("return sum(int(open(p).read()) for p in ['near.txt', '../stays.txt', *pathlib.Path('set').glob('*')])")()
+    lab = Lab(lab.path.rename(tmp_path / "after"))
+    pack(lab.outputs, None, tmp_path / "packed.zip", Choices(with_data=True))
+    assert check(tmp_path / "packed.zip", 1) == 0 and ": equal" in capsys.readouterr().out
