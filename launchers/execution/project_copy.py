@@ -30,7 +30,10 @@ def lay_out(attempt: Attempt, source: Source, data: Mapping[str, Path], scratch:
     home, directory = _lay_out_folders(source, [*attempt.code, *data_places(attempt)], scratch)
     _lay_out_code(attempt, source, home, scratch)
     cell = _with_resources(attempt.unit.cell, _lay_out_data(data, attempt.unit.cell.resources, home, scratch))
-    return Copy(replace(source, path=[str(home), str(directory), *source.path]), directory, cell)
+    # No search path leads to a package from `pip install -e`: a finder does, and it knows only the original.
+    packages = {Path(name).parent for name in attempt.code if name.startswith("../") and name.endswith("/__init__.py")}
+    holders = sorted(os.path.normpath(home / top.parent) for top in packages if top.parent not in packages)
+    return Copy(replace(source, path=[str(home), str(directory), *holders, *source.path]), directory, cell)
 
 
 def as_moved(source: Source, folder: StudyFolder) -> Source:

@@ -130,3 +130,23 @@ def test_a_project_that_has_moved_is_bundled_from_its_new_place(tmp_path, capsys
     lab = Lab(lab.path.rename(tmp_path / "after"))
     pack(lab.outputs, None, tmp_path / "packed.zip", Choices(with_data=True))
     assert check(tmp_path / "packed.zip", 1) == 0 and ": equal" in capsys.readouterr().out
+
+
+def test_a_package_that_only_a_finder_knows_is_repeated_as_it_was_stored(tmp_path, capsys):
+    lab = Lab(tmp_path / "project")
+    lab.write("../second/ours/__init__.py", "GAIN = 2")
+    finder = f"""
+        import sys, importlib.machinery as machinery
+
+        class Editable:
+            def find_spec(name, *_):
+                return machinery.PathFinder.find_spec(name, [{str(tmp_path / "second")!r}])
+
+        sys.meta_path.append(Editable)
+        """
+    lab.write("finder.py", finder)
+    lab.study("import finder, ours\nreturn ours.GAIN")("seed=0")
+    pack(lab.outputs, None, tmp_path / "packed.zip", Choices())
+    lab.edit("../second/ours/__init__.py", "2", "30")
+    assert "are equal" in lab.run("replab", "rerun", lab.evidence("mine").attempts[0].id)
+    assert check(tmp_path / "packed.zip", 1) == 0 and ": equal" in capsys.readouterr().out
