@@ -18,10 +18,12 @@ from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS
 from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, append_lines, files_under, sha256_of, write_json
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.execution.project_copy import stand_ins_for_written
 from replab.launchers.model.config import flatten
 from replab.launchers.model.errors import require
 from replab.launchers.model.secrets import is_secret
-from replab.launchers.provenance.data import split
+from replab.launchers.provenance import watcher
+from replab.launchers.provenance.data import WRITTEN_LIST, split
 from replab.launchers.provenance.recorder import CODE_FOLDER, stored_in
 from replab.launchers.provenance.tree import digests
 from replab.launchers.terminal import warn
@@ -114,6 +116,10 @@ class Copy:
             append_lines(target.runs / ledger.LEDGER, list(map(ledger.Line, evidence.removed)))
             for batch in evidence.all_batches:
                 self._batch(batch, target.raw / batch.id)
+            # A repetition makes these folders, which the code takes for granted.
+            names = [name for attempt in evidence.all_results[-1:] for name in stand_ins_for_written(attempt)]
+            if names := [name for name in names if self.redaction.text(name) == name]:
+                watcher.append(str(target.runs / WRITTEN_LIST), *names)
 
     def _batch(self, batch: Batch, folder: Path) -> None:
         folder.mkdir()

@@ -34,6 +34,10 @@ TOP_FOLDERS = {
     "work",
     "data",
 }
+#: These paths are the same on every machine, and code does not run without them.
+COMMON_PATHS = re.compile(
+    r"(/usr)?/bin/[\w.]+|/dev/(null|zero|u?random|std(in|out|err))|/proc/(cpuinfo|meminfo|self/\w+)"
+)
 #: What takes the place of a path, a secret and a name starts with these.
 PATH, SECRET, NAME = "<path-", "<secret-", "<name>"
 
@@ -99,7 +103,8 @@ class Redaction:
 
     def _for_path(self, match: re.Match[str]) -> str:
         """The folder is replaced. A file keeps its name, and a glob its pattern."""
-        if any(f"{match[0]}/".startswith(text.rstrip("/") + "/") for text in self.kept):
+        asked = any(f"{match[0]}/".startswith(text.rstrip("/") + "/") for text in self.kept)
+        if asked or COMMON_PATHS.fullmatch(match[0]):
             return match[0]
         tail = re.search(r"/[^/]*[*?].*|/[^/]+\.\w+$|/?\.?$", match[0])
         folder = match[0][: tail.start() if tail else None]

@@ -27,9 +27,12 @@ class Copy(NamedTuple):
 
 
 def lay_out(attempt: Attempt, source: Source, data: Mapping[str, Path], scratch: Path) -> Copy:
-    home, directory = _lay_out_folders(source, [*attempt.code, *data_places(attempt)], scratch)
+    written = stand_ins_for_written(attempt)
+    home, directory = _lay_out_folders(source, [*attempt.code, *data_places(attempt), *written], scratch)
     _lay_out_code(attempt, source, home, scratch)
     cell = _with_resources(attempt.unit.cell, _lay_out_data(data, attempt.unit.cell.resources, home, scratch))
+    for name in written:
+        _below(home, name, scratch)
     # No search path leads to a package from `pip install -e`: a finder does, and it knows only the original.
     packages = {Path(name).parent for name in attempt.code if name.startswith("../") and name.endswith("/__init__.py")}
     holders = sorted(os.path.normpath(home / top.parent) for top in packages if top.parent not in packages)
@@ -74,6 +77,16 @@ def data_places(attempt: Attempt) -> dict[str, Path]:
             paths = files.members(name) if kind and not place.endswith("/") else []
             places |= {files.name_of(path): Path(path) for path in paths} or {place: Path(files.path_of(place))}
     return places
+
+
+def stand_ins_for_written(attempt: Attempt) -> list[str]:
+    """A made-up file's name in each folder of the project that units wrote into, and did not make themselves."""
+    if not attempt.batch.plan.source:
+        return []
+    files = data_files(attempt)
+    written = {os.path.normpath(path) for path in files.written}
+    folders = [folder for folder in {*map(os.path.dirname, written)} - written if not files.is_foreign(f"{folder}/")]
+    return sorted(f"{name}/_" for name in map(files.name_of, folders) if not name.startswith(("/", "$")))
 
 
 def _lay_out_folders(source: Source, names: Iterable[str], scratch: Path) -> tuple[Path, Path]:

@@ -150,3 +150,15 @@ def test_a_package_that_only_a_finder_knows_is_repeated_as_it_was_stored(tmp_pat
     lab.edit("../second/ours/__init__.py", "2", "30")
     assert "are equal" in lab.run("replab", "rerun", lab.evidence("mine").attempts[0].id)
     assert check(tmp_path / "packed.zip", 1) == 0 and ": equal" in capsys.readouterr().out
+
+
+def test_a_repetition_has_the_folders_and_the_system_paths_that_the_code_takes_for_granted(tmp_path, capsys):
+    lab = Lab(tmp_path / "project")
+    lab.write("figures/old.txt", ""), lab.write("tool.sh", "#!/bin/sh\necho 5 2>/dev/null")
+    (lab.path / "tool.sh").chmod(0o755)
+    body = """open('figures/new.txt', 'w').close(); os.mkdir('fresh'); open('fresh/log', 'w').close()
+return int(subprocess.check_output('./tool.sh'))"""
+    lab.study(body)("seed=0")
+    pack(lab.outputs, None, tmp_path / "packed.zip", Choices())
+    shutil.rmtree(lab.path)
+    assert check(tmp_path / "packed.zip", 1) == 0 and ": equal" in capsys.readouterr().out
