@@ -31,8 +31,9 @@ def lay_out(attempt: Attempt, source: Source, data: Mapping[str, Path], scratch:
     home, directory = _lay_out_folders(source, [*attempt.code, *data_places(attempt), *written], scratch)
     _lay_out_code(attempt, source, home, scratch)
     cell = _with_resources(attempt.unit.cell, _lay_out_data(data, attempt.unit.cell.resources, home, scratch))
-    for name in written:
-        _below(home, name, scratch)
+    for folder in ((home / name).resolve().parent for name in written):
+        if folder.is_relative_to(scratch):  # Or else it lies in a folder of data, which is only linked.
+            folder.mkdir(parents=True, exist_ok=True)
     # No search path leads to a package from `pip install -e`: a finder does, and it knows only the original.
     packages = {Path(name).parent for name in attempt.code if name.startswith("../") and name.endswith("/__init__.py")}
     holders = sorted(os.path.normpath(home / top.parent) for top in packages if top.parent not in packages)

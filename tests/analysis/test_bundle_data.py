@@ -14,6 +14,7 @@ from replab.analysis.bundle.check import check
 from replab.analysis.bundle.copy import Choices
 from replab.analysis.bundle.pack import pack
 from replab.launchers.model.errors import InputError
+from replab.launchers.provenance.reading import MOST_NAMED
 
 READS = """
 total = int(open("near.txt").read()) + int(open("{top}/beside/fixed.txt").read())
@@ -162,3 +163,13 @@ return int(subprocess.check_output('./tool.sh'))"""
     pack(lab.outputs, None, tmp_path / "packed.zip", Choices())
     shutil.rmtree(lab.path)
     assert check(tmp_path / "packed.zip", 1) == 0 and ": equal" in capsys.readouterr().out
+
+
+def test_a_unit_that_writes_inside_its_declared_data_is_repeated(lab):
+    lab.write("set/a.txt", "7")
+    for number in range(MOST_NAMED + 1):  # So many files have one hash, and the repetition gets a link to their folder.
+        lab.write(f"set/cache/{number}.txt", "")
+    body = "open('set/cache/new.txt', 'w').close()\nreturn int(open('set/a.txt').read())"
+    lab.study(body, options="seeds=range(1), inputs=['set']")()
+    lab.study("return 0", options="seeds=range(1), inputs=['set']")  # Only after an edit is the stored code laid out.
+    assert "are equal" in lab.run("replab", "rerun", lab.evidence("mine").attempts[0].id)
