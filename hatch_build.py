@@ -9,9 +9,6 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 #: The build of replab-core, in packaging/core, reaches this file through a link.
 REPOSITORY = Path(__file__).resolve().parent
-#: A wheel holds this module under each top-level name of the first release.
-OLD_NAMES_MODULE = "replab_simd.py"
-OLD_NAMES = ("analysis.py", "launchers.py", OLD_NAMES_MODULE)
 
 
 class Completion(BuildHookInterface):
@@ -36,8 +33,7 @@ class Completion(BuildHookInterface):
                 link.symlink_to(f"../{name}")
 
     def _added_files(self) -> dict[str, bytes]:
-        names = OLD_NAMES if self.target_name == "wheel" else [OLD_NAMES_MODULE]
-        added = dict.fromkeys(names, (REPOSITORY / OLD_NAMES_MODULE).read_bytes())
+        added = {}
         if (REPOSITORY / ".git").exists():  # Evidence names the commit of the replab that stored it.
             describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
             added["replab/COMMIT"] = subprocess.check_output(describe, cwd=REPOSITORY)

@@ -25,7 +25,6 @@ nav:
       - Tutorial: tutorial.md
       - Installing: install.md
       - Is replab the right tool?: choosing.md
-      - Upgrading: upgrading.md
   - How to:
       - Write a study: studies.md
       - Run a Hydra application: applications.md

@@ -4,12 +4,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from replab.finding import planner_for
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.planning.arms import entry_of
 from replab.launchers.planning.study import installed_studies
 from replab.launchers.registration.locking import changes, lock
 from replab.launchers.terminal.lists import abridged
+from replab.studies.finding import planner_for
 
 for name in installed_studies():
     planner = planner_for(name)

@@ -1,6 +1,1 @@
-"""Tables, coverage, statistics, verdicts and the report shell, for any study."""
-
-if __name__ == "analysis":  # In a checkout, this folder is also found under its released name.
-    from replab.released_names import alias_top_level
-
-    alias_top_level(__name__)
+"""Statistics, verdicts, comparisons, tables, figures, reports and bundles, for any study."""

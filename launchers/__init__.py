@@ -1,6 +1,1 @@
 """Plans, runs, records and mirrors the units of any study."""
-
-if __name__ == "launchers":  # In a checkout, this folder is also found under its released name.
-    from replab.released_names import alias_top_level
-
-    alias_top_level(__name__)

@@ -3,18 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from replab import released_names
-
 if TYPE_CHECKING:
     from replab.analysis.compare.functions import compare, power
     from replab.analysis.compare.power import SeedsNeeded
     from replab.analysis.compare.result import Comparison
-    from replab.analysis.frames import load_curves, load_runs
-    from replab.function import study
+    from replab.analysis.tables.frames import load_curves, load_runs
     from replab.launchers.evidence.run import Run
     from replab.launchers.execution.local.task import current_run
     from replab.launchers.model.errors import InputError
     from replab.packaged import Cell, LaunchConfig, Study, main
+    from replab.studies.function import study
 
 __all__ = [
     "Cell", "Comparison", "InputError", "LaunchConfig", "Run", "SeedsNeeded", "Study", "compare", "current_run",
@@ -24,16 +22,14 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(["Cell", "LaunchConfig", "Study", "main"], "packaged"),
     **dict.fromkeys(["compare", "power"], "analysis.compare.functions"),
-    **dict.fromkeys(["load_curves", "load_runs"], "analysis.frames"),
+    **dict.fromkeys(["load_curves", "load_runs"], "analysis.tables.frames"),
     "Comparison": "analysis.compare.result",
     "InputError": "launchers.model.errors",
     "Run": "launchers.evidence.run",
     "SeedsNeeded": "analysis.compare.power",
     "current_run": "launchers.execution.local.task",
-    "study": "function",
+    "study": "studies.function",
 }
-
-released_names.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,3 +1,3 @@
-from replab.cli import main
+from replab.commands.main import main
 
 main()

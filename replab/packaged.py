@@ -26,7 +26,7 @@ class Study(BaseStudy):
     """The base of a study with config groups, tables or figures of its own. It needs `plan` and `run`."""
 
     def analyse(self, evidence: Evidence, report: bool) -> None:
-        from replab.analysis.publish import write_results
+        from replab.analysis.report.publish import write_results
 
         write_results(evidence, report)
 
@@ -36,6 +36,6 @@ def main(study: BaseStudy) -> NoReturn:
     from replab.launchers.execution.local.servers import start_ahead
 
     start_ahead(__name__)
-    from replab.commands.sweep import run_command
+    from replab.commands.study_command import run_command
 
     run_command(study)

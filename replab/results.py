@@ -5,17 +5,17 @@ Call `write_results` from the study's `analyse`, and import this module there: t
 
 # ruff: noqa: I001 (it would put each name on a line of its own)
 from replab.analysis import statistics
-from replab.analysis.coverage import Panel, panels
+from replab.analysis.verdicts.coverage import Panel, panels
 from replab.analysis.figures.description import (
     BLACK, BLUE, DIVERGING, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, Figure, band, dots, estimate, in_rows, label,
     line, rule_line, thinned,
 )  # fmt: skip
-from replab.analysis.judging import Judge
-from replab.analysis.judging import claims as protocol_claims
-from replab.analysis.publish import write_results
-from replab.analysis.report.parts import Section
-from replab.analysis.tables import UNIT_COLUMNS, RawRows, Row, Table, joined_rows, successes, training_runs
-from replab.analysis.verdicts import Claim, Grade, Verdict
+from replab.analysis.verdicts.judging import Judge
+from replab.analysis.verdicts.judging import claims as protocol_claims
+from replab.analysis.report.publish import write_results
+from replab.analysis.report.section import Section
+from replab.analysis.tables.files import UNIT_COLUMNS, RawRows, Row, Table, joined_rows, successes, training_runs
+from replab.analysis.verdicts.claim import Claim, Grade, Verdict
 from replab.launchers.model.config import Json
 from replab.launchers.model.units import short_names
 

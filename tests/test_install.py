@@ -18,12 +18,7 @@ STUDIES = {"chebyshev_exp", "dyck_exp"}
 SOURCES = ["wheel", *(pytest.param(name, marks=pytest.mark.slow) for name in ("folder", "sdist", "git"))]
 needs_git = pytest.mark.skipif(not (REPOSITORY / ".git").exists(), reason="needs a git checkout")
 
-SAME_OBJECTS = """
-import launchers.study, replab.launchers.study, replab_simd.lanes, replab.simd.lanes, replab.conf
-assert launchers.study.Study is replab.launchers.study.Study is replab.Study
-assert replab_simd.lanes is replab.simd.lanes
-print(replab.__file__)
-"""
+WHERE = "import replab.launchers, replab.analysis, replab.conf, replab.simd; print(replab.__file__)"
 
 
 def python(lab, code):
@@ -121,18 +116,20 @@ def test_an_installed_copy_runs_beside_a_users_own_conf_and_analysis(lab, tmp_pa
     head = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=REPOSITORY, text=True).strip()
     [row] = lab.table(study="chebyshev" if source == "wheel" else "anneal")
     assert row["git_commit"].startswith(head) and "-installed" in row["git_commit"]
-    assert python(lab, SAME_OBJECTS) == str(tmp_path / "site/replab/__init__.py")
+    assert python(lab, WHERE) == str(tmp_path / "site/replab/__init__.py")
 
 
-def test_a_users_own_modules_are_not_hidden_and_the_released_names_work_beside_a_data_folder(lab):
-    lab.write("launchers/job.sh", "")
-    assert python(lab, SAME_OBJECTS).endswith("replab/__init__.py")
-    for name in ("analysis/mine.py", "launchers/mine.py", "conf/mine.py"):
+def test_a_users_own_modules_are_not_hidden(lab):
+    for name in ("analysis/mine.py", "launchers/mine.py"):
         lab.write(name, "x = 1")
-    lab.write("later/replab_simd.py", "x = 1")
-    lab.env["PYTHONPATH"] = f"{REPOSITORY}:{lab.path / 'later'}"
-    uses = "import analysis.mine, launchers.mine, conf.mine, replab.analysis.tables, replab_simd; print(replab_simd.x)"
-    assert python(lab, uses) == "1"
+    lab.env["PYTHONPATH"] = str(REPOSITORY)
+    for name in ("analysis", "launchers"):
+        lab.write(f"{name}/__init__.py", "")
+    assert python(lab, "import replab.analysis.tables, analysis.mine, launchers.mine; print(analysis.mine.x)") == "1"
+
+
+def test_importing_replab_hooks_no_import(lab):
+    assert python(lab, "import sys; before = sys.meta_path[:]; import replab; print(sys.meta_path == before)") == "True"
 
 
 def test_importing_replab_is_light(lab):
@@ -156,7 +153,7 @@ def test_every_package_that_the_source_imports_is_declared(folder):
     assert not [name for name in names if not declared & set(map(canonicalize_name, owners[name]))]
 
 
-def test_the_first_releases_example_runs_unchanged_and_resumes_its_evidence(lab, tmp_path):
+def test_the_packaged_example_resumes_its_evidence_of_format_1(lab, tmp_path):
     example = shutil.copytree(
         REPOSITORY / "examples/bandit", tmp_path / "bandit", ignore=shutil.ignore_patterns("*.pyc")
     )

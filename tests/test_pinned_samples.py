@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from lab import REPOSITORY
-from replab.analysis.publish import publish
+from replab.analysis.report.publish import publish
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.model.config import fingerprint
 from replab.launchers.planning.study import installed_for

@@ -11,8 +11,8 @@ from chebyshev_exp import load_policy
 from lab import REPOSITORY
 from replab.launchers.evidence.files import sha256_of
 
-#: A later release may word these columns differently, or say more in them.
-PROSE = ("reason", "notes", "amendments")
+#: A later release may word these columns differently, or say more in them. `code` names a rule's module.
+PROSE = ("reason", "notes", "amendments", "code")
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import pandas as pd
 from replab.analysis.bundle.data import tally
 from replab.analysis.bundle.pack import INDEX, LIMITS, MOST_BYTES, MOST_FILES
 from replab.analysis.bundle.rerun import rerun
-from replab.analysis.publish import publish
+from replab.analysis.report.publish import publish
 from replab.launchers.evidence.files import read_manifest, sha256_of
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.verify import compare_files, problems

@@ -53,7 +53,7 @@ class Copy:
         self.studies, self.root, self.choices = studies, root, choices
         self.batches = [batch for evidence in studies for batch in evidence.all_batches]
         cells = [cell for batch in self.batches for cell in batch.plan.cells]
-        variables = {name for cell in cells for name in cell.secrets} - set(choices.keep)
+        variables = {name for cell in cells for name in cell.delivery.secrets} - set(choices.keep)
         #: Secrets that units were given, and that cannot be searched for here.
         self.unknown = sorted(variables - set(os.environ))
         known = sorted(variables - set(self.unknown))
@@ -73,7 +73,7 @@ class Copy:
             self._require_same_cells(evidence)
             for path in stored_in(evidence.folder.raw).values():
                 self.redaction.text(path.read_text(encoding="utf-8", errors="replace"), names=False)
-        self.redaction.values([cell.exact for cell in cells])
+        self.redaction.values([cell.delivery.exact for cell in cells])
         #: The paths that the code and the configs name, and what takes their place.
         self.paths_in_use = {path: new for path, new in self.redaction.paths.items() if path.count("/") > 1}
 
@@ -85,7 +85,7 @@ class Copy:
                     text = (batch.folder / name).read_text(encoding="utf-8", errors="surrogateescape")
                     yield from () if "\0" in text else assigned_in(text, name.endswith(".py"))
             yield from named_in({"command": batch.plan.command})
-            cells = [[cell.settings, cell.resources, cell.variables] for cell in batch.plan.cells]
+            cells = [[cell.settings, cell.resources, cell.delivery.variables] for cell in batch.plan.cells]
             yield from named_in([cells, [attempt.facts for attempt in batch.attempts.values()]])
             inputs = [split(name)[1] for attempt in batch.attempts.values() for name in attempt.data]
             yield from named_in([batch.plan.source and batch.plan.source.path, sorted(set(inputs))])

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import yaml
 
-from replab.analysis import judging
 from replab.analysis.bundle.copy import Choices, Copy, readable_name
 from replab.analysis.bundle.data import list_inputs, tally
-from replab.analysis.frames import open_evidence
-from replab.analysis.publish import publish
+from replab.analysis.report.publish import publish
+from replab.analysis.tables.frames import open_evidence
+from replab.analysis.verdicts import judging
 from replab.launchers.evidence.files import files_under, move_into_place, sha256_of, write_json
 from replab.launchers.evidence.formats import FORMAT, LOCK_COPY
 from replab.launchers.evidence.store import Evidence, StudyFolder

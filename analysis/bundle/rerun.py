@@ -10,7 +10,6 @@ from pathlib import Path
 from replab.analysis.bundle.data import DATA, Input, locate
 from replab.analysis.bundle.redaction import NAME, PATH, SECRET
 from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.formats import records_data
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.repeat import outcome, run_again
 from replab.launchers.model.config import without
@@ -42,9 +41,9 @@ def rerun(evidence: Evidence, count: int, inputs: Sequence[Input], data: Path | 
             continue
         redacted = _take_code_as_it_is(attempt)
         with contextlib.chdir(folders[1]):  # Where no data is on record, a unit reads what lies there.
-            again = run_again(attempt, places if records_data(attempt.batch.plan.format) else None)
-        if again.status is not Status.SUCCEEDED and (redacted or attempt.unit.cell.secrets):
-            lacks = ", ".join([*redacted, *attempt.unit.cell.secrets])
+            again = run_again(attempt, places if attempt.records_data else None)
+        if again.status is not Status.SUCCEEDED and (redacted or attempt.unit.cell.delivery.secrets):
+            lacks = ", ".join([*redacted, *attempt.unit.cell.delivery.secrets])
             obstacles[attempt.unit.cell.id] = f"it failed ({again.cause}), and may need what the bundle hides: {lacks}"
             say(f"{attempt.unit.name} cannot be repeated: {obstacles[attempt.unit.cell.id]}")
             continue
@@ -60,7 +59,7 @@ def rerun(evidence: Evidence, count: int, inputs: Sequence[Input], data: Path | 
 
 
 def _obstacle(attempt: Attempt, missing: Sequence[str]) -> str:
-    if (source := attempt.batch.plan.source) and source.loader.startswith("replab.definitions"):
+    if (source := attempt.batch.plan.source) and source.loader.startswith("replab.studies.notebook"):
         return "its study was defined in a notebook or in a calling script, and a bundle holds no pickle of it"
     names = abridged(missing)
     return names and f"it read {names}, and that version is not here. Name the folder that has it with --data DIR"

@@ -16,7 +16,7 @@ from replab.analysis.compare.result import Comparison
 from replab.analysis.compare.samples import Samples
 from replab.analysis.compare.scale import Scale, reference_scores
 from replab.analysis.statistics import ALPHA, MIN_RUNS_FOR_BOOTSTRAP, NO_SPREAD
-from replab.analysis.task_statistics import (
+from replab.analysis.statistics.tasks import (
     AGGREGATES,
     Scores,
     friedman_test,

@@ -11,9 +11,9 @@ import pandas as pd
 
 from replab.analysis.compare.interval import estimate_text, rounded
 from replab.analysis.compare.wording import LEFT_OUT, p_text
-from replab.analysis.saving import save_files
 from replab.analysis.statistics import MIN_RUNS_FOR_BOOTSTRAP
-from replab.analysis.tables import Table
+from replab.analysis.tables.files import Table
+from replab.analysis.tables.saving import save_files
 
 if TYPE_CHECKING:
     from replab.analysis.compare.result import Comparison
@@ -29,9 +29,6 @@ LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "-": "-{}", "`": r"\textasciigrave{}"}
 )
-#: How the files of release 2f69128 begin. It left no record of having written them.
-RELEASED = {"groups.csv": b"group,n,mean,ci_low,ci_high,median,iqm,iqm_ci_low,", "table.tex": b"% Needs booktabs.\n"}
-RELEASED |= {"pairs.csv": b"a,b,paired,mean_difference,ci_low,ci_high,t,p,p_holm,"}
 
 
 def as_text(comparison: "Comparison") -> str:
@@ -75,17 +72,13 @@ def tables_of(comparison: "Comparison") -> dict[str, Table]:
 def write(comparison: "Comparison", folder: Path, curves: pd.DataFrame | None = None) -> list[Path]:
     """The same comparison gives the same bytes. Every file is made before any is replaced."""
     from replab.analysis.compare.figure import figures_of, for_paper
-    from replab.analysis.figures.pdf import as_pdf, drawn_by_replab
-
-    def from_release(path: Path) -> bool:
-        start = RELEASED.get(path.name)
-        return path.read_bytes().startswith(start) if start else drawn_by_replab(path)
+    from replab.analysis.figures.pdf import as_pdf
 
     files: dict[str, bytes | None] = {name: b"".join(table.chunks()) for name, table in tables_of(comparison).items()}
     files.setdefault("tasks.csv", None)
     files["table.tex"] = _latex(comparison).encode(errors="backslashreplace")
     files["figure.pdf"] = as_pdf(for_paper(figures_of(comparison, curves)))
-    return save_files(folder, files, from_release)
+    return save_files(folder, files)
 
 
 def short_name(comparison: "Comparison", group: str) -> str:

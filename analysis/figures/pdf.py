@@ -17,7 +17,7 @@ from matplotlib.figure import Figure as Page
 from matplotlib.figure import SubFigure
 
 from replab.analysis.figures.description import HEIGHT, Figure, Json
-from replab.analysis.saving import save_files
+from replab.analysis.tables.saving import save_files
 from replab.launchers.terminal import say, warn
 
 STYLE = {
@@ -53,14 +53,8 @@ def write_pdfs(figures: Mapping[str, Figure], folder: Path) -> int:
             files[f"{name}.pdf"] = as_pdf([figure], TEXT_WIDTH)
         except (ValueError, KeyError, TypeError) as error:  # A study's own figure may use all of plotly.
             warn(f"{name}.pdf is not written, since {error} cannot be drawn; save it from the report as SVG")
-    say(f"Figures in {folder}: {len(save_files(folder, files, from_release=drawn_by_replab))}")
+    say(f"Figures in {folder}: {len(save_files(folder, files))}")
     return len(figures) - len(files)
-
-
-def drawn_by_replab(path: Path) -> bool:
-    """Every release has drawn with matplotlib and left out the date, which matplotlib and PDF editors write."""
-    content = path.read_bytes() if path.is_file() else b""
-    return b"/Producer (Matplotlib" in content and b"/CreationDate" not in content and b"/ModDate" not in content
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from replab.analysis.verdicts import Claim, Grade, Verdict
+from replab.analysis.verdicts.claim import Claim, Grade, Verdict
 from replab.launchers.terminal import say
 
 WORST_FIRST = ("not_reproduced", "not_supported", "incomplete", "unverified", "supported", "reproduced")

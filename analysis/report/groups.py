@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from replab.analysis import judging
 from replab.analysis.compare.display import shown, tables_of
 from replab.analysis.compare.figure import figures_of
 from replab.analysis.compare.functions import compare
 from replab.analysis.compare.result import Comparison
 from replab.analysis.figures.description import LINE_STYLES
-from replab.analysis.frames import choices_first, curve_frame, unit_frame
-from replab.analysis.report.parts import Section
-from replab.analysis.tables import Table
+from replab.analysis.report.section import Section
+from replab.analysis.tables.files import Table
+from replab.analysis.tables.frames import choices_first, curve_frame, unit_frame
+from replab.analysis.verdicts import judging
 from replab.launchers.evidence.status import planned_units
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.errors import InputError

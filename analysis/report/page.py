@@ -12,15 +12,15 @@ from pathlib import Path
 
 from markupsafe import Markup, escape
 
-from replab.analysis.caveats import Caveats
-from replab.analysis.coverage import panels
 from replab.analysis.figures.description import Figure
 from replab.analysis.report.answers import answers
-from replab.analysis.report.parts import Section
 from replab.analysis.report.protocol import protocol_sections
+from replab.analysis.report.section import Section
 from replab.analysis.report.trail import Trail
-from replab.analysis.tables import Table, successes
-from replab.analysis.verdicts import Claim
+from replab.analysis.tables.caveats import Caveats
+from replab.analysis.tables.files import Table, successes
+from replab.analysis.verdicts.claim import Claim
+from replab.analysis.verdicts.coverage import panels
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import replacing
 from replab.launchers.evidence.store import Evidence

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 
-from replab.analysis.arm_results import ArmResults
 from replab.analysis.figures.description import BLACK, BLUE, ORANGE, VERMILION, Figure, Json, label, line, rule_line
-from replab.analysis.report.parts import Section
-from replab.analysis.tables import Table
-from replab.analysis.tuning import Search
-from replab.analysis.verdicts import Claim
+from replab.analysis.report.section import Section
+from replab.analysis.tables.files import Table
+from replab.analysis.verdicts.arm_results import ArmResults
+from replab.analysis.verdicts.claim import Claim
+from replab.analysis.verdicts.tuning import Search
 from replab.launchers.evidence.store import Evidence
 
 LEADING, TRAILING = ("arm", "task", "trial"), ("n", "mean", "chosen")

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from replab.analysis.tables import Table
-from replab.analysis.verdicts import Claim
+from replab.analysis.tables.files import Table
+from replab.analysis.verdicts.claim import Claim
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.files import sha256_of
 from replab.launchers.evidence.store import Evidence

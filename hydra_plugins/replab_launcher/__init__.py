@@ -20,6 +20,7 @@ class LocalConfig:
     output_dir: str | None = None
     workers: int | None = None
     threads: int | None = None
+    gpus: int | None = None
     units_per_gpu: int | None = None
     time_limit: float | None = None
     retry: bool | None = None
@@ -27,6 +28,7 @@ class LocalConfig:
     force: bool | None = None
     foreground: bool | None = None
     share_imports: bool | None = None
+    watch: str | None = None
     dry_run: bool | None = None
     report: bool | None = None
     mlflow: bool | None = None
@@ -59,7 +61,7 @@ class ReplabLauncher(Launcher):
         self.hydra_context, self.task_function, self.config = hydra_context, task_function, config
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
-        from replab.application.launch import launch
+        from replab.studies.application.launch import launch
 
         return launch(self.hydra_context, self.task_function, self.config, job_overrides, initial_job_idx)
 

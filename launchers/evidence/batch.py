@@ -1,27 +1,22 @@
 """Reading one raw folder."""
 
 import copy
-import csv
 import fcntl
-import hashlib
-import io
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypedDict
 
-from replab.launchers.evidence.files import CURVE_FILE, flock
+from replab.launchers.evidence.attempt import Attempt as Attempt
+from replab.launchers.evidence.files import flock, read_checked
 from replab.launchers.evidence.formats import upgraded_environment
-from replab.launchers.evidence.plan import Plan, version_of
-from replab.launchers.model.attempt import AttemptRecord, Metrics
+from replab.launchers.evidence.plan import Plan
 from replab.launchers.model.attempt import Status as Status
 from replab.launchers.model.config import Json
 from replab.launchers.model.environment import Environment
 from replab.launchers.model.errors import EvidenceError
-from replab.launchers.model.source import Code, VersionMap
 from replab.launchers.model.units import Cell, with_cells
 
 PLAN = "plan.json"
@@ -40,66 +35,6 @@ class Manifest(TypedDict):
     #: The SHA-256 of each file in the batch, and that of all the fields above.
     files: dict[str, str]
     sha256: str
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Attempt(AttemptRecord):
-    """An attempt's record, with the batch that holds its files."""
-
-    batch: "Batch"
-
-    @property
-    def code(self) -> Code:
-        return self.batch.described.get(self.code_id, {})
-
-    @property
-    def data(self) -> VersionMap:
-        """See `provenance.data` for the names."""
-        return self.batch.described.get(self.data_id, {})
-
-    @property
-    def libraries(self) -> VersionMap:
-        return self.batch.described.get(self.libraries_id, {})
-
-    @property
-    def machine(self) -> dict[str, str]:
-        return self.batch.described.get(self.machine_id, {})
-
-    @property
-    def version(self) -> int:
-        return version_of(self.unit, self.batch.plan.versions)
-
-    def steady_metrics(self, varying: Sequence[str]) -> Metrics:
-        """The metrics that a repetition has to give again: not timings, nor logged ones beside returned ones."""
-        logged = json.loads(self.facts.get("logged_metrics", "[]"))
-        return {
-            name: value
-            for name, value in self.metrics.items()
-            if name not in logged and not any(name == pattern or fnmatchcase(name, pattern) for pattern in varying)
-        }
-
-    @property
-    def folder(self) -> Path:
-        return self.batch.folder / "attempts" / self.id
-
-    def read(self, name: str) -> bytes:
-        """One of the attempt's files, checked against its recorded hash."""
-        return _read_checked(self.folder / name, self.files[name])
-
-    def rows(self, name: str) -> list[dict[str, str]]:
-        return list(csv.DictReader(io.StringIO(self.read(name).decode(), newline="")))
-
-    def curve(self) -> list[Json]:
-        """The points logged so far. A last line that is still being written is left out."""
-        path = self.folder / CURVE_FILE
-        if CURVE_FILE not in self.files and not path.exists():
-            return []
-        lines = _read_checked(path, self.files.get(CURVE_FILE)).split(b"\n")[:-1]
-        try:
-            points = json.loads(b"[" + b",".join(lines) + b"]")
-        except ValueError:
-            return []  # The unit wrote a file of its own under that name.
-        return [point for point in points if isinstance(point, dict)]
 
 
 class Batch:
@@ -180,7 +115,7 @@ class Batch:
         elif event == "ended":
             name, status = fields.pop("attempt_id"), Status(fields.pop("status"))
             self.attempts[name] = replace(self.attempts[name], **fields, ended=time, status=status)
-        elif event in ("code", "data", "libraries", "machine"):
+        elif "id" in record and event in record:  # As `BatchWriter.describe` writes it.
             self.described[record["id"]] = record[event]
         else:
             self.job_events.append(record)
@@ -193,7 +128,7 @@ class Batch:
                 )
 
     def _read(self, name: str) -> bytes:
-        return _read_checked(self.folder / name, self.manifest["files"][name] if self.manifest else None)
+        return read_checked(self.folder / name, self.manifest["files"][name] if self.manifest else None)
 
 
 def read_batch(folder: Path) -> Batch:
@@ -209,12 +144,3 @@ def read_batch(folder: Path) -> Batch:
 def _sealed(folder: Path, stamps: object) -> Batch:
     """`stamps` cover all the files that a `Batch` keeps, and any write to one of them changes its stamp."""
     return Batch(folder)
-
-
-def _read_checked(path: Path, sha256: str | None) -> bytes:
-    if not path.exists():
-        raise EvidenceError(f"{path} was removed; `replab verify` lists all damage")
-    content = path.read_bytes()
-    if sha256 and hashlib.sha256(content).hexdigest() != sha256:
-        raise EvidenceError(f"{path} was changed after it was recorded; `replab verify` lists all damage")
-    return content

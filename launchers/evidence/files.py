@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from replab.launchers.model.config import Json, fingerprint
-from replab.launchers.model.errors import InputError
+from replab.launchers.model.errors import EvidenceError, InputError
 
 Record = TypeVar("Record")
 
@@ -34,6 +34,15 @@ def scratch_of(batch: Path) -> Path:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_checked(path: Path, sha256: str | None) -> bytes:
+    if not path.exists():
+        raise EvidenceError(f"{path} was removed; `replab verify` lists all damage")
+    content = path.read_bytes()
+    if sha256 and hashlib.sha256(content).hexdigest() != sha256:
+        raise EvidenceError(f"{path} was changed after it was recorded; `replab verify` lists all damage")
+    return content
 
 
 def files_under(folder: Path) -> list[str]:

@@ -1,6 +1,7 @@
 """The one module that knows older formats of evidence. It reads them as if they were today's.
 
-Format 1 recorded no code, kernels or lock. Format 2 recorded those, but no data. Stored files are never rewritten.
+Format 1 recorded no code, kernels or lock. Format 2 recorded those, but no data. Format 3 recorded the data that
+Python itself read. Stored files are never rewritten.
 """
 
 import contextlib
@@ -15,9 +16,18 @@ from replab.launchers.model.environment import Environment
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.values import encode
 
-FORMAT = 3
+FORMAT = 4
 #: In the study's folder of a bundle. It stands in for the lock that format 1 did not store with its batches.
 LOCK_COPY = "lock.json"
+#: Stored plans name their loaders by the module paths of their day.
+MOVED_LOADERS = {
+    "launchers.study:load_study": "replab.launchers.planning.study:load_study",
+    "replab.launchers.study:load_study": "replab.launchers.planning.study:load_study",
+    "replab.function:load": "replab.studies.function:load",
+    "replab.application.study:load": "replab.studies.application.study:MainScript",
+    "replab.application.study:MainScript": "replab.studies.application.study:MainScript",
+    "replab.definitions:load": "replab.studies.notebook:load",
+}
 
 
 class NewerFormatError(EvidenceError):
@@ -38,7 +48,31 @@ def upgraded_plan(stored: Json, place: object) -> Json:
             key: _application(cell) if cell.get("application_device") else cell | {"variables": variables}
             for key, cell in plan["cells"].items()
         }
+    if version < 4:
+        plan["execution"] = _taken(plan, "backend workers time_limit units_per_gpu threads share_imports verbose")
+        plan["rulings"] = _taken(plan, "kept accepted discarded restored why")
+        plan["cells"] = {key: _in_parts(dict(cell)) for key, cell in plan["cells"].items()}
+        plan["source"] = plan["source"] and _with_todays_loader(plan["source"])
     return plan
+
+
+def _taken(stored: Json, names: str) -> Json:
+    """Removes those fields from a record, and returns them."""
+    return {name: stored.pop(name) for name in names.split() if name in stored}
+
+
+def _in_parts(cell: Json) -> Json:
+    delivery = _taken(cell, "exact variables secrets application_device")
+    names = {"by_keys": cell.pop("name", ""), "by_choices": cell.pop("name_by_choices", "")}
+    return cell | {"delivery": delivery, "names": names}
+
+
+def _with_todays_loader(source: Json) -> Json:
+    loader, arguments = source["loader"], source["arguments"]
+    if loader == "replab.application.study:load":  # It was not told how the script was started.
+        script, package, name, _ = arguments
+        arguments = [script, package, name, [script, package, [], []]]
+    return source | {"loader": MOVED_LOADERS.get(loader, loader), "arguments": arguments}
 
 
 def _application(cell: Json) -> Json:
@@ -63,16 +97,6 @@ def _numbered(unit: Json, cell: Json) -> Json:
 
 def upgraded_environment(stored: Json) -> Environment:
     return cast(Environment, dict.fromkeys(["instruction_sets", "variables", "project_commit"], "") | stored)
-
-
-def records_code(version: int) -> bool:
-    """Whether attempts recorded their code and their kernels."""
-    return version >= 2
-
-
-def records_data(version: int) -> bool:
-    """Whether attempts recorded their data and their libraries."""
-    return version >= 3
 
 
 def has_ledger_and_report_seal(version: int) -> bool:

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,11 +13,42 @@ from replab.launchers.model.config import Json
 from replab.launchers.model.options import About
 from replab.launchers.model.protocol import Entry
 from replab.launchers.model.source import Source
-from replab.launchers.model.units import Cell, Standing, Unit
+from replab.launchers.model.units import Cell, Delivery, Names, Standing, Unit
 
 
 def new_batch_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Where and how a batch's units run. `Options` describes the keys of the same names."""
+
+    #: The back end's name and settings. A launch on a cluster runs nothing itself: its jobs write batches.
+    backend: Json = field(default_factory=lambda: {"name": "local"})
+    workers: int | None = None
+    time_limit: float | None = None
+    gpus: int | None = None
+    units_per_gpu: int | None = None
+    threads: int = 1
+    share_imports: bool = True
+    watch: str = "auto"
+    #: The level of the units' log, as `hydra.verbose` gives it.
+    verbose: bool | str | list[str] = False
+
+
+@dataclass(frozen=True)
+class Rulings:
+    """What a batch puts on record about results that were stored before it."""
+
+    #: The cells whose results were kept although their inputs had changed, by `code=keep` or for want of a check.
+    kept: list[str] = field(default_factory=list)
+    #: The inputs that had changed then: each one's kind, its name, and its new version or None.
+    accepted: list[tuple[str, str, str | None]] = field(default_factory=list)
+    #: The ids of the units that `replab discard` marks, or whose mark it takes back, and the user's reason.
+    discarded: list[str] = field(default_factory=list)
+    restored: list[str] = field(default_factory=list)
+    why: str = ""
 
 
 @dataclass(frozen=True)
@@ -29,37 +60,25 @@ class Plan:
     created: float = field(default_factory=time.time)
     #: For the batch of a cluster job: the batch of the launch that submitted it.
     submitted_by: str = ""
-    #: The back end's name and settings. A launch on a cluster runs nothing itself: its jobs write batches.
-    backend: Json = field(default_factory=lambda: {"name": "local"})
-    workers: int | None = None
-    time_limit: float | None = None
     format: int = FORMAT
-    units_per_gpu: int | None = None
-    threads: int = 1
-    share_imports: bool = True
+    execution: Execution = field(default_factory=Execution)
     #: How a worker gets the study. It is None where that was not stored.
     source: Source | None = None
     about: About = field(default_factory=About)
-    #: The level of the units' log, as `hydra.verbose` gives it.
-    verbose: bool | str | list[str] = False
     #: The entries of the lock that the batch ran under.
     lock: list[Entry] = field(default_factory=list)
     #: The version of each unit that `code=rerun` or `force=true` started anew. A cell's id stands for all its units.
     versions: dict[str, int] = field(default_factory=dict)
-    #: The cells whose results were kept although their inputs had changed, by `code=keep` or for want of a check.
-    kept: list[str] = field(default_factory=list)
-    #: The inputs that had changed then: each one's kind, its name, and its new version or None.
-    accepted: list[tuple[str, str, str | None]] = field(default_factory=list)
-    #: The ids of the units that `replab discard` marks, or whose mark it takes back, and the user's reason.
-    discarded: list[str] = field(default_factory=list)
-    restored: list[str] = field(default_factory=list)
-    why: str = ""
+    rulings: Rulings = field(default_factory=Rulings)
     #: The ids of the sweep's other units, which were settled already.
     skipped: list[str] = field(default_factory=list)
     #: For each unit that goes on from a checkpoint, the folder that holds it, below `raw`.
     checkpoints: dict[str, str] = field(default_factory=dict)
     #: For a batch that only repeats stored attempts, and counts for nothing: each unit's attempt.
     repeats: dict[str, str] = field(default_factory=dict)
+
+    def on_this_machine(self) -> "Plan":
+        return replace(self, execution=replace(self.execution, backend={"name": "local"}))
 
     @property
     def sweep_id(self) -> str:
@@ -71,7 +90,7 @@ class Plan:
 
     @property
     def is_submission(self) -> bool:
-        return self.backend["name"] != "local"
+        return self.execution.backend["name"] != "local"
 
     @property
     def cells(self) -> list[Cell]:
@@ -84,6 +103,8 @@ class Plan:
             "format": self.format,
             **vars(self),
             "source": self.source and asdict(self.source),
+            "execution": vars(self.execution),
+            "rulings": vars(self.rulings),
             "about": asdict(self.about),
             "cells": {cell.id: _as_json(cell) for cell in self.cells},
             "units": units,
@@ -96,6 +117,7 @@ class Plan:
         units = [_unit(cells, **unit) for unit in plan.pop("units")]
         source = plan.pop("source")
         about: Json = {key: tuple(v) if isinstance(v, list) else v for key, v in plan.pop("about").items()}
+        plan |= {"execution": Execution(**plan["execution"]), "rulings": Rulings(**plan["rulings"])}
         return cls(**plan, units=units, source=Source(**source) if source else None, about=About(**about))
 
 
@@ -108,8 +130,10 @@ def _unit(cells: Mapping[str, Cell], cell: str, unit_id: str = "", **rest: Any) 
 
 
 def _as_json(cell: Cell) -> Json:
-    return {key: value for key, value in asdict(cell).items() if key != "distinct_name"} | {"name": cell.name}
+    parts = {"standing": vars(cell.standing), "delivery": vars(cell.delivery)}
+    names = {"by_keys": cell.name, "by_choices": cell.names.by_choices}
+    return {field.name: getattr(cell, field.name) for field in fields(Cell)} | parts | {"names": names}
 
 
-def _cell(standing: Json, name: str = "", **rest: Any) -> Cell:
-    return Cell(**rest, standing=Standing(**standing), distinct_name=name)
+def _cell(standing: Json, delivery: Json, names: Json, **rest: Any) -> Cell:
+    return Cell(**rest, standing=Standing(**standing), delivery=Delivery(**delivery), names=Names(**names))

@@ -82,8 +82,8 @@ class Evidence:
         #: For each unit that `replab discard` has marked, the batch that holds the mark.
         self.marks: dict[str, Batch] = {}
         for batch in self.batches:
-            self.marks |= dict.fromkeys(batch.plan.discarded, batch)
-            for unit_id in batch.plan.restored:
+            self.marks |= dict.fromkeys(batch.plan.rulings.discarded, batch)
+            for unit_id in batch.plan.rulings.restored:
                 self.marks.pop(unit_id, None)
 
         every = (attempt for batch in self.batches for attempt in batch.attempts.values())
@@ -120,7 +120,9 @@ class Evidence:
     def until(self, time: float) -> "Evidence":
         """As if no batch had been started after that time. What was discarded later stays discarded."""
         earlier = self._copy()
-        earlier.batches = [b for b in self.batches if b.plan.created <= time or b.plan.discarded or b.plan.restored]
+        earlier.batches = [
+            b for b in self.batches if b.plan.created <= time or b.plan.rulings.discarded or b.plan.rulings.restored
+        ]
         earlier.live = [batch for batch in self.live if batch.plan.created <= time]
         earlier.repeats = [batch for batch in self.repeats if batch.plan.created <= time]
         earlier._index()
@@ -129,7 +131,7 @@ class Evidence:
     def unmarked(self) -> "Evidence":
         """As if nothing had ever been discarded."""
         whole = self._copy()
-        whole.batches = [batch for batch in self.batches if not batch.plan.discarded]
+        whole.batches = [batch for batch in self.batches if not batch.plan.rulings.discarded]
         whole._index()
         return whole
 

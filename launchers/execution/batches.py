@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from replab.launchers.evidence.batch import Batch, Status
-from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.plan import Execution, Plan
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.remote import submission
@@ -21,19 +21,24 @@ WAIT_SECONDS = 0.5
 def plan_for(study: BaseStudy, sweep: Sweep, units: list[Unit]) -> Plan:
     """The plan of a batch that runs some of a sweep's units."""
     options = sweep.options
+    execution = Execution(
+        backend=sweep.backend,
+        workers=options.workers,
+        time_limit=options.time_limit,
+        gpus=options.gpus,
+        units_per_gpu=options.units_per_gpu,
+        threads=options.threads or 1,
+        share_imports=options.share_imports,
+        watch=options.watch,
+        verbose=sweep.verbose,
+    )
     return Plan(
         study.name,
         sweep.command,
         units,
-        backend=sweep.backend,
-        workers=options.workers,
-        time_limit=options.time_limit,
-        units_per_gpu=options.units_per_gpu,
-        threads=options.threads or 1,
-        share_imports=options.share_imports,
+        execution=execution,
         source=study.source(),
         about=study.about,
-        verbose=sweep.verbose,
         lock=study.registration.entries if study.registration else [],
     )
 

@@ -11,7 +11,7 @@ from replab.launchers.provenance.installation import require_library
 
 def require_devices(cells: Iterable[Cell]) -> None:
     for cell in cells:
-        if cell.application_device:  # It may use any framework.
+        if cell.delivery.application_device:  # It may use any framework.
             require(cell.device != "cuda" or visible_gpus(), "hydra.launcher.device=cuda: no GPU is visible")
         elif cell.device != "cpu":
             _require_accelerator(cell.config["hardware"]["name"], cell.device)

@@ -125,7 +125,7 @@ def _with_resources(cell: Cell, paths: Mapping[str, str]) -> Cell:
     def moved(value: Any) -> Any:
         return map_text(value, lambda text: paths.get(text, text))
 
-    return replace(cell, resources=moved(cell.resources), exact=moved(cell.exact))
+    return replace(cell, resources=moved(cell.resources)).delivering(exact=moved(cell.delivery.exact))
 
 
 def _below(home: Path, name: str, scratch: Path) -> Path:

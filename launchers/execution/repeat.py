@@ -25,7 +25,7 @@ MOST_METRICS_NAMED = 3
 
 def repeat(folder: StudyFolder, plan: Plan, stored: Sequence[Attempt]) -> list[Attempt]:
     """`plan` has the units of those attempts, and says where their code is."""
-    plan = replace(plan, backend={"name": "local"}, repeats={attempt.unit.id: attempt.id for attempt in stored})
+    plan = replace(plan.on_this_machine(), repeats={attempt.unit.id: attempt.id for attempt in stored})
     require_devices(plan.cells)
     with (
         BatchWriter.create(folder.raw, plan, environment.detect(plan.source)) as writer,
@@ -38,7 +38,7 @@ def repeat(folder: StudyFolder, plan: Plan, stored: Sequence[Attempt]) -> list[A
 
 def put_on_record(folder: StudyFolder, plan: Plan) -> None:
     """Stores a decision as a batch with no units, so that it is sealed, listed and copied like any other."""
-    plan = replace(plan, backend={"name": "local"})
+    plan = plan.on_this_machine()
     with BatchWriter.create(folder.raw, plan, environment.detect(plan.source)) as writer:
         writer.seal()
 
@@ -72,6 +72,8 @@ def run_again(attempt: Attempt, data: Mapping[str, Path] | None = None) -> Attem
             if data is not None:
                 stack.enter_context(contextlib.chdir(copy.directory))
                 unit = replace(unit, cell=copy.cell)
-        plan = Plan(stored.study, f"replab rerun {attempt.id}", [unit], time_limit=stored.time_limit)
-        plan = replace(plan, source=source, threads=stored.threads, about=stored.about, verbose=stored.verbose)
+        execution = replace(stored.execution, workers=None, units_per_gpu=None)
+        plan = Plan(
+            stored.study, f"replab rerun {attempt.id}", [unit], execution=execution, source=source, about=stored.about
+        )
         return repeat(folder, plan, [attempt])[0]

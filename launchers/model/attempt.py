@@ -41,7 +41,18 @@ class AttemptRecord:
     declared: list[str] = field(default_factory=list)
     #: Modules that read files from C, where the study loaded some and named no input.
     unseen_readers: list[str] = field(default_factory=list)
+    #: The `PYTHONHASHSEED` that it ran under, where that is on record.
+    hash_seed: int | None = None
     #: The attempt whose checkpoint this one went on from.
     resumed_from: str = ""
     #: Some points of the curve, by their number, with the time at which each was logged.
     time_marks: list[list[float]] = field(default_factory=list)
+
+    @property
+    def records_code(self) -> bool:
+        return bool(self.code_id)
+
+    @property
+    def records_data(self) -> bool:
+        """Whether its data and its libraries are on record."""
+        return bool(self.data_id)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 
 CODE_CHOICES = ("check", "rerun", "keep")
+WATCH_CHOICES = ("auto", "python")
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,8 @@ class Options:
     workers: int | None = None
     #: The threads that numerical libraries may use in each unit. The default is one.
     threads: int | None = None
+    #: The GPUs that each unit has to itself.
+    gpus: int | None = None
     #: Attempts at once on each visible GPU. The default is one, or as many as `workers` needs.
     units_per_gpu: int | None = None
     #: Seconds after which an attempt is killed and fails.
@@ -26,6 +29,8 @@ class Options:
     foreground: bool = False
     #: False starts a new interpreter for every unit, which then imports every library itself.
     share_imports: bool = True
+    #: What sees a unit's files: `python`, or with `auto` the kernel wherever it allows that.
+    watch: str = "auto"
     dry_run: bool = False
     #: Write report.html at the end. One that exists is always kept up to date.
     report: bool = False
@@ -51,3 +56,5 @@ class About:
     not_inputs: tuple[str, ...] = ()
     #: Other places where results go. A folder that holds one is not data as a whole, though the config may name it.
     outputs: tuple[str, ...] = ()
+    #: For a command: the patterns that read metrics from its output. It is None for every other kind of study.
+    read: tuple[str, ...] | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from replab.launchers.model.config import Json
 from replab.launchers.model.errors import require
-from replab.launchers.model.options import CODE_CHOICES, LONG_FORM, Options
+from replab.launchers.model.options import CODE_CHOICES, LONG_FORM, WATCH_CHOICES, Options
 from replab.launchers.model.units import Cell, Unit, name_cells, with_cells
 
 
@@ -27,12 +27,12 @@ class Sweep:
 
     def __post_init__(self) -> None:
         options = self.options
-        for key in ("workers", "threads", "units_per_gpu", "time_limit"):
+        for key in ("workers", "threads", "gpus", "units_per_gpu", "time_limit"):
             value = getattr(options, key)
             require(value is None or value > 0, f"{self.key(key)}={value}: must be positive")
-        require(
-            options.code in CODE_CHOICES, f"{self.key('code')}={options.code}: choose from {', '.join(CODE_CHOICES)}"
-        )
+        for key, choices in (("code", CODE_CHOICES), ("watch", WATCH_CHOICES)):
+            value = getattr(options, key)
+            require(value in choices, f"{self.key(key)}={value}: choose from {', '.join(choices)}")
         on_cpu = self.units and all(cell.computes_on == "cpu" for cell in self.cells)
         require(not (on_cpu and options.units_per_gpu), f"{self.key('units_per_gpu')}: no unit here computes on a GPU")
 

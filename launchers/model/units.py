@@ -27,13 +27,36 @@ class Standing:
     toy: bool = False
 
 
+@dataclass(frozen=True)
+class Delivery:
+    """How a cell's config reaches its units. The planner works it out, and none of it is part of an identity."""
+
+    #: The config as a unit gets it, in the form of `values.encode`. None means that it gets the cell's `config`.
+    exact: Any = None
+    #: The environment variables that `hydra.job.env_set` gives a study's units.
+    variables: dict[str, str] = field(default_factory=dict)
+    #: The environment variables whose values are secret. The cell holds placeholders, which a unit fills in.
+    secrets: list[str] = field(default_factory=list)
+    #: Set for a Hydra application, whose config has no keys of ours and which need not return anything.
+    application_device: str = ""
+
+
+@dataclass(frozen=True)
+class Names:
+    """What tells a cell from the other cells of its study. `name_cells` gives them."""
+
+    by_keys: str = ""
+    #: Where an application's cells differ in a config group, `model=cnn` stands for that option's keys.
+    by_choices: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Cell:
     """One resolved config, shared by all its seeds."""
 
     #: Short names that tell cells apart in tables and MLflow. One of them is `method`.
     labels: dict[str, str]
-    #: A unit's settings, the seed aside. The planner turns them into their plain form, and keeps them in `exact`.
+    #: A unit's settings, the seed aside. The planner turns them into their plain form, and keeps them in `delivery`.
     config: Config
     standing: Standing = field(default_factory=Standing)
     #: The exact files that a unit writes, with the number of data rows for those that are CSV. None allows any.
@@ -52,24 +75,16 @@ class Cell:
     on_cpu: bool = False
     #: Installed modules that count as the study's own code, such as an environment's.
     own_modules: list[str] = field(default_factory=list)
-    #: Set by the planner: the keys that the study left out of `config` without opting them out of the identity.
-    implied: Config = field(default_factory=dict)
-    #: Set for a Hydra application, whose config has no keys of ours and which need not return anything.
-    application_device: str = ""
-    #: The environment variables that `hydra.job.env_set` gives a study's units.
-    variables: dict[str, str] = field(default_factory=dict)
-    #: The environment variables whose values are secret. The cell holds placeholders, which a unit fills in.
-    secrets: list[str] = field(default_factory=list)
-    #: The config as a unit gets it, in the form of `values.encode`. None means that it gets `config`.
-    exact: Any = None
     #: Keys that the terminal always shows in the cell's name.
     shown: list[str] = field(default_factory=list)
+
+    # A study gives the fields above, and the planner those below.
+    #: The keys that the study left out of `config` without opting them out of the identity.
+    implied: Config = field(default_factory=dict)
     #: Dotted keys that the study gained after this cell was first stored. They are at their default, and not in its id.
     added: list[str] = field(default_factory=list)
-    #: The name that tells it from the other cells of its study. `name_cells` gives it.
-    distinct_name: str = ""
-    #: The same, where an application's cells differ in a config group: `model=cnn` stands for that option's keys.
-    name_by_choices: str = ""
+    delivery: Delivery = field(default_factory=Delivery)
+    names: Names = field(default_factory=Names)
 
     @property
     def settings(self) -> Config:
@@ -88,7 +103,7 @@ class Cell:
     @property
     def hydra(self) -> Config:
         """Hydra's own config, for an application."""
-        return entries(self.exact)["hydra"]["hydra"] if self.application_device else {}
+        return entries(self.delivery.exact)["hydra"]["hydra"] if self.delivery.application_device else {}
 
     @cached_property
     def choices(self) -> dict[str, str]:
@@ -99,7 +114,7 @@ class Cell:
     @property
     def device(self) -> str:
         """The device that has to be present."""
-        return self.application_device or self.config.get("hardware", {}).get("device", "cpu")
+        return self.delivery.application_device or self.config.get("hardware", {}).get("device", "cpu")
 
     @property
     def computes_on(self) -> str:
@@ -107,12 +122,16 @@ class Cell:
 
     @cached_property
     def name(self) -> str:
-        return self.distinct_name or self.name_with(())
+        return self.names.by_keys or self.name_with(())
 
     @property
     def brief_name(self) -> str:
         """For people. Tables hold `name`, which programs may filter by."""
-        return self.name_by_choices or self.name
+        return self.names.by_choices or self.name
+
+    def delivering(self, **changes: Any) -> "Cell":
+        """The same cell, with other values in those fields of its `delivery`."""
+        return replace(self, delivery=replace(self.delivery, **changes))
 
     def name_with(self, keys: Iterable[str], groups: Collection[str] = ()) -> str:
         """The labels, the options of these groups or else what sets the cell apart from the protocol, and the keys."""
@@ -142,8 +161,8 @@ def name_cells(cells: Iterable[Cell]) -> dict[Cell, Cell]:
             names |= {cell: by_id[cell.id] for cell in group if cell.id in by_id}
 
     def named(cell: Cell, name: str, by_choices: str) -> Cell:
-        unchanged = (cell.name, cell.name_by_choices) == (name, by_choices)
-        return cell if unchanged else replace(cell, distinct_name=name, name_by_choices=by_choices)
+        unchanged = (cell.name, cell.names.by_choices) == (name, by_choices)
+        return cell if unchanged else replace(cell, names=Names(name, by_choices))
 
     return {cell: named(cell, *names[form]) for cell, form in forms.items()}
 

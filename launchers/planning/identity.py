@@ -39,17 +39,17 @@ def identified(
     def portable(text: str) -> str:
         return re.sub(rf"(?<![\w/.-]){re.escape(root)}(?![^/])", PROJECT, hide(text)) if root else hide(text)
 
-    old = replace(
-        cell,
-        exact=map_text(cell.exact, hide),
-        resources=map_text(cell.resources, hide),
-        variables={name: placeholder(name) if name in secrets else hide(v) for name, v in cell.variables.items()},
+    old = replace(cell, resources=map_text(cell.resources, hide)).delivering(
+        exact=map_text(cell.delivery.exact, hide),
+        variables={
+            name: placeholder(name) if name in secrets else hide(v) for name, v in cell.delivery.variables.items()
+        },
         secrets=sorted(secrets),
     )
     counted = {ENV_SET + name: value for name, value in variables.items() if name not in (PLACEMENT, *secrets)}
     new = replace(old, config=map_text(cell.config, portable), implied=map_text(cell.implied | counted, portable))
-    if new.exact is None and new.config != cell.config:
-        new = replace(new, exact=map_text(cell.config, hide))
+    if new.delivery.exact is None and new.config != cell.config:
+        new = new.delivering(exact=map_text(cell.config, hide))
     old, new = _with_standing(study, old), _with_standing(study, new)
     if len(old.standing.differs) < len(new.standing.differs):  # The lock is from an earlier release.
         new = _with_standing(study, replace(old, implied=old.implied | counted))
@@ -80,7 +80,7 @@ def told_apart(units: list[Unit]) -> list[Unit]:
 
 
 def _as_given(cell: Cell) -> dict[str, str]:
-    exact = entries(cell.exact) if isinstance(cell.exact, dict) else cell.config
+    exact = entries(cell.delivery.exact) if isinstance(cell.delivery.exact, dict) else cell.config
     return dict(_parts(exact | {"hydra": cell.hydra} | cell.resources))
 
 

@@ -13,7 +13,7 @@ from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.units import Cell
 from replab.launchers.planning.identity import PLACEMENT
 from replab.launchers.planning.study import BaseStudy
-from replab.launchers.terminal import say, warn
+from replab.launchers.terminal import say
 
 
 def with_stored_identities(study: BaseStudy, sweep: Sweep, evidence: Evidence) -> Sweep:
@@ -22,16 +22,6 @@ def with_stored_identities(study: BaseStudy, sweep: Sweep, evidence: Evidence) -
     earlier = {cell.id: cell for plan in plans if formats.identity_has_places(plan.format) for cell in plan.cells}
     for cell in sweep.cells:
         old = sweep.former.get(cell.id, cell)
-        if (
-            earlier
-            and cell.id not in evidence.cells
-            and (misbuilt := study.misbuilt_as(old))
-            and misbuilt.id in earlier
-        ):
-            warn(
-                f"the stored results of {earlier[misbuilt.id].name} are not used: the release that ran them applied a "
-                f"nested __post_init__ too early. `replab discard --where \"cell_id == '{misbuilt.id}'\"` drops them"
-            )
         if old.id not in earlier:
             continue
         if _variables(earlier[old.id]) == _variables(cell):
@@ -42,7 +32,7 @@ def with_stored_identities(study: BaseStudy, sweep: Sweep, evidence: Evidence) -
 
 
 def _variables(cell: Cell) -> dict[str, str]:
-    return {name: value for name, value in cell.variables.items() if name != PLACEMENT and not is_secret(name)}
+    return {name: value for name, value in cell.delivery.variables.items() if name != PLACEMENT and not is_secret(name)}
 
 
 def _with_fewer_keys(study: BaseStudy, sweep: Sweep, plans: list[Plan]) -> dict[Cell, Cell]:

@@ -68,16 +68,15 @@ class BaseStudy(ABC):
                 require(finite, f"{key}={value}: must be a finite number")
         cell = self.plan(_with_text_values(config))
         exact, settings = encode(cell.config), plain(cell.config)
-        return replace(cell, config=settings, exact=None if repr(exact) == repr(settings) else exact)
+        return replace(cell, config=settings).delivering(exact=None if repr(exact) == repr(settings) else exact)
 
     def config_change(self, stored: Cell, cell: Cell) -> str:
         """Of two cells with one identity: in words, how the config that a unit gets differs, if it does."""
-        before, now = (layout(found.config if found.exact is None else decode(found.exact)) for found in (stored, cell))
-        return "" if stored.exact is cell.exact or before == now else OTHER_LAYOUT
-
-    def misbuilt_as(self, cell: Cell) -> Cell | None:
-        """The cell that the last release stored for the same command, if it gave its units another config."""
-        return None
+        before, now = (
+            layout(found.config if found.delivery.exact is None else decode(found.delivery.exact))
+            for found in (stored, cell)
+        )
+        return "" if stored.delivery.exact is cell.delivery.exact or before == now else OTHER_LAYOUT
 
     def arm_of(self, cell: Cell) -> str | None:
         """The protocol's arm that a cell is held against. The default is the nearest."""

@@ -75,7 +75,7 @@ class StudyPlanner(Planner):
             if by_seed or not cell:
                 planned = self._cell(_resolve(composed, seed) if by_seed else config)
                 cell = identity.identified(
-                    self.study, replace(planned, variables=variables), written, variables, self.former
+                    self.study, planned.delivering(variables=variables), written, variables, self.former
                 )
             units.append(Unit(cell, seed, identity.stored_overrides([*others, f"seed={seed}"])))
         return units

@@ -11,7 +11,7 @@ from replab.launchers.provenance.tree import OURS, is_library
 
 #: replab loads these into a unit for its own ends, and none of them computes a result.
 PLUMBING = {
-    *(name.removesuffix(".py") for name in OURS),
+    *OURS,
     *("hydra", "omegaconf", "attr", "antlr4", "yaml", "packaging", "threadpoolctl", "cloudpickle", "_distutils_hack"),
 }
 

@@ -16,7 +16,7 @@ from replab.launchers.model.source import Code, Source
 
 #: A checkout, or the folder that the wheel was installed into.
 ROOT = Path(__file__).parents[3]
-OURS = ("replab", "replab_simd.py", "hydra_plugins", "chebyshev_exp", "dyck_exp", "analysis", "launchers")
+OURS = ("replab", "hydra_plugins", "chebyshev_exp", "dyck_exp", "analysis", "launchers")
 NOT_OWN = (sysconfig.get_path("stdlib") + os.sep, *(f"{ROOT / name}{os.sep}" for name in OURS))
 #: The one part of replab that decides the numbers of a study which uses it, and so counts as that study's code.
 ARITHMETIC = "replab/simd/"

@@ -6,7 +6,6 @@ from enum import StrEnum
 from itertools import combinations
 from typing import NamedTuple
 
-from replab.launchers.evidence import formats
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import Evidence
@@ -50,7 +49,7 @@ def inputs_of(attempt: Attempt) -> Inputs:
 
 
 def config_version(cell: Cell) -> str:
-    return fingerprint(repr((cell.config if cell.exact is None else cell.exact, cell.added)))[:16]
+    return fingerprint(repr((cell.config if cell.delivery.exact is None else cell.delivery.exact, cell.added)))[:16]
 
 
 def origin_of(attempt: Attempt) -> tuple[str, ...]:
@@ -61,7 +60,7 @@ def origin_of(attempt: Attempt) -> tuple[str, ...]:
 
 def accepted_in(plan: Plan) -> dict[Input, str | None]:
     """The new versions of the inputs, where a launch kept results that had others."""
-    return {Input(Kind(kind), name): version for kind, name, version in plan.accepted}
+    return {Input(Kind(kind), name): version for kind, name, version in plan.rulings.accepted}
 
 
 def conflicting(one: Inputs, other: Inputs) -> list[Input]:
@@ -175,4 +174,4 @@ def _only(kind: Kind, inputs: Inputs) -> Inputs:
 
 def unrecorded(attempts: Collection[Attempt]) -> bool:
     """Whether any of them is too old to have recorded its code."""
-    return not all(formats.records_code(attempt.batch.plan.format) for attempt in attempts)
+    return not all(attempt.records_code for attempt in attempts)

@@ -31,12 +31,12 @@ def content_of(attempt: Attempt, status: str, standing: Mapping[str, str]) -> Co
     if points:
         ours["curve"] = f"thinned to at most {MOST_POINTS + 1} of {points:,} points. raw_folder has them all"
     params, theirs, files = flatten(unit.config), dict(unit.cell.labels), {}
-    if all_at_hand(unit.cell.secrets):  # Or a secret could not be recognised in what the unit wrote.
+    if all_at_hand(unit.cell.delivery.secrets):  # Or a secret could not be recognised in what the unit wrote.
         params = _logged(attempt, "params") | params
         theirs |= {key: value for key, value in _logged(attempt, "tags").items() if not key.startswith("mlflow.")}
         theirs, files = theirs | attempt.facts, _files(attempt)
     else:
-        ours |= {"cause": "", "left_out": f"facts and files, since {', '.join(unit.cell.secrets)} was not set"}
+        ours |= {"cause": "", "left_out": f"facts and files, since {', '.join(unit.cell.delivery.secrets)} was not set"}
     theirs = {
         f"fact.{key}"
         if key in (*ours, "sweep", "discarded") or key.startswith(("mlflow.", "in_sweep."))

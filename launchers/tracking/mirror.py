@@ -70,7 +70,7 @@ class Pass:
 
     def __init__(self, store: "EmbeddedStore | MlflowStore", evidence: Evidence) -> None:
         self.store, self.evidence, self.shown = store, evidence, time.monotonic()
-        variables = {name for cell in evidence.cells.values() for name in cell.secrets}
+        variables = {name for cell in evidence.cells.values() for name in cell.delivery.secrets}
         self.conceal = partial(secrets.concealed, secrets=secrets.in_environment(variables))
         #: By their attempt's or sweep's id. Foreign runs have neither.
         self.runs = {key: run for run in store.runs() if (key := run.tags.get("attempt_id") or run.tags.get("sweep"))}
@@ -180,7 +180,7 @@ class Pass:
         }
         numbers |= {"units/planned": len(ids), **summary.numbers}
         # MLflow shows the value with the highest step, and each discard or its undoing gives new values.
-        step = sum(bool(batch.plan.discarded or batch.plan.restored) for batch in then.batches)
+        step = sum(bool(batch.plan.rulings.discarded or batch.plan.rulings.restored) for batch in then.batches)
         content.points = points_of({name: [(step, content.ended or 0, value)] for name, value in numbers.items()})
         content.tags |= texts({f"verdict.{claim}": verdict for claim, verdict in summary.verdicts.items()})
         self._write(sweep.id, replace(content, files=summary.files))

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from replab.commands.evidence import add_command
-from replab.launchers.evidence import formats
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.execution.project_copy import stored_file
@@ -44,7 +43,7 @@ def show(attempt: Attempt) -> int:
     _print(f"attempt {attempt.id}", {key: value for key, value in record.items() if value})
     for title, part in _parts(attempt, attempt).items():
         _print(title, part)
-    if not formats.records_data(attempt.batch.plan.format):
+    if not attempt.records_data:
         say("Its data is unknown, since an earlier release did not record it.")
     if attempt.unseen_readers:
         say(f"It loaded {', '.join(attempt.unseen_readers)} and named no input, so it may have read data unseen.")
@@ -89,7 +88,7 @@ def _parts(attempt: Attempt, beside: Attempt) -> dict[str, Mapping[str, object]]
     """Where either attempt did not record the libraries that it imported, all installed packages stand in."""
     environment = attempt.batch.environment
     hardware = {key: environment.get(key) for key in ("cpu", "cores", "gpus", "system", "python")}
-    recorded = attempt is beside or all(formats.records_data(a.batch.plan.format) for a in (attempt, beside))
+    recorded = attempt is beside or all(a.records_data for a in (attempt, beside))
     commits = {"git commit": environment["project_commit"], "replab's commit": environment["git_commit"]}
     return {
         "config": flatten(attempt.unit.config),

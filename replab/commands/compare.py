@@ -52,7 +52,7 @@ def run_compare(args: argparse.Namespace) -> int:
     if args.out:
         curves = None
         if evidence is not None and not comparison.samples.across:
-            from replab.analysis.frames import curve_frame
+            from replab.analysis.tables.frames import curve_frame
 
             curves = curve_frame(evidence)
         print(f"Wrote {', '.join(path.name for path in comparison.save(args.out, curves))} to {args.out}\n")
@@ -83,8 +83,8 @@ def _runs(args: argparse.Namespace) -> "tuple[pd.DataFrame, Evidence | None]":
         columns = (args.metric, args.by or (), args.across, args.seed, args.status)
         return read_runs([path.expanduser() for path in args.csv], *columns, condition, separator, args.decimal), None
     require(not (args.separator or args.decimal or args.status), "--separator, --decimal and --status need --csv")
-    from replab.analysis.caveats import Caveats
-    from replab.analysis.frames import open_evidence, unit_frame, with_caveats
+    from replab.analysis.tables.caveats import Caveats
+    from replab.analysis.tables.frames import open_evidence, unit_frame, with_caveats
 
     evidence = open_evidence(args.output_dir.expanduser(), args.study)
     runs = unit_frame(evidence)

@@ -6,12 +6,11 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from replab import mirroring
-from replab.analysis import publish
 from replab.analysis.compare.conditions import where
-from replab.analysis.frames import open_evidence, unit_frame
+from replab.analysis.report import publish
+from replab.analysis.tables.frames import open_evidence, unit_frame
 from replab.commands.evidence import add_command
-from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.plan import Plan, Rulings
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.repeat import put_on_record
 from replab.launchers.model.errors import require
@@ -20,6 +19,7 @@ from replab.launchers.planning.study import installed_for
 from replab.launchers.terminal import say
 from replab.launchers.terminal.lists import abridged
 from replab.launchers.tracking import location
+from replab.pipeline import mirroring
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
@@ -48,7 +48,8 @@ def discard(output_dir: Path, study: str | None, ids: list[str], condition: str 
     marked, command = [unit.id for unit in units], shlex.join(["replab", *sys.argv[1:]])
     discarded, restored = ([], marked) if undo else (marked, [])
     put_on_record(
-        evidence.folder, Plan(evidence.folder.study, command, [], discarded=discarded, restored=restored, why=why)
+        evidence.folder,
+        Plan(evidence.folder.study, command, [], rulings=Rulings(discarded=discarded, restored=restored, why=why)),
     )
     count = f"{len(units)} unit{'s' * (len(units) > 1)}"
     say(f"{'Brought back' if undo else 'Discarded'} {count}: {abridged(unit.name for unit in units)}")

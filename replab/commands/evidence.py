@@ -4,8 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from replab import mirroring
-from replab.analysis import publish
+from replab.analysis.report import publish
 from replab.analysis.report.page import collecting_figures
 from replab.commands.status import print_status, print_sweeps
 from replab.launchers.evidence.store import Evidence, StudyFolder
@@ -17,6 +16,7 @@ from replab.launchers.terminal import say, warn
 from replab.launchers.tracking import location, ui
 from replab.launchers.tracking.sweeps import sweeps_of
 from replab.launchers.tracking.views import study_view
+from replab.pipeline import mirroring
 
 
 def status(folder: StudyFolder) -> int:

@@ -29,9 +29,9 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
 
 def _lock(args: argparse.Namespace) -> int:
-    from replab.checks.present import known_data
-    from replab.finding import planner_for  # Other commands are spared the import of Hydra.
     from replab.launchers.planning.arms import entry_of
+    from replab.pipeline.checks.present import known_data
+    from replab.studies.finding import planner_for  # Other commands are spared the import of Hydra.
 
     planner = planner_for(args.study)
     study = planner.study
@@ -60,8 +60,8 @@ def _lock(args: argparse.Namespace) -> int:
 
 
 def _warnings(entry: Entry) -> Iterator[str]:
-    from replab.analysis.sequential import nominal_levels
     from replab.analysis.statistics import PERMUTATIONS
+    from replab.analysis.statistics.sequential import nominal_levels
 
     protocol = entry["protocol"]
     tests = tests_of(protocol)

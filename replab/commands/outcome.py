@@ -6,7 +6,7 @@ from replab.launchers.evidence.batch import Status
 from replab.launchers.model.protocol import TUNING
 from replab.launchers.model.units import Cell, short_names
 from replab.launchers.terminal import print_table, say
-from replab.pipeline import Result, tally
+from replab.pipeline.steps import Result, tally
 
 
 def conclude(result: Result) -> int:

@@ -17,10 +17,10 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 def _run(args: argparse.Namespace) -> int:
     # Other commands are spared the import of Hydra.
     from replab.commands.outcome import conclude
-    from replab.finding import with_overrides
     from replab.launchers.planning.identity import stored_overrides
     from replab.launchers.planning.overrides import as_text
-    from replab.protocol_run import run_protocol
+    from replab.pipeline.stages import run_protocol
+    from replab.studies.finding import with_overrides
 
     command = shlex.join(["replab", *stored_overrides(sys.argv[1:])])
     place = [f"hydra.launcher.output_dir={as_text(args.output_dir)}"] if args.output_dir else []

@@ -43,8 +43,8 @@ def print_sweeps(evidence: Evidence) -> None:
         ids = plan.sweep_unit_ids
         counts = Counter(evidence.status(units[key]).value if key in units else "discarded" for key in ids)
         outcome = ", ".join(f"{count} {status}" for status, count in counts.most_common())
-        if marked := plan.discarded or plan.restored:
-            outcome = f"{len(marked)} {'marked as discarded' if plan.discarded else 'brought back'}"
+        if marked := plan.rulings.discarded or plan.rulings.restored:
+            outcome = f"{len(marked)} {'marked as discarded' if plan.rulings.discarded else 'brought back'}"
         if plan.units or marked:
             rows.append(
                 (plan.batch_id, f"{datetime.fromtimestamp(plan.created):%Y-%m-%d %H:%M}", outcome, plan.command)

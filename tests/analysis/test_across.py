@@ -11,7 +11,7 @@ from scipy import stats
 
 from replab.analysis.compare.figure import figures_of
 from replab.analysis.compare.functions import compare
-from replab.analysis.task_statistics import AGGREGATES, Scores
+from replab.analysis.statistics.tasks import AGGREGATES, Scores
 from replab.commands.compare import add_commands
 from replab.launchers.model.errors import InputError
 from replab.launchers.terminal.exits import OneLineParser

@@ -251,8 +251,8 @@ def test_the_command_reads_evidence(monkeypatch, capsys, tmp_path):
         with_caveats=lambda frame, _: frame,
         curve_frame=lambda evidence: pd.DataFrame(),
     )
-    monkeypatch.setitem(sys.modules, "replab.analysis.frames", frames)
-    monkeypatch.setattr("replab.analysis.caveats.Caveats", lambda evidence: None)
+    monkeypatch.setitem(sys.modules, "replab.analysis.tables.frames", frames)
+    monkeypatch.setattr("replab.analysis.tables.caveats.Caveats", lambda evidence: None)
     parser = OneLineParser()
     add_commands(parser.add_subparsers())
 
@@ -374,7 +374,7 @@ def test_saving_replaces_only_replabs_own_files(tmp_path, monkeypatch):
         compared(LOW, HIGH).save(tmp_path)
     assert contents() == {"table.tex": b"mine"}
 
-    (tmp_path / "table.tex").write_text("% Needs booktabs.\n% As release 2f69128 wrote it.")
+    (tmp_path / "table.tex").unlink()
     compare(frame_of(*(({"k": k, "t": t}, LOW) for k in "ab" for t in "xy")), across="t").save(tmp_path)
     assert "tasks.csv" in contents()
     compared(LOW, HIGH).save(tmp_path)

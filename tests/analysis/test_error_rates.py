@@ -8,7 +8,7 @@ import math
 import pytest
 
 from benchmarks import error_rates
-from replab.analysis import task_statistics
+from replab.analysis.statistics import tasks as task_statistics
 
 each_kind = pytest.mark.parametrize("kind", error_rates.KINDS)
 

@@ -14,13 +14,13 @@ from scipy import stats
 
 from browsing import browser, figures_of, opener  # noqa: F401
 from lab import REPOSITORY
-from replab.analysis import rules
 from replab.analysis.figures.pdf import write_pdfs
 from replab.analysis.report.answers import answers, print_claims
 from replab.analysis.report.page import collecting_figures, write_report
-from replab.analysis.report.parts import Figure, Section
-from replab.analysis.tables import Table
-from replab.analysis.verdicts import Claim, Grade, Verdict
+from replab.analysis.report.section import Figure, Section
+from replab.analysis.tables.files import Table
+from replab.analysis.verdicts import rules
+from replab.analysis.verdicts.claim import Claim, Grade, Verdict
 
 MISSES = (276, 200, 4.06, 300)
 SCRIPT = """
@@ -175,7 +175,7 @@ def test_a_report_html_of_the_users_own_is_left_alone(lab):
     assert "replab did not make" in lab.run("replab", "report") and mine.read_text() == "<p>Mine</p>"
 
 
-def test_a_report_written_against_the_first_release(lab, opener, capsys):  # noqa: F811
+def test_a_report_with_sections_and_claims_of_a_studys_own(lab, opener, capsys):  # noqa: F811
     report, table = walk(lab, "seed=0"), Table("abc", [{"a": 1, "b": 2e-9, "c": 0.99997}])
     rows = [claim("reproduced", rows=[("t.csv", {"a": 1})]), claim("not_reproduced", notes=["Mixed code."])]
     figures = [Figure("Kind", "", [{"type": kind, "x": [1, 2], "y": [3, 4]}], "$x", "y") for kind in ("scatter", "bar")]

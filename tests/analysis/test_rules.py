@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from replab.analysis import rules
+from replab.analysis.verdicts import rules
 
 CONTROL = np.random.default_rng(0).normal(size=8)
 TREATED = CONTROL + np.random.default_rng(1).normal(1, 1, 8)

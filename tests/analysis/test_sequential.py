@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from replab.analysis import statistics
-from replab.analysis.margins import p_equivalent, p_not_worse
-from replab.analysis.sequential import Hypothesis, best_trial, decide, nominal_levels
+from replab.analysis.statistics.margins import p_equivalent, p_not_worse
+from replab.analysis.statistics.sequential import Hypothesis, best_trial, decide, nominal_levels
 
 ALPHA, LOOKS, RUNS = 0.05, (10, 20, 30), 20_000
 

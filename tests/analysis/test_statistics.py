@@ -13,6 +13,7 @@ from scipy import stats
 
 from replab.analysis.compare.interval import estimate_text, mean_interval
 from replab.analysis.statistics import (
+    PERMUTATIONS,
     holm,
     improvement_test,
     interquartile_mean,
@@ -120,7 +121,6 @@ def test_ties_that_rounding_would_split():
     correct = np.array([1962, 1966, 1902, 1910, 1940, 1935, 1979, 1946])
     control, treated = correct / 2000, np.add(correct, [-1, 1, 3, 4, 3, 4, -1, 3]) / 2000
     assert permutation_test(control, treated, paired=True).p_value == 14 / 256
-    assert permutation_test(control, treated, paired=True, split_ties=True).p_value == 12 / 256
 
 
 @pytest.mark.parametrize(("items", "precision"), [(2000, np.float64), (10**9, np.float64), (10_000, np.float32)])
@@ -139,7 +139,11 @@ def test_permutation_tests_agree_with_whole_number_arithmetic(items, precision):
 
 def test_without_ties_a_sampled_p_is_scipys():
     samples = np.random.default_rng(0).normal(size=(2, 20))
-    assert permutation_test(*samples, paired=True) == permutation_test(*samples, paired=True, split_ties=True)
+    differences = np.sort(samples[1] - samples[0])
+    scipys = stats.permutation_test(
+        (differences,), np.mean, permutation_type="samples", n_resamples=PERMUTATIONS, batch=1000, rng=0
+    )
+    assert permutation_test(*samples, paired=True).p_value == scipys.pvalue
 
 
 @pytest.mark.parametrize("seed", range(5))

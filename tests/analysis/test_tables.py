@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from replab.analysis.tables import Table, write_tables
+from replab.analysis.tables.files import Table, write_tables
 from replab.launchers.evidence.store import Evidence, StudyFolder
 
 

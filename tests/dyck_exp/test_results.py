@@ -13,8 +13,8 @@ from dyck_exp.results.endpoints import paired_tests
 from dyck_exp.results.pairs import comparisons
 from dyck_exp.schema import BUCKETS, CHECKPOINTS
 from lab import REPOSITORY
-from replab.analysis.judging import claims
 from replab.analysis.statistics import paired_power
+from replab.analysis.verdicts.judging import claims
 from replab.launchers.evidence.store import Evidence, StudyFolder
 
 NOISE = stats.zscore(np.random.default_rng(0).normal(size=15), ddof=1) * 0.05

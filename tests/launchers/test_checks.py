@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from replab.analysis.caveats import Caveats
+from replab.analysis.tables.caveats import Caveats
 
 PROTOCOL = """
 question: Is the higher gain better?
@@ -43,8 +43,8 @@ def test_results_are_marked_as_carried_over_until_they_are_run_again(lab):
 
 
 def test_the_unit_of_a_check_is_drawn_at_random_and_a_failed_one_is_drawn_again(lab, monkeypatch):
-    from replab.checks import spot_check
     from replab.launchers.provenance.versions import Versions
+    from replab.pipeline.checks import spot_check
 
     sweep = lab.study("return -1 if run.seed == 3 else run.seed")
     sweep("seed=range(0,4)")
@@ -98,7 +98,7 @@ def test_another_version_of_a_library_is_checked_or_else_noted(lab):
     assert "fit-tools (1.0, now 1.1) changed. Repeating 1" in sweep("seed=0,1,2")
     assert "same version of fit-tools 1.0 and 1.1" in notes(lab) and "carried over; 1 of 2" in notes(lab)
     install(lab, "2.0")
-    lab.write("site-packages/sitecustomize.py", "import replab.checks.guard as g\ng.LONGEST_CHECK_SECONDS = 0")
+    lab.write("site-packages/sitecustomize.py", "import replab.pipeline.checks.guard as g\ng.LONGEST_CHECK_SECONDS = 0")
     assert "no check is possible" in sweep("seed=0,1,2")
     assert "kept without a check, although fit-tools changed" in notes(lab)
 

@@ -80,7 +80,7 @@ def test_a_change_with_effect_is_refused_until_it_is_kept_or_run_again(lab, swee
 
 
 def test_a_slow_unit_is_not_repeated_as_a_check(lab, sweep):
-    lab.write("sitecustomize.py", "import replab.checks.guard as guard\nguard.LONGEST_CHECK_SECONDS = 0")
+    lab.write("sitecustomize.py", "import replab.pipeline.checks.guard as guard\nguard.LONGEST_CHECK_SECONDS = 0")
     lab.env["PYTHONPATH"] = str(lab.path)
     lab.edit("helper.py", "2", "1 + 1")
     assert "too long to repeat" in sweep(code=2)
@@ -88,7 +88,7 @@ def test_a_slow_unit_is_not_repeated_as_a_check(lab, sweep):
 
 
 def test_a_resumed_unit_is_as_slow_as_all_its_attempts(lab):
-    lab.write("sitecustomize.py", "import replab.checks.guard as guard\nguard.LONGEST_CHECK_SECONDS = 1")
+    lab.write("sitecustomize.py", "import replab.pipeline.checks.guard as guard\nguard.LONGEST_CHECK_SECONDS = 1")
     lab.env["PYTHONPATH"] = str(lab.path)
     lab.write("helper.py", "FACTOR = 2\n")
     first = "if not run.checkpoint: run.save_checkpoint(b'1'); time.sleep(1); raise ValueError"

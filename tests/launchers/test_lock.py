@@ -4,13 +4,13 @@ import shutil
 import pytest
 
 from lab import REPOSITORY, Lab
-from replab.finding import planner_for
 from replab.launchers.evidence.lock import digest
 from replab.launchers.model.errors import InputError
 from replab.launchers.planning.arms import entry_of
 from replab.launchers.planning.study import load_study
 from replab.launchers.registration import locking
 from replab.launchers.registration.protocol import read_protocol
+from replab.studies.finding import planner_for
 
 PROTOCOL = """
 seeds: range(10,14)
@@ -208,17 +208,6 @@ def as_a_release_wrote_it(lab):
     [entry] = json.loads((lab.path / "mine.lock.json").read_text())["entries"]
     del entry["data"]
     lab.write("mine.lock.json", json.dumps({"entries": [entry | {"sha256": digest(entry)}]}))
-
-
-def test_a_verdict_that_the_corrected_ties_change_says_so(lab):
-    correct, gained = [1962, 1966, 1902, 1910, 1940, 1935, 1979, 1946], [-1, 1, 3, 4, 3, 4, -1, 3]
-    lab.study(f"return {{'score': ({correct}[run.seed] + (config.gain - 1) * {gained}[run.seed]) / 2000}}")
-    lab.write("mine.protocol.yaml", PROTOCOL.replace("10,14", "0,8").replace("paired_t", "permutation"))
-    lab.run("replab", "lock", "mine.py")
-    as_a_release_wrote_it(lab)
-    lab.run(*RUN)
-    [row] = lab.table("claims", "mine")
-    assert (row["verdict"], float(row["p"])) == ("not_supported", 14 / 256) and "gave p = 0.0469" in row["notes"]
 
 
 def test_env_set_is_under_a_new_lock_and_free_under_a_released_one(lab):

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from lab import REPOSITORY, Lab, wait_until
-from replab.analysis import judging
 from replab.analysis.report.protocol import protocol_sections, protocol_tables
+from replab.analysis.verdicts import judging
 from replab.launchers.planning import spaces
 
 CONFIG = "size: int = 1\nmethod: str = 'old'\nrate: float = 1.0"

@@ -9,10 +9,10 @@ from mlflow import MlflowClient
 
 from lab import Lab
 from mirrored import Store
-from replab import mirroring
-from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.plan import Plan, Rulings
 from replab.launchers.execution.repeat import put_on_record
 from replab.launchers.tracking import embedded, location
+from replab.pipeline import mirroring
 
 SECRET = "made-up-4711-secret"
 
@@ -104,7 +104,7 @@ def test_discarded_units_leave_the_views_and_come_back(swept, lab, monkeypatch, 
     store, units = Store(lab.outputs / "mlflow.db"), [unit.id for unit in lab.evidence("mine").units()]
 
     def shown_after(**mark):
-        put_on_record(lab.evidence("mine").folder, Plan("mine", "replab discard", [], **mark))
+        put_on_record(lab.evidence("mine").folder, Plan("mine", "replab discard", [], rulings=Rulings(**mark)))
         mirroring.update(lab.evidence("mine"))
         return sorted(run.data.metrics.get("score/mean", run.data.metrics.get("score")) for run in store.runs())
 

@@ -15,9 +15,9 @@ from omegaconf import OmegaConf
 
 import replab
 from mirrored import Store
-from replab.application.config import describe, rebuild
 from replab.launchers.model.values import encode
 from replab.launchers.planning.hydra_internals import globals_kept
+from replab.studies.application.config import describe, rebuild
 
 LAUNCHER = ("-m", "hydra/launcher=replab", "hydra.launcher.mlflow=false")
 

@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from replab.definitions import Definition, file_of
+from replab.studies.notebook import Definition, file_of
 
 CELL = """
 import cmath, dataclasses, enum, functools, math

@@ -3,7 +3,6 @@
 import csv
 from functools import cache
 
-from replab.finding import planner_for
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
@@ -11,6 +10,7 @@ from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.planning.arms import protocol_sweep
 from replab.launchers.planning.study import load_study
 from replab.launchers.provenance import environment
+from replab.studies.finding import planner_for
 
 HERE = environment.detect() | {"gpus": [], "hf_job": ""}
 

@@ -1,4 +1,4 @@
 from bandit_study.study import BanditStudy
-from launchers.app import main
+from replab.packaged import main
 
 main(BanditStudy())

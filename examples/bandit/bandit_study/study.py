@@ -4,12 +4,7 @@ from pathlib import Path
 import numpy as np
 from hydra.core.config_store import ConfigStore
 
-from analysis.tables import training_runs, write_tables
-from launchers.evidence.store import Evidence
-from launchers.planning.checks import require_between
-from launchers.planning.schema import LaunchConfig
-from launchers.study import Run, Study
-from launchers.units import Cell, Config
+from replab.packaged import Cell, Config, LaunchConfig, Run, Study, require_between
 
 ARMS = 10
 
@@ -44,6 +39,3 @@ class BanditStudy(Study):
                 run.log(pull, regret_so_far=counts @ (means.max() - means))
         run.write_csv("arms.csv", ["mean", "pulls"], zip(means, counts, strict=True))
         return {"regret": counts @ (means.max() - means)}
-
-    def analyse(self, evidence: Evidence, report: bool) -> None:
-        write_tables(evidence, {"training_runs.csv": training_runs(evidence)})

@@ -31,7 +31,7 @@ class Outcome:
 def outcome_of(attempt: Attempt, exit_code: int, timed_out: bool, reported: bool = True) -> Outcome:
     """`reported` is false after a sudden exit."""
     if exit_code < 0:
-        limit = attempt.batch.plan.time_limit
+        limit = attempt.batch.plan.execution.time_limit
         killed = f"killed by signal {-exit_code} ({signal.strsignal(-exit_code)})"
         return Outcome(f"passed its time limit of {limit:g} s" if timed_out else killed)
     if exit_code or not (result := _result(attempt) if reported else None):
@@ -60,7 +60,7 @@ def _result(attempt: Attempt) -> Json | None:
 
 
 def _metric_fault(attempt: Attempt, metrics: dict[str, float]) -> str:
-    if not metrics and not attempt.unit.cell.application_device:
+    if not metrics and not attempt.unit.cell.delivery.application_device:
         return "returned no metrics: return a number, or a dict of numbers"
     bad = [f"{name}={value}" for name, value in metrics.items() if not math.isfinite(value)]
     return f"metrics are not finite: {', '.join(bad)}" if bad else ""

@@ -78,17 +78,20 @@ class Pool:
             raise KeyboardInterrupt
 
     def _servers(self) -> Servers:
-        forked = [cell for cell in self.plan.cells if cell.computes_on == "cpu" and self.plan.share_imports]
+        forked = [cell for cell in self.plan.cells if cell.computes_on == "cpu" and self.plan.execution.share_imports]
         preload = list(dict.fromkeys(name for cell in forked for name in cell.preload))
         warm_up = {"about": asdict(self.plan.about), "batch": str(self.folder)}
         return Servers(
-            self.plan.study, self.source, self.plan.threads, warm_up | {"preload": preload} if preload else None
+            self.plan.study,
+            self.source,
+            self.plan.execution.threads,
+            warm_up | {"preload": preload} if preload else None,
         )
 
     def _feed(self, servers: Servers) -> None:
         waiting = deque(self.plan.units)
-        on_gpus = ((self.plan.units_per_gpu or 1) * len(names) for names in self.accelerators.values())
-        workers = self.plan.workers or max([1, usable_cores() // self.plan.threads, *on_gpus])
+        on_gpus = ((self.plan.execution.units_per_gpu or 1) * len(names) for names in self.accelerators.values())
+        workers = self.plan.execution.workers or max([1, usable_cores() // self.plan.execution.threads, *on_gpus])
         while (waiting or self.running) and not self.stopping:
             self._require_in_place()
             while waiting and len(self.running) < workers and (gpu := self._place(waiting[0])) is not None:
@@ -110,7 +113,7 @@ class Pool:
             return ""
         load = Counter(gpu for name, gpu in self.placed.items() if name in self.running)
         gpu = min(self.accelerators[unit.cell.computes_on], key=load.__getitem__)
-        return gpu if load[gpu] < (self.plan.units_per_gpu or self.plan.workers or 1) else None
+        return gpu if load[gpu] < (self.plan.execution.units_per_gpu or self.plan.execution.workers or 1) else None
 
     def _start(self, unit: Unit, gpu: str, server: Server) -> None:
         plan, cell, earlier = self.plan, unit.cell, self.folder.parent / self.plan.checkpoints.get(unit.id, "")
@@ -123,15 +126,22 @@ class Pool:
         if unit.link and not plan.repeats:
             link(Path(unit.link), folder)
         given = Given.to(unit, folder, StudyFolder.holding(self.folder).output_dir, earlier if resumes else None)
-        about, application = asdict(plan.about), bool(cell.application_device)
+        about, application = asdict(plan.about), bool(cell.delivery.application_device)
         task = Task(
-            plan.study, given, cell.settings, application, asdict(self.source), about, str(self.folder), plan.verbose
+            plan.study,
+            given,
+            cell.settings,
+            application,
+            asdict(self.source),
+            about,
+            str(self.folder),
+            plan.execution.verbose,
         )
         task_file.parent.mkdir(exist_ok=True)
         task.write(task_file)
-        afresh = cell.computes_on != "cpu" or not plan.share_imports
+        afresh = cell.computes_on != "cpu" or not plan.execution.share_imports
         variables = ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}) | _variables(cell)
-        order = Order(attempt.id, str(task_file), str(folder), plan.time_limit, afresh, variables)
+        order = Order(attempt.id, str(task_file), str(folder), plan.execution.time_limit, afresh, variables)
         server.attempts.add(attempt.id)
         with contextlib.suppress(ConnectionError):  # Its death shows when its answer is due.
             send(server.channel, vars(order), [self.writer.descriptor])
@@ -160,7 +170,7 @@ class Pool:
         attempt = self.writer.end(attempt, status, exit_code=exit_code, **usage, **fields)
         del self.running[attempt_id]
         self.progress.show_ended(attempt)
-        forked = self.plan.share_imports and attempt.unit.cell.computes_on == "cpu"
+        forked = self.plan.execution.share_imports and attempt.unit.cell.computes_on == "cpu"
         return report.get("steps") if forked else None
 
     def _require_in_place(self) -> None:
@@ -200,12 +210,12 @@ class Pool:
 
 
 def _secrets(cell: Cell) -> dict[str, str]:
-    return {name: os.environ[name] for name in cell.secrets if name in os.environ}
+    return {name: os.environ[name] for name in cell.delivery.secrets if name in os.environ}
 
 
 def _variables(cell: Cell) -> dict[str, str]:
     """Those that are set before a unit starts. Hydra sets an application's itself, once its script has loaded."""
-    variables = {} if cell.application_device else cell.variables
+    variables = {} if cell.delivery.application_device else cell.delivery.variables
     return {name: revealed(value, _secrets(cell)) for name, value in variables.items()}
 
 

@@ -37,7 +37,7 @@ class Given:
     def to(cls, unit: Unit, folder: Path, output_dir: Path, resumes: Path | None = None) -> Self:
         cell = unit.cell
         return cls(
-            cell.config if cell.exact is None else cell.exact,
+            cell.config if cell.delivery.exact is None else cell.delivery.exact,
             cell.resources,
             unit.seed,
             str(folder),
@@ -45,7 +45,7 @@ class Given:
             list(unit.overrides),
             unit.number,
             # Hydra fills in an application's placeholders, and so keeps the secrets out of the configs that it saves.
-            [] if cell.application_device else cell.secrets,
+            [] if cell.delivery.application_device else cell.delivery.secrets,
             dict(unit.upstream),
             str(output_dir),
             str(resumes) if resumes else None,

@@ -76,7 +76,7 @@ class HfJobs(Backend):
     def describe(self, jobs: Sequence[Plan]) -> str:
         pickled = jobs[0].source and jobs[0].source.pickled
         require(not pickled, f"a job cannot import the study {jobs[0].study}: move it into a module, and import that")
-        needed = ", ".join(sorted({name for job in jobs for cell in job.cells for name in cell.secrets}))
+        needed = ", ".join(sorted({name for job in jobs for cell in job.cells for name in cell.delivery.secrets}))
         require(not needed, f"the config reads the secret {needed}, and replab uploads none: run here or on Slurm")
         shipment = Shipment(jobs, LARGEST_DATA_FILE)
         requests = [self._request(job, self.namespace or "<the token's user>", shipment.libraries) for job in jobs]

@@ -80,10 +80,10 @@ class Slurm(Backend):
         asked = {key.replace("_", "-") for key in options} | extra
         if gpu and not {"gres", "gpus", "gpus-per-node", "gpus-per-task"} & asked:
             options["gpus_per_node"] = 1
-        workers, threads = jobs[0].workers, jobs[0].threads
+        workers, threads = jobs[0].execution.workers, jobs[0].execution.threads
         if not {"cpus-per-gpu", "cpus-per-task"} & asked:
             gpus = options.get("gpus_per_node") or options.get("gpus_per_task") or 1
-            options["cpus_per_task"] = (workers or (jobs[0].units_per_gpu or 1) * gpus) * threads
+            options["cpus_per_task"] = (workers or (jobs[0].execution.units_per_gpu or 1) * gpus) * threads
         if cores := options.get("cpus_per_task"):
             require(
                 cores >= threads, f"hydra.launcher.cpus_per_task={cores} is too few for threads={threads}: raise it"

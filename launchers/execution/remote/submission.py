@@ -47,7 +47,7 @@ def backend_for(settings: Json) -> Backend:
 
 def split(plan: Plan) -> list[Plan]:
     """One plan for each job: the protocol's own jobs where it names them, and otherwise by expected duration."""
-    workers = plan.workers or plan.units_per_gpu or 1
+    workers = plan.execution.workers or plan.execution.units_per_gpu or 1
     limit = max(JOB_SECONDS * workers, sum(unit.cell.seconds for unit in plan.units) / MOST_JOBS)
     # The units of one seed are compared as a pair, so they share a job, and with it a kind of machine.
     has_pairs = len({unit.seed for unit in plan.units}) > 1 and len(plan.cells) <= MOST_PAIRED_CELLS
@@ -62,13 +62,13 @@ def split(plan: Plan) -> list[Plan]:
             job = job_of_seed.setdefault(unit.seed, elapsed // limit)
         groups.setdefault(job, []).append(unit)
         elapsed += 0 if unit.job else unit.cell.seconds
-    each = replace(plan, submitted_by=plan.batch_id, backend={"name": "local"})
+    each = replace(plan.on_this_machine(), submitted_by=plan.batch_id)
     return [replace(each, units=units, batch_id=f"{plan.batch_id}-j{n:03}") for n, units in enumerate(groups.values())]
 
 
 def submit(folder: StudyFolder, writer: BatchWriter, on_ended: OnEnded | None = None) -> None:
     plan = writer.batch.plan
-    backend = backend_for(plan.backend)
+    backend = backend_for(plan.execution.backend)
     try:
         ids = backend.submit(split(plan), folder, _scratch(folder, plan))
         writer.record("submitted", jobs=ids)
@@ -87,7 +87,7 @@ def collect(folder: StudyFolder, batch: Batch, abandon: bool = False) -> None:
     """Finish a submission whose launch has died. Stopping this leaves its jobs running."""
     with BatchWriter.adopt(batch.folder) as writer:
         if not writer.batch.sealed:
-            backend = backend_for(batch.plan.backend)
+            backend = backend_for(batch.plan.execution.backend)
             try:
                 if abandon:
                     backend.cancel(batch.id)

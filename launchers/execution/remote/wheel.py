@@ -20,8 +20,6 @@ def build_wheel(folder: Path) -> Path:
     with WheelFile(path, "w") as wheel:
         for source in source_files():
             wheel.writestr(source.relative_to(ROOT).as_posix(), source.read_bytes())
-        for name in ("analysis.py", "launchers.py", "replab_simd.py"):  # The first release's names.
-            wheel.writestr(name, (ROOT / "replab_simd.py").read_bytes())
         wheel.writestr(COMMIT_STAMP, git_commit())
         wheel.writestr(f"{wheel.dist_info_path}/WHEEL", WHEEL_METADATA)
         for name in ("METADATA", "entry_points.txt"):

@@ -193,8 +193,8 @@ def test_a_job_that_outlives_the_terminal_is_collected_even_if_the_first_release
     [path] = lab.files("faults/runs/raw/*/plan.json")
     stored = json.loads(path.read_bytes())
     released = {"name": "hf_jobs", "flavor": "t4-medium", "timeout_hours": 6.0, "image": "python:3.11"}
-    released = {"format": 1, "backend": released | {"namespace": None, "bucket": "replab"}}
-    kept = ("study", "command", "units", "cells", "batch_id", "created", "submitted_by", "workers", "time_limit")
+    released = {"format": 1, "backend": released | {"namespace": None, "bucket": "replab"}, "workers": 2}
+    kept = ("study", "command", "units", "cells", "batch_id", "created", "submitted_by")
     path.write_text(json.dumps({key: stored[key] for key in kept} | released))
     lab.run("replab", "collect")
     assert [row["status"] for row in lab.table()] == ["succeeded"] * 2

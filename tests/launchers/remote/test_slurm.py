@@ -11,7 +11,7 @@ from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
 
 from constructed import HERE, plan
 from lab import SUPPORT
-from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.plan import Execution, Plan
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.remote.submission import backend_for, collect, split
@@ -40,7 +40,7 @@ def sizes(settings, seeds, seconds=600, cohorts=None, **options):
     standing = Standing(cohorts=cohorts or {})
     cells = [Cell({"method": "m"}, {"rate": rate}, standing, seconds=seconds) for rate in range(settings)]
     units = [Unit(cell, seed) for cell in cells for seed in range(seeds)]
-    found = split(Plan("any", "", units, **options))
+    found = split(Plan("any", "", units, execution=Execution(**options)))
     assert sorted(unit.id for job in found for unit in job.units) == sorted(unit.id for unit in units)
     return [len(job.units) for job in found]
 
@@ -60,7 +60,7 @@ def test_a_seeds_units_share_a_job_unless_they_explore_many_settings():
 
 def test_each_worker_is_given_a_core_for_each_of_its_threads():
     def cores(workers, **options):
-        job = Plan("any", "", [Unit(Cell({"method": "m"}, {}), 0)], workers=workers, threads=4)
+        job = Plan("any", "", [Unit(Cell({"method": "m"}, {}), 0)], execution=Execution(workers=workers, threads=4))
         return yaml.safe_load(backend_for(SLURM | options).describe([job]).partition("\n")[2])["cpus_per_task"]
 
     assert (cores(None), cores(3), cores(None, cpus_per_task=16)) == (4, 12, 16)
@@ -72,7 +72,7 @@ def test_what_slurm_is_asked_for():
     units = plan("dyck", "hardware=cuda", "seed=15")
 
     def request(**options):
-        text = backend_for(SLURM | options).describe([Plan("dyck", "", units, units_per_gpu=3)])
+        text = backend_for(SLURM | options).describe([Plan("dyck", "", units, execution=Execution(units_per_gpu=3))])
         return yaml.safe_load(text.partition("\n")[2])
 
     assert request().items() >= {"gpus_per_node": 1, "cpus_per_task": 3, "slurm_signal_delay_s": 120}.items()
@@ -89,7 +89,7 @@ def test_what_slurm_is_asked_for():
 
 def test_a_submission_that_cannot_be_reached_can_be_given_up(tmp_path, monkeypatch):
     folder, units = StudyFolder(tmp_path, "dyck"), plan("dyck", "seed=15")
-    with BatchWriter.create(folder.raw, Plan("dyck", "", units, backend=SLURM), HERE) as writer:
+    with BatchWriter.create(folder.raw, Plan("dyck", "", units, execution=Execution(SLURM)), HERE) as writer:
         monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ReplabError, match="--abandon"):
         collect(folder, writer.batch)

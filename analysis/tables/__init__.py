@@ -1,0 +1,1 @@
+"""Evidence as CSV tables and as DataFrames."""

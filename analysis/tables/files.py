@@ -1,0 +1,203 @@
+"""A study's CSV tables, and the manifest that lists their hashes. The same evidence gives the same bytes."""
+
+import csv
+import hashlib
+import io
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from replab.analysis.tables import caveats
+from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.files import flush_to_disk, move_into_place, read_manifest, sha256_of, write_json
+from replab.launchers.evidence.plan import FORMAT
+from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence
+from replab.launchers.evidence.writer import staging_for
+from replab.launchers.model.config import fingerprint, flatten
+from replab.launchers.model.environment import describe_hardware
+from replab.launchers.model.units import Unit
+from replab.launchers.provenance import machine
+from replab.launchers.terminal import warn
+
+if TYPE_CHECKING:  # Importing pandas is slow, and most tables do not need it.
+    import pandas as pd
+
+Row = dict[str, Any]
+
+UNIT_COLUMNS = ("seed", "cohort", "exploratory", "unit_id", "batch_id", "attempt_id")
+ATTEMPT_COLUMNS = (
+    *("status", "counted", "cause", "differs", "job", "started", "wall_seconds", "peak_memory_mb"),
+    *("hardware_detected", "git_commit", "protocol_hash"),
+)
+#: Newer columns come after the results, so that the earlier ones keep their places.
+ORIGIN_COLUMNS = ("cell", "code_id", "code_version", "mixed_code", "machine_kind", "resumed_from")
+
+
+@dataclass
+class Table:
+    """A row may lack columns, which are then empty, and have further keys, which are not written."""
+
+    columns: Sequence[str]
+    rows: list[Row]
+
+    def chunks(self) -> Iterator[bytes]:
+        yield _encode([self.columns, *([row.get(column) for column in self.columns] for row in self.rows)])
+
+    @classmethod
+    def of(cls, frame: "pd.DataFrame") -> "Table":
+        return cls(list(frame), frame.astype(object).where(frame.notna(), None).to_dict("records"))
+
+
+@dataclass
+class RawRows:
+    """One CSV file from each of many attempts, joined without parsing, and never all in memory at once."""
+
+    labels: Sequence[str]
+    columns: Sequence[str]
+    #: The file's name, or a function that gives an attempt's rows without a header.
+    file: str | Callable[[Attempt], bytes]
+    attempts: Sequence[Attempt]
+
+    def chunks(self) -> Iterator[bytes]:
+        leading = [*self.labels, *UNIT_COLUMNS]
+        yield _encode([[*leading, *self.columns]])
+        for attempt in self.attempts:
+            prefix = _encode([list(map(provenance(attempt).get, leading))]).removesuffix(b"\n") + b","
+            rows = self.file(attempt) if callable(self.file) else attempt.read(self.file).partition(b"\n")[2]
+            yield prefix.join([b"", *rows.splitlines(keepends=True)])
+
+
+def provenance(attempt: Attempt) -> Row:
+    unit = attempt.unit
+    values = (unit.seed, unit.cohort, unit.exploratory, unit.id, attempt.batch.id, attempt.id)
+    return {**unit.cell.labels, **dict(zip(UNIT_COLUMNS, values, strict=True))}
+
+
+def unit_order(unit: Unit) -> tuple[object, ...]:
+    return (unit.exploratory, unit.cell.name, unit.cell.id, unit.seed)
+
+
+def successes(evidence: Evidence) -> list[Attempt]:
+    """The attempt that counts for each unit that succeeded."""
+    return list(filter(None, map(evidence.result_of, sorted(evidence.units(), key=unit_order))))
+
+
+def joined_rows(attempts: Sequence[Attempt], file: str, **options: Any) -> "pd.DataFrame":
+    """One CSV file of each attempt, with where each row came from. The options are those of `pandas.read_csv`."""
+    import pandas as pd
+
+    if not attempts:
+        return pd.DataFrame()
+    parts = [pd.read_csv(io.BytesIO(a.read(file)), **options) for a in attempts]
+    rows = pd.concat(parts, keys=[attempt.id for attempt in attempts], names=["attempt_id"]).reset_index(level=0)
+    return rows.merge(pd.DataFrame(map(provenance, attempts)), on="attempt_id")
+
+
+def training_runs(
+    evidence: Evidence, labels: Sequence[str] = ("method",), metrics: Sequence[str] = (), with_config: bool = False
+) -> Table:
+    """One row for each attempt that has ended. `metrics` are columns even while no attempt has them."""
+    ended = [attempt for attempt in evidence.attempts if attempt.status is not Status.RUNNING]
+    own = {*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *ORIGIN_COLUMNS, *caveats.COLUMNS}
+    measured = {name: f"metric.{name}" if name in own else name for attempt in ended for name in attempt.metrics}
+    facts = {name: f"fact.{name}" if name in own | set(measured) else name for a in ended for name in a.facts}
+    settings = {key: flatten(cell.settings) if with_config else {} for key, cell in evidence.cells.items()}
+    taken = {*own, *measured, *facts}
+    keys = {key: f"config.{key}" if key in taken else key for flat in settings.values() for key in flat}
+    choices = {key: cell.choices for key, cell in evidence.cells.items()}
+    groups = {key: f"choice.{key}" if key in taken or key in keys else key for one in choices.values() for key in one}
+    doubts = caveats.Caveats(evidence)
+    mixed = {key: bool(doubts.versions.mixed(results)) for key, results in evidence.results.items()}
+    rows = []
+    for attempt in sorted(ended, key=lambda attempt: unit_order(attempt.unit)):
+        cell = attempt.unit.cell
+        values = (
+            attempt.status,
+            evidence.result_of(attempt.unit) is attempt,
+            attempt.cause,
+            " ".join(attempt.unit.differs),
+            attempt.unit.job,
+            datetime.fromtimestamp(attempt.started, UTC).isoformat(timespec="seconds"),
+            attempt.wall_seconds,
+            attempt.peak_memory_mb,
+            describe_hardware(attempt.batch.environment),
+            attempt.batch.environment["git_commit"],
+            cell.standing.protocol_hash,
+            *(cell.name, attempt.code_id, attempt.version, mixed.get(cell.id, False)),
+            *(machine.describe(attempt.machine), attempt.resumed_from),
+        )
+        row = provenance(attempt) | dict(zip((*ATTEMPT_COLUMNS, *ORIGIN_COLUMNS), values, strict=True))
+        of_cell = (keys, settings[cell.id]), (groups, choices[cell.id])
+        for names, found in ((measured, attempt.metrics), (facts, attempt.facts), *of_cell):
+            row |= {names[name]: value for name, value in found.items()}
+        rows.append(row | doubts.columns(attempt))
+    results = [*metrics, *sorted(measured.values()), *sorted(facts.values()), *keys.values()]
+    columns = [*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *results, *ORIGIN_COLUMNS, *caveats.COLUMNS, *groups.values()]
+    return Table(list(dict.fromkeys(columns)), rows)
+
+
+def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> None:
+    """Writes each table to `runs/tables/<name>`. All are finished first, so an error leaves the earlier ones whole."""
+    folder, staging = evidence.folder.tables, staging_for(evidence.folder.raw)
+    earlier = (read_manifest(folder / TABLES_MANIFEST) or {}).get("tables", {})
+    # Tables that only the study's own code can make stay as they are while it is not at hand.
+    kept = {name: entry for name, entry in earlier.items() if name not in tables and (folder / name).exists()}
+    try:
+        entries = {name: _write(table, staging / name) for name, table in tables.items()} | kept
+        sources = [
+            {"batch_id": batch.id, "seal": batch.manifest and batch.manifest["sha256"], "command": batch.plan.command}
+            for batch in evidence.batches
+        ]
+        manifest = {"format": FORMAT, "study": evidence.folder.study, "tables": entries, "source_batches": sources}
+        write_json(staging / TABLES_MANIFEST, manifest | {"sha256": fingerprint(manifest)})
+        evidence.enrol()  # The old manifest may be the only record that a batch existed.
+        folder.mkdir(exist_ok=True)
+        for name in tables:
+            present = sha256_of(folder / name) if (folder / name).exists() else None
+            if present == entries[name]["sha256"]:
+                continue
+            if present and present != earlier.get(name, {}).get("sha256"):
+                _set_aside(folder / name, evidence.folder.runs.parent / "edited-tables" / f"{present[:8]}-{name}")
+            flush_to_disk(staging / name)
+            move_into_place(staging / name, folder / name)
+        move_into_place(staging / TABLES_MANIFEST, folder / TABLES_MANIFEST)
+    finally:
+        for name in tables:
+            (staging / name).unlink(missing_ok=True)
+
+
+def _write(table: Table | RawRows, path: Path) -> dict[str, object]:
+    """Returns the table's entry in the manifest."""
+    digest, lines = hashlib.sha256(), 0
+    with path.open("wb") as file:
+        for chunk in table.chunks():
+            file.write(chunk)
+            digest.update(chunk)
+            lines += chunk.count(b"\n")
+    return {"sha256": digest.hexdigest(), "rows": lines - 1}
+
+
+def _set_aside(table: Path, target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    move_into_place(table, target)
+    warn(f"{table} was not as replab had written it. That file is now {target}, and the table is written anew")
+
+
+def _encode(rows: Sequence[Sequence[Any]]) -> bytes:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return None if math.isnan(value) else value
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str):
+        text = " ".join(value.split())
+        # A spreadsheet would run these as formulas.
+        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    return value

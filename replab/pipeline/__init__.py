@@ -1,0 +1,1 @@
+"""From a planned sweep to its results: check, execute, publish."""

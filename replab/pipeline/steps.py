@@ -1,0 +1,170 @@
+"""The one way from a planned sweep to its results: check, execute, publish. Every way in calls it."""
+
+import contextlib
+import fcntl
+import importlib
+import io
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+from replab.launchers.evidence.batch import Status
+from replab.launchers.evidence.files import flock
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.execution.batches import claimed_batches, plan_for
+from replab.launchers.execution.executor import executor_for
+from replab.launchers.execution.progress import OnEnded
+from replab.launchers.model.errors import InputError, UnavailableError
+from replab.launchers.model.sweep import Sweep
+from replab.launchers.model.units import Unit
+from replab.launchers.planning.stored_identity import with_stored_identities
+from replab.launchers.planning.study import BaseStudy
+from replab.launchers.provenance import machine
+from replab.launchers.registration.locking import require_locked
+from replab.launchers.terminal import say, warn
+from replab.pipeline import foreground
+from replab.pipeline.checks import guard
+from replab.pipeline.mirroring import MirrorProcess
+from replab.pipeline.upstream import with_upstream
+
+
+@dataclass(frozen=True)
+class Result:
+    #: Its units have the identities under which they are stored.
+    sweep: Sweep
+    evidence: Evidence
+    #: The units that had to run, or in a dry run would have to.
+    due: list[Unit]
+    #: For a person to read: what the sweep found, or in a dry run what it would ask of a cluster.
+    summary: str = ""
+    #: What a unit that ran in the foreground returned.
+    returned: Any = None
+
+    @property
+    def counts(self) -> Counter[Status]:
+        return Counter(map(self.evidence.status, self.sweep.units))
+
+    @property
+    def complete(self) -> bool:
+        return self.counts[Status.SUCCEEDED] == len(self.sweep.units)
+
+
+def run_sweep(
+    study: BaseStudy, sweep: Sweep, publish: Callable[[Evidence], bool] | None = None, on_ended: OnEnded | None = None
+) -> Result:
+    """Runs the units that have no result yet. Bad input raises InputError before any of them starts.
+
+    Once they have run, `publish` may say that the tables and the report are left to a later call.
+    """
+    options, folder = sweep.options, StudyFolder(sweep.output_dir, study.name)
+    mirror, executor = MirrorProcess(folder, options.mlflow, len(sweep.cells) > 1), executor_for(sweep.backend)
+    evidence = Evidence(folder)
+    evidence.require_intact()
+    sweep = guard.with_new_defaults(with_stored_identities(study, sweep, evidence), evidence)
+    require_locked(study, evidence, sweep.units)
+    if options.foreground:
+        foreground.check(study, sweep, evidence)
+    sweep, blocked = with_upstream(study, sweep, _run_upstream)
+    if blocked or any(unit.upstream for unit in sweep.units):
+        evidence = Evidence(folder)  # A study may need units of its own.
+    if options.foreground and not (options.dry_run or blocked):
+        returned = foreground.run(study, sweep)
+        return Result(sweep, evidence, sweep.units, f"It returned {returned!r}. Nothing is stored.\n", returned)
+    runnable = replace(sweep, units=[unit for unit in sweep.units if unit.id not in blocked])
+    if not options.dry_run:
+        study.pack(folder.runs)
+    decision = guard.decide(study, runnable, evidence)
+    evidence = decision.view(evidence)
+    due = evidence.to_run(runnable.units, options.retry)
+    request = executor.describe(plan_for(study, sweep, due))
+    if options.dry_run:
+        return Result(sweep, evidence, due, request)
+    if due:
+        executor.check()
+    _require_writable(folder)
+    say(tally(sweep, due))
+    if due and not request:
+        _warn_of_surprises(sweep, evidence, due)
+
+    def plan_of(evidence: Evidence, units: list[Unit]) -> Plan:
+        ids = {unit.id for unit in units}
+        plan = replace(plan_for(study, sweep, units), skipped=[u.id for u in sweep.units if u.id not in ids])
+        return decision.complete(plan, study, evidence)
+
+    with mirror, ThreadPoolExecutor(1) as spare:
+        for writer in claimed_batches(folder, _available(study, due), evidence, decision.view, plan_of):
+            with writer:
+                say(f"batch {writer.batch.folder}")
+                mirror.start(writer.batch.id)
+                spare.submit(_import_ahead, options.report)
+                executor.run(folder, writer, on_ended)
+        spare.shutdown()
+        if publish and not publish(so_far := decision.view(Evidence(folder))):
+            return Result(sweep, so_far, due)
+        evidence, summary = _publish(study, sweep, folder, mirror)
+    return Result(sweep, evidence, due, summary)
+
+
+def _import_ahead(report: bool) -> None:
+    """Loads what the end of a sweep needs. A launch has time for that while its workers start."""
+    for name in ("replab.analysis.report.publish", "scipy.special", *["pandas"] * report):
+        importlib.import_module(name)
+
+
+def _publish(study: BaseStudy, sweep: Sweep, folder: StudyFolder, mirror: MirrorProcess) -> tuple[Evidence, str]:
+    """Returns the evidence that was published, and what the sweep found."""
+    mirror.begin_summary()
+    from replab.analysis.report.publish import print_groups, publish
+
+    with contextlib.redirect_stdout(summary := io.StringIO()):  # A study's own `analyse` prints.
+        evidence = publish(folder, study, sweep.options.report)
+        print_groups(evidence, sweep.units)
+        mirror.finish(evidence, sweep.units, sweep.command)
+    return evidence, summary.getvalue()
+
+
+def _run_upstream(study: BaseStudy, sweep: Sweep) -> tuple[Sweep, Evidence]:
+    result = run_sweep(study, sweep)
+    return result.sweep, result.evidence
+
+
+def tally(sweep: Sweep, due: list[Unit]) -> str:
+    return f"{len(sweep.units)} units planned, {len(sweep.units) - len(due)} skipped, {len(due)} to run"
+
+
+def _require_writable(folder: StudyFolder) -> None:
+    try:
+        folder.runs.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder.runs) as probe:
+            flock(probe.fileno(), fcntl.LOCK_EX, folder.runs)
+    except OSError as error:
+        raise InputError(f"output_dir={folder.output_dir} cannot be written: {error.strerror}") from error
+
+
+def _warn_of_surprises(sweep: Sweep, evidence: Evidence, due: list[Unit]) -> None:
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if not sweep.options.threads and asked.isdigit() and int(asked) > 1:
+        warn(
+            f"OMP_NUM_THREADS is {asked} here, but each unit gets one thread. {sweep.key('threads')}={asked} gives more"
+        )
+    seeds, here = {unit.seed for unit in due}, machine.before_loading()
+    for attempt in filter(None, (evidence.result_of(unit) for unit in sweep.units if unit.seed in seeds)):
+        if differences := machine.differences(attempt.machine, here):
+            warn(f"{attempt.unit.name} ran on another kind of machine than its pair will ({differences[0]})")
+            return
+
+
+def _available(study: BaseStudy, units: list[Unit]) -> list[Unit]:
+    lacking = set()
+    for cell in dict.fromkeys(unit.cell for unit in units):
+        try:
+            study.prepare(cell)
+        except UnavailableError as error:
+            lacking.add(cell)
+            warn(f"{cell.brief_name} cannot run: {error}")
+    return [unit for unit in units if unit.cell not in lacking]
