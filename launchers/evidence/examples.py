@@ -1,0 +1,122 @@
+"""A unit's scores on single examples. Units load this, so it needs only the standard library."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Mapping
+from functools import cache
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from replab.launchers.model.errors import ReplabError
+
+EXAMPLES_FILE = "examples.csv"
+EXAMPLE, CLUSTER = "example", "cluster"
+TRUTH_VALUES = {"true": "1", "false": "0"}
+
+#: The cells of each column, as text.
+Columns = dict[str, tuple[str, ...]]
+
+
+def append_examples(folder: Path, given: Mapping[str, Any]) -> None:
+    """Adds a row for each of `given["example"]`. Each value is a sequence, or one value that holds for all the rows."""
+    examples = _cells(given[EXAMPLE], 1)
+    columns = {name: _cells(values, len(examples)) for name, values in given.items() if values is not None}
+    columns[EXAMPLE] = examples
+    for name, cells in columns.items():
+        if len(cells) != len(examples):
+            raise ReplabError(f"log_examples got {len(examples)} examples, but {len(cells)} values of {name}")
+    if "" in examples:
+        raise ReplabError("log_examples got an example without an id")
+    scores = [name for name in columns if name not in (EXAMPLE, CLUSTER)]
+    if not scores:
+        raise ReplabError("log_examples needs a column of scores, as in log_examples(example=ids, correct=scores)")
+    for name in scores:
+        _note_once(_logged(folder, name), examples, name)
+
+    path = folder / EXAMPLES_FILE
+    header = _header_with(path, [EXAMPLE, *columns])
+    blank = [""] * len(examples)
+    _write(path, "a", zip(*(columns.get(name, blank) for name in header), strict=True))
+
+
+def example_means(folder: Path) -> dict[str, float]:
+    """The mean of each column of numbers in the folder's examples. It is NaN where a score is not finite."""
+    path = folder / EXAMPLES_FILE
+    columns = read_examples(path.read_bytes()) if path.is_file() else {}
+    means = {}
+    for name, cells in columns.items():
+        if name and name not in (EXAMPLE, CLUSTER) and (scores := scores_in(filter(None, cells))):
+            means[name] = math.fsum(scores) / len(scores) if all(map(math.isfinite, scores)) else math.nan
+    return means
+
+
+def read_examples(content: bytes) -> Columns:
+    """Empty for a file without the column `example`, which is one of the user's that only has this name."""
+    text = content.decode("utf-8-sig", "replace")
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))  # A cell may hold a whole prompt.
+    rows = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+    header = [name.strip() for name in next(rows, [])]
+    if EXAMPLE not in header:
+        return {}
+    return dict(zip(header, zip_longest(*filter(None, rows), fillvalue=""), strict=False))
+
+
+def scores_in(cells: Iterable[str]) -> list[float]:
+    """Empty if some cell is neither a number nor a truth value."""
+    cells = list(cells)
+    try:
+        numbers = {cell: float(TRUTH_VALUES.get(cell.lower(), cell)) for cell in set(cells)}
+    except ValueError:
+        return []
+    return list(map(numbers.__getitem__, cells))
+
+
+def _cells(values: Any, count: int) -> list[str]:
+    values = _plain(values)
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        values = [values] * count
+    return ["" if value is None else str(_plain(value)) for value in values]
+
+
+def _plain(value: Any) -> Any:
+    """An array or a tensor as a list, and one of its elements as a number. A column vector's rows are numbers too."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list):
+        return [item[0] if isinstance(item, list) and len(item) == 1 else item for item in value]
+    return int(value) if isinstance(value, bool) else value
+
+
+@cache
+def _logged(folder: Path, column: str) -> set[str]:
+    """The examples that this process has logged a value of that column for."""
+    return set()
+
+
+def _note_once(logged: set[str], examples: Iterable[str], column: str) -> None:
+    for example in examples:
+        if example in logged:
+            raise ReplabError(
+                f"log_examples got {column} twice for the example {example}. Log only the final scores. Several "
+                "answers to one question need ids of their own, and the question as their cluster"
+            )
+        logged.add(example)
+
+
+def _header_with(path: Path, names: Iterable[str]) -> list[str]:
+    """The file's header, after any of these names that it lacked were added to it."""
+    header: list[str] = []
+    if path.exists():
+        with path.open(encoding="utf-8", newline="") as file:
+            header = next(csv.reader(file), [])
+    wider = list(dict.fromkeys([*header, *names]))
+    if wider != header:
+        earlier = read_examples(path.read_bytes()) if header else {}
+        _write(path, "w", [wider, *zip_longest(*(earlier.get(name, ()) for name in wider), fillvalue="")])
+    return wider
+
+
+def _write(path: Path, mode: str, rows: Iterable[Iterable[str]]) -> None:
+    with path.open(mode, encoding="utf-8", errors="backslashreplace", newline="") as file:
+        csv.writer(file).writerows(rows)
