@@ -140,7 +140,9 @@ class Definition:
         used = dict(zip(value.__code__.co_freevars, _contents(value), strict=True))
         if own:
             self._add_code(name, _text_of(value))
-            used |= {key: value.__globals__[key] for key in _globals_in(value.__code__) if key in value.__globals__}
+            self.modules.update(_operands(value.__code__, "IMPORT_NAME"))
+            names = _operands(value.__code__, "LOAD_GLOBAL", "LOAD_NAME")
+            used |= {key: value.__globals__[key] for key in names if key in value.__globals__}
             used |= {
                 f"the defaults of {name}": found
                 for found in [(value.__defaults__, value.__kwdefaults__, vars(value))]
@@ -205,9 +207,12 @@ def _contents(function: FunctionType) -> Iterator[Any]:
             yield None
 
 
-def _globals_in(code: CodeType) -> list[str]:
-    own = [step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-    return own + [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _globals_in(inner)]
+def _operands(code: CodeType, *operations: str) -> list[str]:
+    found = [step.argval for step in dis.get_instructions(code) if step.opname in operations]
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            found += _operands(inner, *operations)
+    return found
 
 
 def _text_of(function: FunctionType) -> bytes:
