@@ -39,6 +39,16 @@ class Attempt(AttemptRecord):
         return self.batch.described.get(self.libraries_id, {})
 
     @property
+    def wrote(self) -> VersionMap:
+        """What it changed outside its folder, named as data is, each as it left it. See `provenance.written`."""
+        return self.batch.described.get(self.wrote_id, {})
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """What it used that is no input, each with the reason."""
+        return self.batch.described.get(self.left_out_id, {})
+
+    @property
     def machine(self) -> dict[str, str]:
         return self.batch.described.get(self.machine_id, {})
 

@@ -37,6 +37,11 @@ class AttemptRecord:
     data_id: str = ""
     libraries_id: str = ""
     machine_id: str = ""
+    #: These name its records of what it wrote outside its folder, and of what it used that is no input.
+    wrote_id: str = ""
+    left_out_id: str = ""
+    #: What saw its files: `kernel` or `python`. It is empty where that was not recorded.
+    watcher: str = ""
     #: What `run.input` named, as far as it would not have been data anyway.
     declared: list[str] = field(default_factory=list)
     #: Modules that read files from C, where the study loaded some and named no input.

@@ -3,12 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-#: Of some files: for each name, the `sha256` of its bytes and the `fingerprint` of its meaning.
+#: Of some files: for each name, the `sha256` of its bytes, the `fingerprint` of its meaning, and, where that is on
+#: record, a hash of its `docstrings`.
 Code = dict[str, dict[str, str]]
 #: Of some inputs: for each name, the SHA-256 of a file of data or the version of a library.
 VersionMap = dict[str, str]
 #: In place of the SHA-256 of a file, where nobody can tell which version a unit read.
 UNSETTLED = "changed while the unit ran"
+#: In place of the SHA-256 of a file that a unit looked for and did not find.
+ABSENT = "absent"
+DOCSTRINGS_IN = "docstrings in "
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,22 @@ class Source:
         return list(dict.fromkeys([*ahead, *usual, *last]))
 
 
+def code_versions(code: Code) -> VersionMap:
+    """Each file's meaning by its name. Its docstrings are an input of their own, since not every record has them."""
+    versions = {name: file["fingerprint"] for name, file in code.items()}
+    return versions | {DOCSTRINGS_IN + name: file["docstrings"] for name, file in code.items() if "docstrings" in file}
+
+
+def file_of(name: str) -> str:
+    """The file that a name of `code_versions` speaks of."""
+    return name.removeprefix(DOCSTRINGS_IN)
+
+
+def same_meaning(one: dict[str, str], other: dict[str, str]) -> bool:
+    """Of two versions of a file. Docstrings count where both have them on record."""
+    return all(one[part] == other[part] for part in ("fingerprint", "docstrings") if part in one and part in other)
+
+
 def conflicts(one: Code, other: Code) -> list[str]:
     """The files that both have, with another meaning."""
-    return [name for name in one if name in other and one[name]["fingerprint"] != other[name]["fingerprint"]]
+    return [name for name in one if name in other and not same_meaning(one[name], other[name])]

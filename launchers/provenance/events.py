@@ -1,0 +1,104 @@
+"""What the processes of one attempt did with paths, as either watcher noted it. Nothing here judges an event."""
+
+import os
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from replab.launchers.evidence.files import scratch_of
+
+
+class Use(StrEnum):
+    #: Opened only to be read. The first time is noted, and every time once the attempt has written the file.
+    READ = "read"
+    #: Asked about, or not found. The first time is noted.
+    LOOKED = "looked"
+    #: `detail` has the folder's names, joined by slashes.
+    LISTED = "listed"
+    #: A link that was read, or a folder that was entered.
+    FOLLOWED = "followed"
+    #: Started as a program.
+    RAN = "ran"
+    #: A Python file that an interpreter imported from its place, by way of its compiled form.
+    IMPORTED = "imported"
+    #: A folder in which Python searched for modules.
+    SEARCHED = "searched"
+    #: `path` is the name of an environment variable, and `detail` the Python file that asked for it.
+    VARIABLE = "variable"
+    #: A watcher began to watch a process. `path` is `kernel` or `python`.
+    BEGAN = "began"
+
+    # The rest are writes. Each is noted every time, just before it happens, also if it then fails.
+    #: Truncated, created as new, or the target of a rename or of a new link. It may be a whole folder.
+    REPLACED = "replaced"
+    #: Opened to add to its end.
+    APPENDED = "appended"
+    #: Opened for writing with its content kept, as a database is. It may have been only read.
+    UPDATED = "updated"
+    #: A new, empty folder.
+    MADE = "made"
+    #: Deleted, or renamed to something else.
+    REMOVED = "removed"
+
+
+WRITES = frozenset({Use.REPLACED, Use.APPENDED, Use.UPDATED, Use.MADE, Use.REMOVED})
+
+
+class Event(NamedTuple):
+    use: Use
+    #: Absolute and normalised. Links in it are not resolved.
+    path: str
+    #: As `time.time()` gives it.
+    time: float
+    #: What was there just before, as `watcher.stamp_of` gives it. It is empty if nothing was.
+    stamp: str = ""
+    #: The name of the program. It is empty for the unit's own process and its forks.
+    program: str = ""
+    detail: str = ""
+
+    @property
+    def size(self) -> int:
+        """Of the file just before the event, or 0 if there was none."""
+        return int(self.stamp.split()[1]) if self.stamp else 0
+
+
+@dataclass(frozen=True)
+class Events:
+    #: In the order of their times. Those of the fork server's imports come first.
+    all: list[Event]
+
+    @cached_property
+    def watcher(self) -> str:
+        """`kernel` or `python`, or empty if the attempt ended before it was watched."""
+        return next((event.path for event in self.all if event.use is Use.BEGAN), "")
+
+    @cached_property
+    def writes(self) -> dict[str, list[Event]]:
+        """For each path that the attempt wrote to, in its own folder too, its writes in order."""
+        found: dict[str, list[Event]] = {}
+        for event in self.all:
+            if event.use in WRITES:
+                found.setdefault(event.path, []).append(event)
+        return found
+
+
+def journal_of(folder: Path) -> Path:
+    """Where the events of the attempt with this folder are noted, until its batch is sealed."""
+    return scratch_of(folder.absolute().parents[1]) / f"{folder.name}.journal"
+
+
+def events_of(folder: Path) -> Events:
+    """Of the attempt with this folder, so far. They are complete once its processes have ended, also by a kill."""
+    return read_journal(journal_of(folder))
+
+
+def read_journal(journal: Path) -> Events:
+    try:
+        fields = iter(os.fsdecode(journal.read_bytes()).split("\0")[:-1])
+    except FileNotFoundError:
+        return Events([])
+    uses = {use.value: use for use in Use}
+    records = zip(*[fields] * len(Event._fields), strict=False)  # The last may be half written.
+    return Events([Event(uses[use], path, float(time), *rest) for use, path, time, *rest in records])
