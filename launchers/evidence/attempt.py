@@ -58,11 +58,11 @@ class Attempt(AttemptRecord):
 
     def steady_metrics(self, varying: Sequence[str]) -> Metrics:
         """The metrics that a repetition has to give again: not timings, nor logged ones beside returned ones."""
-        logged = json.loads(self.facts.get("logged_metrics", "[]"))
+        unsteady = {*self.timings, *json.loads(self.facts.get("logged_metrics", "[]"))}
         return {
             name: value
             for name, value in self.metrics.items()
-            if name not in logged and not any(name == pattern or fnmatchcase(name, pattern) for pattern in varying)
+            if name not in unsteady and not any(name == pattern or fnmatchcase(name, pattern) for pattern in varying)
         }
 
     @property

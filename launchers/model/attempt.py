@@ -29,6 +29,10 @@ class AttemptRecord:
     wall_seconds: float | None = None
     peak_memory_mb: float | None = None
     metrics: Metrics = field(default_factory=dict)
+    #: The metrics that are only the last value of a logged curve.
+    last_values: list[str] = field(default_factory=list)
+    #: The logged metrics that measure speed or memory, which a repetition does not compare.
+    timings: list[str] = field(default_factory=list)
     facts: dict[str, str] = field(default_factory=dict)
     #: The SHA-256 of each file in the attempt's folder, as it was when the attempt ended.
     files: dict[str, str] = field(default_factory=dict)
@@ -40,6 +44,8 @@ class AttemptRecord:
     #: These name its records of what it wrote outside its folder, and of what it used that is no input.
     wrote_id: str = ""
     left_out_id: str = ""
+    #: For each file outside its folder that it may share with other units, when it used it. See `provenance.meetings`.
+    shared_files: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     #: What saw its files: `kernel` or `python`. It is empty where that was not recorded.
     watcher: str = ""
     #: What `run.input` named, as far as it would not have been data anyway.

@@ -36,6 +36,8 @@ class Source:
     pickled: bool = False
     #: The folders of `path` that must not shadow a library.
     behind: list[str] = field(default_factory=list)
+    #: What a unit's process runs before anything else: files by their names, and modules. Its first imports are shared.
+    runs_first: list[str] = field(default_factory=list)
 
     def search_path(self, usual: list[str]) -> list[str]:
         """`usual` is the one that the interpreter has by itself."""

@@ -1,7 +1,6 @@
 """What the processes of one attempt did with paths, as either watcher noted it. Nothing here judges an event."""
 
 import os
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +26,10 @@ class Use(StrEnum):
     SEARCHED = "searched"
     #: `path` is the name of an environment variable, and `detail` the Python file that asked for it.
     VARIABLE = "variable"
+    #: Named by `run.input`.
+    DECLARED = "declared"
+    #: The kernel delivered a SIGTERM from outside the attempt. `path` is `main`, or `child` for one of its children.
+    TERMINATED = "terminated"
     #: A watcher began to watch a process. `path` is `kernel` or `python`.
     BEGAN = "began"
 
@@ -64,10 +67,10 @@ class Event(NamedTuple):
         return int(self.stamp.split()[1]) if self.stamp else 0
 
 
-@dataclass(frozen=True)
 class Events:
-    #: In the order of their times. Those of the fork server's imports come first.
-    all: list[Event]
+    def __init__(self, events: list[Event]) -> None:
+        #: In the order of their times. Those of the fork server's imports come first.
+        self.all = events
 
     @cached_property
     def watcher(self) -> str:
@@ -102,3 +105,8 @@ def read_journal(journal: Path) -> Events:
     uses = {use.value: use for use in Use}
     records = zip(*[fields] * len(Event._fields), strict=False)  # The last may be half written.
     return Events([Event(uses[use], path, float(time), *rest) for use, path, time, *rest in records])
+
+
+def kept_bytes(writes: list[Event]) -> int:
+    """How much of a file that an attempt has written is from before the attempt."""
+    return writes[0].size if all(event.use in (Use.APPENDED, Use.UPDATED) for event in writes) else 0

@@ -5,6 +5,7 @@
 import hashlib
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from replab.launchers.model.config import Json
 from replab.launchers.model.options import About
 from replab.launchers.model.source import UNSETTLED, Code, Source, VersionMap
 from replab.launchers.provenance.data import DataFiles, texts_in
+from replab.launchers.provenance.events import Events
 from replab.launchers.provenance.libraries import Libraries
 from replab.launchers.provenance.reading import LARGE_FOLDER, Reading
 from replab.launchers.provenance.recorder import Notes, store_code, stored_in
@@ -104,15 +106,19 @@ class Origin:
 class OriginWriter:
     """Puts the origins of one batch's attempts on record. It keeps what they have in common."""
 
-    def __init__(self, writer: BatchWriter) -> None:
+    def __init__(self, writer: BatchWriter, variables: Mapping[str, str] = os.environ) -> None:
+        """`variables` are those that the launch had."""
+        self.variables = variables
         self.writer, self.plan, self.folder = writer, writer.batch.plan, StudyFolder.holding(writer.batch.folder)
         self.libraries = Libraries()
         self.code: dict[tuple[str, str], dict[str, str]] = {}
         self.data: VersionMap = {}
         self.has_warned = False
 
-    def record(self, attempt: Attempt, notes: Notes) -> Json:
-        """Returns the fields for `BatchWriter.end`."""
+    def record(self, attempt: Attempt, notes: Notes | None, events: Events | None = None) -> Json:
+        """Returns the fields for `BatchWriter.end`. A unit that was killed has left no `notes`."""
+        if not notes:
+            return {}
         assert self.plan.source
         source = replace(self.plan.source, packages=[*self.plan.source.packages, *attempt.unit.cell.own_modules])
         found = Origin(notes, source, self.plan.about, self.writer.batch.folder.absolute())

@@ -159,6 +159,23 @@ class Recorder:
         return self.compiled
 
 
+def current() -> Recorder | None:
+    """That of this process, if it is a unit's or a warmed-up server's."""
+    return Recorder.current
+
+
+def note_input(path: str | os.PathLike[str]) -> None:
+    """Count a file, a folder or a glob as the data of the unit that this process belongs to."""
+    if recorder := current():
+        recorder.add_input(path)
+
+
+def checkpoint_origin() -> Header:
+    """What the unit has depended on so far."""
+    recorder = current()
+    return recorder.checkpoint_origin() if recorder else Header()
+
+
 def pin(source: Source, batch: Path) -> None:
     """Fix the study's file and all that it imports, so that an edit does not reach the batch's later units."""
     tree = Tree.of(source)

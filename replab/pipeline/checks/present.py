@@ -49,18 +49,18 @@ class Present:
     def _version(self, key: Input, stored: str, attempt: Attempt) -> str | None:
         kind, name = key
         cell = attempt.unit.cell
-        if kind is Kind.CONFIG:
+        if kind == Kind.CONFIG:
             now = self.cells.get(cell.id, cell)
             return config_version(now) if self._config_change(self._stored_cells[stored], now) else stored
-        if kind is Kind.UPSTREAM:
+        if kind == Kind.UPSTREAM:
             upstream = self.units.get(attempt.unit.id, attempt.unit).upstream.get(name.rpartition(" (")[0])
             return upstream["attempt_id"] if upstream else None
-        if attempt.batch.environment["hf_job"] and (kind is Kind.LIBRARY or split(name)[1].startswith("/")):
+        if attempt.batch.environment["hf_job"] and (kind == Kind.LIBRARY or split(name)[1].startswith("/")):
             return stored  # These were the container's, and say nothing about this machine's.
-        if kind is Kind.DATA:
+        if kind == Kind.DATA:
             return self._data(name, stored, attempt)
         if key not in self._versions:
-            self._versions[key] = self.libraries.version(name) if kind is Kind.LIBRARY else self.code(name)
+            self._versions[key] = self.libraries.version(name) if kind == Kind.LIBRARY else self.code(name)
         return self._versions[key]
 
     def code(self, name: str) -> str | None:
@@ -96,15 +96,15 @@ class Present:
     def describe(self, key: Input, now: str | None, attempt: Attempt) -> str:
         """For a message: the input, with whatever helps the user to find the change."""
         kind, name = key
-        if kind is Kind.CONFIG:
+        if kind == Kind.CONFIG:
             return self._config_change(attempt.unit.cell, self.cells[name]) or "the config"
-        if kind is Kind.LIBRARY:
+        if kind == Kind.LIBRARY:
             return f"{name} ({attempt.libraries.get(name, 'another version')}, now {now or 'not installed'})"
-        if kind is Kind.UPSTREAM:
+        if kind == Kind.UPSTREAM:
             return f"the upstream result {name.rpartition(' (')[0]}"
         if now is None:
             return f"{name} (gone)"
-        if kind is Kind.CODE or not (split(name)[0] or name.startswith("${")):
+        if kind == Kind.CODE or not (split(name)[0] or name.startswith("${")):
             return name
         # The record holds one hash for a folder, so its files' times have to tell which of them changed.
         files = self.files(attempt.unit.cell).declaring(attempt.declared)
