@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE
-from replab.launchers.execution.logged import MLFLOW_FILE, MLFLOW_FOLDER
+from replab.launchers.execution.logs.files import MLFLOW_FILE, MLFLOW_FOLDER
 from replab.launchers.model.config import flatten
 from replab.launchers.model.environment import describe_hardware
 from replab.launchers.model.secrets import all_at_hand

@@ -1,15 +1,11 @@
-"""What a unit returned and logged, as its `result.json`."""
+"""What a unit returned, as its `result.json`. The launcher adds what it logged."""
 
 import dataclasses
-import json
-import math
 from collections.abc import Mapping
 from typing import Any
 
-from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.files import RESULT_FILE
-from replab.launchers.evidence.run import MOST_POINTS, Run, plain, to_json
-from replab.launchers.execution.logged import logged_points
+from replab.launchers.evidence.run import Run, plain, to_json
 from replab.launchers.model.attempt import Metrics
 from replab.launchers.model.config import flatten
 from replab.launchers.model.values import encode
@@ -20,14 +16,9 @@ def write_result(run: Run, returned: Any, is_application: bool) -> None:
     result: dict[str, Any] = {"metrics": metrics, "facts": facts}
     if is_application:
         result["returned"] = encode(returned)  # For its sweeper.
-        logged = {name: value for name, value in _add_logged(run).items() if name not in metrics}
-        facts |= {"logged_metrics": json.dumps(list(logged))} if logged and metrics else {}
-        metrics |= logged
     if (theirs := run.folder / RESULT_FILE).exists():
         theirs.rename(run.folder / f"own-{RESULT_FILE}")
     (run.folder / RESULT_FILE).write_text(to_json(result) + "\n")
-    if all(map(math.isfinite, metrics.values())):  # One that diverged keeps it.
-        (run.folder / checkpoints.FILE).unlink(missing_ok=True)
 
 
 def metrics_and_facts(returned: Any, facts: Mapping[str, Any]) -> tuple[Metrics, dict[str, str]]:
@@ -54,11 +45,3 @@ def metrics_and_facts(returned: Any, facts: Mapping[str, Any]) -> tuple[Metrics,
 def _number(value: Any) -> Any:
     number = plain(value)
     return None if isinstance(number, str | bytes) else number
-
-
-def _add_logged(run: Run) -> Metrics:
-    """Adds what an application's own loggers wrote to its curve, and returns the last value of each finite one."""
-    points = logged_points(run.folder)
-    run.log_points(points[: MOST_POINTS - run.points])
-    last = {name: value for point in points for name, value in point.items() if name != "step"}
-    return {name: value for name, value in last.items() if math.isfinite(value)}

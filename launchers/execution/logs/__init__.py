@@ -1,0 +1,1 @@
+"""What a unit logged or printed, read back as curves and metrics."""
