@@ -68,7 +68,7 @@ def test_events_are_read_as_tensorboard_reads_them_after_a_purge(tmp_path):
     draw, styles = random.Random(0), {"old": {}, "new é": {"new_style": True}}
     styles["double"] = {"new_style": True, "double_precision": True}
     for start, end in ((0, 40), (25, 30), (28, 60)):
-        with SummaryWriter(tmp_path, purge_step=start * 10**9 or None) as writer:
+        with SummaryWriter(tmp_path, purge_step=start * 10**9) as writer:
             for step in range(start, end):
                 writer.add_text("note", "no number " * 50, step * 10**9)
                 for tag in draw.sample(sorted(styles), 2):

@@ -14,19 +14,16 @@ from replab.launchers.execution.logs.files import kind_of_log
 from replab.launchers.execution.logs.printed import printed_points
 from replab.launchers.execution.logs.sources import LogFile, in_natural_order, logs_inside, logs_outside
 from replab.launchers.model.config import Json
+from replab.launchers.provenance.events import events_of, kept_bytes
 from replab.launchers.terminal import warn
 
 #: Where two loggers have the same name, the more exact one gives it. TensorBoard keeps only seven digits.
 READERS = {"table": readers.read_tables, "mlflow": readers.read_mlflow_runs, "events": readers.read_event_files}
 
 
-def written_by(attempt: Attempt) -> dict[str, int]:
-    return {}
-
-
 def keep_logs(attempt: Attempt) -> list[Json]:
-    """Copies in what an ended attempt added to logs elsewhere, adds all its logs to its curve, and returns their points."""
-    for file in logs_outside(attempt.folder, written_by(attempt)):
+    """Copies in what an ended attempt added to logs elsewhere, adds all logs to its curve, and returns their points."""
+    for file in logs_outside(attempt.folder, _written(attempt)):
         with contextlib.suppress(FileNotFoundError):  # Another process has just removed it.
             file.copy_into(attempt.folder)
     points = first_winning([*_printed(attempt, growing=False), logged_points(logs_inside(attempt.folder))])
@@ -47,7 +44,7 @@ def logged_so_far(attempt: Attempt) -> list[Json]:
     """The points in a running attempt's logs and output. Those of `run.log` are not among them."""
     try:
         files = logs_inside(attempt.folder, growing=True)
-        files += logs_outside(attempt.folder, written_by(attempt), growing=True)
+        files += logs_outside(attempt.folder, _written(attempt), growing=True)
         return first_winning([*_printed(attempt, growing=True), logged_points(files)])
     except OSError:  # The unit has just moved or removed a file.
         return []
@@ -59,6 +56,10 @@ def logged_points(files: Iterable[LogFile]) -> list[Json]:
     for file in in_natural_order(files):
         by_kind[kind_of_log(file.name)].append(file)
     return first_winning(points_of(READERS[kind](of_kind)) for kind, of_kind in by_kind.items())
+
+
+def _written(attempt: Attempt) -> dict[str, int]:
+    return {path: kept_bytes(writes) for path, writes in events_of(attempt.folder).writes.items()}
 
 
 def _printed(attempt: Attempt, growing: bool) -> list[list[Json]]:

@@ -1,4 +1,4 @@
-"""What a logged value means for its unit: whether it has to be finite, and whether a repetition has to give it again."""
+"""Which logged values have to be finite, and which a repetition need not give again."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -37,7 +37,8 @@ def printed_points(output: Path, patterns: Sequence[str], growing: bool = False)
         return []
     compiled = [re.compile(pattern) for pattern in patterns]
     has_steps = any("step" in pattern.groupindex for pattern in compiled)
-    points, counts, step = [], dict.fromkeys(compiled, 0), 0.0
+    points, counts = [], dict.fromkeys(compiled, 0)
+    step: float = 0
     with output.open(encoding="utf-8", errors="replace") as lines:
         for line in lines:
             if growing and not line.endswith("\n"):

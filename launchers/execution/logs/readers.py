@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from replab.launchers.execution.logs.events import read_events
+from replab.launchers.execution.logs.event_files import read_events
 from replab.launchers.execution.logs.files import MLFLOW_FILE
 from replab.launchers.execution.logs.sources import LogFile
 
@@ -63,7 +63,8 @@ def _read_table(file: LogFile) -> list[Log]:
     part_column = next((columns[name] for name in PART_COLUMNS if name in columns), "")
     if not (step_column or part_column or len(rows) == 1):  # It is some other table, such as scores by class.
         return []
-    placing, step = {"", *(columns[name] for name in PLACING if name in columns)}, 0
+    placing = {"", *(columns[name] for name in PLACING if name in columns)}
+    step: float = 0
     for row in rows:
         step = step_in(row.get(step_column, "") if step_column else "", before=step)
         folder = file.folder

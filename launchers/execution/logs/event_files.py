@@ -1,7 +1,7 @@
 """Reads the scalars of a TensorBoard event file.
 
 TensorBoard's own reader need not be installed where replab is, imports TensorFlow if it can, and is far slower.
-A file is a row of records, each with an `Event` in Protocol Buffers' wire format. A test holds this against TensorBoard.
+A file is a row of records, each with an `Event` in Protocol Buffers' wire format.
 """
 
 import os
@@ -27,7 +27,7 @@ VARINT, LENGTH_FIRST, FIXED_BYTES = 0, 2, {1: 8, 5: 4}
 
 
 @dataclass
-class Events:
+class EventFile:
     #: Each scalar's tag, step and value, in the order written.
     scalars: list[tuple[str, int, float]] = field(default_factory=list)
     #: From this step on, what earlier files hold is void.
@@ -35,8 +35,8 @@ class Events:
     has_hparams: bool = False
 
 
-def read_events(file: LogFile) -> Events:
-    events, scalar_tags = Events(), set[bytes]()
+def read_events(file: LogFile) -> EventFile:
+    events, scalar_tags = EventFile(), set[bytes]()
     try:
         for record in _records(file):
             _add_event(events, dict(_fields(record)), scalar_tags)
@@ -56,7 +56,7 @@ def _records(file: LogFile) -> Iterator[bytes]:
                 yield stream.read(length + CHECKSUM_BYTES)[:length]
 
 
-def _add_event(events: Events, event: dict[int, Any], scalar_tags: set[bytes]) -> None:
+def _add_event(events: EventFile, event: dict[int, Any], scalar_tags: set[bytes]) -> None:
     step = event.get(EVENT_STEP, 0)
     if step >= 2**63:  # A negative number, in two's complement.
         step -= 2**64
