@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from replab.launchers.evidence import checkpoints
+from replab.launchers.evidence.examples import append_examples
 from replab.launchers.evidence.files import CURVE_FILE
 from replab.launchers.model.config import Config
 from replab.launchers.model.errors import ReplabError
@@ -81,10 +82,11 @@ class Run:
     overrides: Sequence[str] = ()
     number: int = 0
 
+    #: Takes note of an input, and says what the unit has depended on so far.
+    note_input: Callable[[str | os.PathLike[str]], object] = field(default=os.fspath, repr=False)
+    origin: Callable[[], checkpoints.Header] = field(default=checkpoints.Header, repr=False)
+
     current: ClassVar["Run | None"] = None
-    #: The worker sets these. The first two take note of an input, and say what the unit has depended on so far.
-    note_input: ClassVar[Callable[[str | os.PathLike[str]], object]] = os.fspath
-    origin: ClassVar[Callable[[], checkpoints.Header]] = checkpoints.Header
     #: It starts the unit's clock, once its script has loaded.
     begin: ClassVar[Callable[[], object]] = dict
 
@@ -105,9 +107,16 @@ class Run:
             marks.pop()
         marks.append((self.points, time.time()))
 
+    def log_examples(self, /, example: Any, cluster: Any = None, **scores: Any) -> None:
+        """Store a row for each example. Each column's mean is a metric, whose tests count seeds and examples.
+
+        Each argument is a sequence or a single value. Examples of one `cluster` are not taken as independent.
+        """
+        append_examples(self.folder, {"example": example, "cluster": cluster, **scores})
+
     def input(self, path: str | os.PathLike[str]) -> Path:
         """Count a file or a folder as this unit's data, where replab cannot see it being read. Returns the path."""
-        Run.note_input(path)
+        self.note_input(path)
         return Path(path)
 
     def write_csv(self, name: str, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
@@ -118,7 +127,7 @@ class Run:
 
     def save_checkpoint(self, content: bytes) -> None:
         """Keep what the next attempt needs to go on from here. It replaces the last one, and success deletes it."""
-        checkpoints.save(self.folder, content, Run.origin())
+        checkpoints.save(self.folder, content, self.origin())
 
     @cached_property
     def checkpoint(self) -> bytes | None:

@@ -1,6 +1,7 @@
 """One interface for running a batch, wherever it runs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
@@ -26,13 +27,16 @@ class Executor(ABC):
 
 
 class ThisMachine(Executor):
+    def __init__(self, environment: Mapping[str, str] | None) -> None:
+        self.environment = environment
+
     def describe(self, plan: Plan) -> str:
         require_devices(plan.cells)
         return ""
 
     def run(self, folder: StudyFolder, writer: BatchWriter, on_ended: OnEnded | None = None) -> None:
         with Progress(writer.batch.plan.units, on_ended) as progress:
-            Pool(writer, progress).run()
+            Pool(writer, progress, self.environment).run()
 
 
 class Cluster(Executor):
@@ -49,5 +53,6 @@ class Cluster(Executor):
         submission.submit(folder, writer, on_ended)
 
 
-def executor_for(backend: Json) -> Executor:
-    return ThisMachine() if backend["name"] == "local" else Cluster(backend)
+def executor_for(backend: Json, environment: Mapping[str, str] | None = None) -> Executor:
+    """`environment` has the variables that units start from, secrets included. It is never stored."""
+    return ThisMachine(environment) if backend["name"] == "local" else Cluster(backend)

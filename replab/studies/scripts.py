@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from replab.launchers.execution.local.shared_imports import set_variables
+from replab.launchers.execution.local.task import set_variables
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.tree import Tree, behind_libraries, is_library, own_search_path
@@ -55,15 +55,22 @@ class Script(NamedTuple):
         arguments = [self.name, self.package, study, start and start._replace(home="")]
         source = Source(loader, arguments, search_path, [top.removesuffix(".py")], self.name, typed)
         if not start:
-            return replace(source, behind=behind_libraries())
+            return replace(source, behind=behind_libraries(), runs_first=_runs_first(self.name, self.package))
         # A script that is started again puts any other folder on the search path itself, when it is time.
-        return replace(source, by_name=[start.name], behind=[entry for entry in search_path if entry != start.home])
+        behind = [entry for entry in search_path if entry != start.home]
+        # A fork server would make its imports in another working directory than the script began in.
+        first = _runs_first(start.name, start.package) if start.directory == "." else []
+        return replace(source, by_name=[start.name], behind=behind, runs_first=first)
 
     def defining(self, function: Callable[..., Any]) -> "Script":
         """A command that pip has installed lies outside the project, so the function's module stands for it."""
         names = getattr(inspect.unwrap(function), "__globals__", {})
         is_own = "__file__" in names and _top(names["__name__"]) not in GO_BETWEENS
         return Script.of(names) if is_own and not Path(self.name).suffix else self
+
+
+def _runs_first(name: str, package: str) -> list[str]:
+    return [package, name] if package else [name]
 
 
 def main_script(function: Callable[..., Any]) -> Script | None:
@@ -127,6 +134,14 @@ class Start(NamedTuple):
 
 def _module_name(name: str, package: str) -> str:
     return ".".join(filter(None, [package, Path(name).stem]))
+
+
+def first_environment() -> dict[str, str]:
+    """The variables that this process began with. A script that is run again makes its own changes to them again."""
+    import psutil
+
+    first = psutil.Process().environ()
+    return first if "PATH" in first else dict(os.environ)  # A library has overwritten them, to rename the process.
 
 
 @cache

@@ -32,7 +32,7 @@ def {0}():
 @pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
 def test_helpers_compile_each_kernel_once_and_only_when_the_cache_lacks_them(lab):
     lab.write("warmed/__init__.py", STUDY.format("".join(map(WARM_UP.format, "abc"))))
-    lab.write("warmed/__main__.py", "from launchers.app import main\nfrom warmed import Warmed\nmain(Warmed())")
+    lab.write("warmed/__main__.py", "from replab.packaged import main\nfrom warmed import Warmed\nmain(Warmed())")
     lab.env["NUMBA_CACHE_DIR"] = str(lab.path / "kernels")
 
     def calls(seed):

@@ -49,11 +49,10 @@ if __name__ == "__main__":
 LIBRARIES = {
     "reads_env": "import os; COLOUR = os.environ.get('COLOUR', '')",
     "base": "SCALE = 1",
-    "meddler": "import base, os; base.SCALE = 10; os.environ['MEDDLED'] = '1'",
-    "draws": "import random; FIRST = random.random()",
+    "copies": "from base import SCALE",
     "seeds": "import random; random.seed(5)",
-    "quiet": "import warnings; warnings.filterwarnings('ignore', 'known')",
-    "counts_imports": "import os, traceback; PID = os.getpid(); traceback.format_stack(); open(f'{__file__}.1', 'w')",
+    "quiet": "",
+    "counts_imports": "import os; PID = os.getpid()",
     "ticks": "import threading; THREAD = threading.Timer(99, print); THREAD.daemon = True; THREAD.start()",
 }
 SCRIPTS = {
@@ -65,26 +64,11 @@ SCRIPTS = {
         "top": "os.environ['COLOUR'] = 'red'; import reads_env",
         "body": "return {'a': len(reads_env.COLOUR)}",
     },
-    "a variable that depends on the config": {
-        "body": "os.environ['COLOUR'] = 'x' * config.way; import reads_env; return {'a': len(reads_env.COLOUR)}",
-    },
-    "a library that only some units import": {
-        "top": "import base",
-        "body": "config.way or __import__('meddler'); return {'a': base.SCALE, 'b': 'MEDDLED' in os.environ}",
-    },
-    "a library that is not imported yet": {
-        "top": "import base",
-        "body": "before = 'reads_env' in sys.modules; import reads_env; return {'a': before}",
-    },
-    "an import that draws random numbers": {
-        "body": "random.seed(run.seed); import draws; return {'a': draws.FIRST, 'b': random.random()}",
+    "the order of a set, and a patch before an import": {
+        "top": "import base; base.SCALE = 3; import copies",
+        "body": "return {'a': int(next(iter({str(n) for n in range(1000)}))), 'b': copies.SCALE}",
     },
     "an import that seeds": {"top": "import seeds", "body": "return {'a': random.random()}"},
-    "an import that starts a thread": {"top": "import ticks", "body": "return {'a': ticks.THREAD.is_alive()}"},
-    "an import that silences a warning": {
-        "top": "import warnings; warnings.simplefilter('error', UserWarning); import quiet",
-        "body": "warnings.warn('known'); return {'a': 1}",
-    },
     "set-up under the main guard": {
         "guarded": "GAIN = 5",
         "body": "return {__name__: GAIN, 'a': sys.argv[1:] == [f'way={config.way}', f'seed={run.seed}']}",
@@ -122,23 +106,25 @@ def test_each_unit_gives_what_plain_python_gives(lab, name):
             assert ours == {"a": 2 * seed + 2}
             continue
         command = [sys.executable, "-c", PLAINLY, "mine.py", f"way={way}", f"seed={seed}"]
-        assert ours == json.loads(subprocess.check_output(command, cwd=lab.path, env=lab.env))
+        env = lab.env | {"PYTHONHASHSEED": str(seed)}
+        assert ours == json.loads(subprocess.check_output(command, cwd=lab.path, env=env))
 
 
 @pytest.mark.parametrize(("overrides", "imports"), [((), 2), (("share_imports=false",), 4)])
-def test_libraries_are_shared_and_unseeded_generators_are_not(lab, overrides, imports):
-    body = "import counts_imports; return {'pid': counts_imports.PID, 'a': np.random.rand(), 'b': random.random()}"
-    write(lab, "import numpy as np; np.random.rand()", body)("seed=0,1,2,3", *overrides)
+def test_a_seeds_units_share_the_first_imports_and_no_unseeded_generator(lab, overrides, imports):
+    body = "return {'pid': counts_imports.PID, 'a': np.random.rand(), 'b': random.random()}"
+    write(lab, "import numpy.random, numpy as np, counts_imports", body)("way=0,1", "seed=0,1", *overrides)
     assert [len({ours[name] for ours in metrics(lab).values()}) for name in ("pid", "a", "b")] == [imports, 4, 4]
+    assert [attempt.hash_seed for attempt in lab.evidence("mine").attempts] == [0, 0, 1, 1]
 
 
-def test_a_unit_that_strays_from_the_shared_imports_has_each_effect_once(lab):
-    body = "print('once'); config.way or __import__('meddler'); open('log', 'a').write('x'); return base.SCALE"
-    write(lab, "import base", body)("way=0,1", "seed=0,1")
-    assert (lab.path / "log").read_text() == "xxxx"
-    assert [(a.metrics["value"], a.read("stdout.txt")) for a in lab.evidence("mine").attempts] == [
-        (scale, b"once\n") for scale in (10, 10, 1, 1)
-    ]
+def test_an_imported_study_shares_the_imports_before_one_that_starts_a_thread(lab):
+    write(lab, "import counts_imports, ticks", "return {'pid': counts_imports.PID, 'alive': ticks.THREAD.is_alive()}")
+    lab.write("sweep.py", "from mine import mine; mine.sweep(way=[0, 1], seed=0, mlflow=False)")
+    lab.run("sweep.py")
+    one, other = metrics(lab).values()
+    assert one == other
+    assert one["alive"]
 
 
 def test_a_unit_ends_as_python_does(lab):

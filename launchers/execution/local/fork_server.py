@@ -6,7 +6,6 @@ It reports each exit, and kills its workers when the launcher hangs up.
 import atexit
 import contextlib
 import gc
-import importlib
 import os
 import select
 import signal
@@ -14,42 +13,38 @@ import socket
 import sys
 import time
 import traceback
-from dataclasses import dataclass
+import weakref
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from replab.launchers.evidence.files import STDERR_FILE, STDOUT_FILE
-from replab.launchers.execution.local import shared_imports, worker
+from replab.launchers.execution.local import worker
 from replab.launchers.execution.local.messages import receive, send
 from replab.launchers.execution.local.orphans import adopt_orphans, children, die_with_parent, end_adopted
 from replab.launchers.execution.local.task import clock_file, report_file
 from replab.launchers.model.config import Json
-from replab.launchers.model.source import Source
-from replab.launchers.provenance import machine
 
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 LONGEST_WAIT = 3600.0
 LONGEST_LOADING = 300.0
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(NamedTuple):
     """The launcher's request for one worker."""
 
     attempt_id: str
     task_file: str
     folder: str
     time_limit: float | None
-    #: Whether it needs an interpreter of its own. CUDA and Metal do not survive a fork.
-    afresh: bool
+    #: For a unit that needs a new interpreter: how to start it, and with which further variables.
+    command: list[str]
     variables: dict[str, str]
 
 
-@dataclass
 class Child:
-    order: Order
-    started: float
-    timed_out: bool = False
+    def __init__(self, order: Order, started: float) -> None:
+        self.order, self.started = order, started
+        self.timed_out = False
 
     @property
     def began(self) -> float | None:
@@ -67,9 +62,9 @@ class Child:
 
 
 class ForkServer:
-    def __init__(self, launcher: socket.socket, hidden: list[shared_imports.Made], warm_study: Any) -> None:
-        self.launcher, self.hidden, self.warm_study = launcher, hidden, warm_study
-        #: Processes that the warm-up started.
+    def __init__(self, launcher: socket.socket, warm_study: Any) -> None:
+        self.launcher, self.warm_study = launcher, warm_study
+        #: Processes that the imports or the warm-up have started.
         self.helpers = children()
         self.children: dict[int, Child] = {}
 
@@ -80,7 +75,7 @@ class ForkServer:
         signal.set_wakeup_fd(wakeup_writer)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-        self._reply({"steps": len(self.hidden)})
+        self._reply({"ready": True})
         try:
             while True:
                 ready, _, _ = select.select([self.launcher.fileno(), wakeup], [], [], self._until_next_limit())
@@ -117,16 +112,16 @@ class ForkServer:
         try:
             os.setpgid(0, 0)
             die_with_parent()
-            adopt_orphans()  # So the server adopts a unit's processes only once the unit has ended.
             signal.set_wakeup_fd(-1)
             for number in (signal.SIGCHLD, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
             self.launcher.close()
             for descriptor, name in ((1, STDOUT_FILE), (2, STDERR_FILE)):
                 os.dup2(os.open(Path(order.folder, name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), descriptor)
-            if order.afresh:
-                worker.start_afresh(order.task_file, dict(os.environ) | order.variables, ".")
-            worker.Worker(order.task_file).work(self.hidden, self.warm_study)
+            if order.command:
+                os.execve(order.command[0], order.command, dict(os.environ) | order.variables)
+            _undo_the_fork()
+            worker.Worker(order.task_file).work(self.warm_study)
         except BaseException:
             traceback.print_exc()
         finally:
@@ -165,50 +160,40 @@ class ForkServer:
         send(self.launcher, message)
 
 
+def _undo_the_fork() -> None:
+    """Where a copy of the server differs from a new process that has made the same imports."""
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
+    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+        finalizer.atexit = False  # Such as the removal of a temporary folder that all the server's units use.
+
+
 def _kill_group(pid: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
 
 
-def _warm_study(source: Json, about: Json, batch: str, preload: list[str]) -> Any:
-    """What fails here fails again in each worker, where it is recorded as that attempt's failure."""
-    from replab.launchers.execution.local.warm_up import warm_up
-
-    recorder = worker.start_recording(source, about, batch)
-    try:
-        study = worker.load(Source(**source))
-    except (Exception, SystemExit):
-        return None
-    warm_up(preload)
-    with contextlib.suppress(OSError):
-        recorder.notes()  # It stores the code once, for all workers.
-    return study
-
-
-def main(launcher: socket.socket, imports: list[str]) -> None:
+def main(launcher: socket.socket) -> None:
     die_with_parent(signal.SIGTERM)
-    gc.disable()
-    for name in imports:
-        importlib.import_module(name)
     if not (received := receive(launcher)):
         return
-    request = received[0]
-    sys.path[:] = Source(**request["source"]).search_path(sys.path)
-    warm_study = _warm_study(request["source"], **request["warm_up"]) if request["warm_up"] else None
-    steps = [shared_imports.Step(*step) for step in request["steps"]]
-    made, before = shared_imports.make(steps), set(sys.modules)
-    machine.observe()  # It remembers what it finds, which spares each worker the search.
-    for name in sys.modules.keys() - before:
-        del sys.modules[name]
-    shared_imports.hide(made)
-    gc.freeze()
-    gc.enable()
-    with contextlib.suppress(ConnectionError):
-        ForkServer(launcher, made, warm_study).serve()
+    warm_study = None
+    if request := received[0]:
+        from replab.launchers.execution.local import sharing
+
+        try:
+            warm_study = sharing.prepare(**request)
+        except sharing.SpoiltError as error:
+            send(launcher, {"harmless_imports": error.harmless_imports})
+            return
+    gc.freeze()  # A collection in a worker would copy all this memory.
+    ForkServer(launcher, warm_study).serve()
 
 
 if __name__ == "__main__":
-    with contextlib.suppress(SystemExit), socket.socket(fileno=int(sys.argv[1])) as channel:
-        main(channel, sys.argv[2:])
+    with contextlib.suppress(SystemExit, ConnectionError), socket.socket(fileno=int(sys.argv[1])) as channel:
+        main(channel)
     atexit._run_exitfuncs()
     os._exit(0)  # Tearing the libraries down would take half a second.

@@ -5,11 +5,12 @@ import errno
 import json
 import os
 import signal
+import sys
 import tempfile
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -20,17 +21,20 @@ from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.hardware import visible_gpus
 from replab.launchers.execution.links import link
+from replab.launchers.execution.local import variables
 from replab.launchers.execution.local.fork_server import Order
 from replab.launchers.execution.local.messages import send
 from replab.launchers.execution.local.outcome import outcome_of
-from replab.launchers.execution.local.servers import Server, ServerDiedError, Servers
+from replab.launchers.execution.local.servers import PYTHON, Server, ServerDiedError, Servers
 from replab.launchers.execution.local.task import Given, Task, report_file
+from replab.launchers.execution.local.waiting import Job, Waiting
 from replab.launchers.execution.progress import Progress
 from replab.launchers.model.errors import EvidenceError, ReplabError
-from replab.launchers.model.secrets import concealed, revealed
-from replab.launchers.model.units import Cell, Unit
+from replab.launchers.model.secrets import concealed
+from replab.launchers.model.units import Unit
 from replab.launchers.provenance import recorder
 from replab.launchers.provenance.environment import usable_cores
+from replab.launchers.provenance.events import events_of
 from replab.launchers.provenance.origin import OriginWriter
 
 #: Slurm announces a job's end with SIGUSR2.
@@ -43,10 +47,12 @@ LOGS = (STDOUT_FILE, STDERR_FILE, RESULT_FILE, ".log", "hparams.yaml")
 
 
 class Pool:
-    def __init__(self, writer: BatchWriter, progress: Progress) -> None:
+    def __init__(self, writer: BatchWriter, progress: Progress, environment: Mapping[str, str] | None = None) -> None:
+        """`environment` has the variables that units start from, secrets included. The default is this process's."""
+        self.environment = dict(os.environ if environment is None else environment)
         self.writer = writer
         self.progress = progress
-        self.origins = OriginWriter(writer)
+        self.origins = OriginWriter(writer, self.environment)
         self.plan = writer.batch.plan
         self.running: dict[str, Attempt] = {}
         self.stopping = False
@@ -58,13 +64,18 @@ class Pool:
         #: For each kind of accelerator, the names of those that are there.
         self.accelerators = {kind: (kind == "cuda" and visible_gpus()) or [""] for kind in devices - {"cpu"}}
         self.placed: dict[str, str] = {}
+        #: The job of each running attempt.
+        self.jobs: dict[str, Job] = {}
+        self.waiting = Waiting(map(self._job, self.plan.units))
+        on_gpus = ((self.plan.execution.units_per_gpu or 1) * len(names) for names in self.accelerators.values())
+        self.workers = self.plan.execution.workers or max([1, usable_cores() // self.plan.execution.threads, *on_gpus])
 
     def run(self) -> None:
         """Run every unit and seal the batch. Raises KeyboardInterrupt if a signal stopped it."""
         with self._deferred_signals():
             try:
                 with contextlib.closing(self._servers()) as servers:
-                    servers.ready_for(_variables(self.plan.cells[0]))  # It starts up while the code is pinned.
+                    servers.provide(self.waiting.upcoming(self.workers))  # They start up while the code is pinned.
                     recorder.pin(self.source, self.folder)
                     self._feed(servers)
             except BaseException:
@@ -77,31 +88,30 @@ class Pool:
         if self.stopping:
             raise KeyboardInterrupt
 
+    def _job(self, unit: Unit) -> Job:
+        # CUDA does not survive a fork, and on macOS many of the system's libraries do not.
+        forked = self.plan.execution.share_imports and unit.cell.computes_on == "cpu" and sys.platform == "linux"
+        return Job(unit, variables.of_unit(unit, self.environment), afresh=not forked)
+
     def _servers(self) -> Servers:
-        forked = [cell for cell in self.plan.cells if cell.computes_on == "cpu" and self.plan.execution.share_imports]
+        forked = (cell for cell in self.plan.cells if cell.computes_on == "cpu")
         preload = list(dict.fromkeys(name for cell in forked for name in cell.preload))
-        warm_up = {"about": asdict(self.plan.about), "batch": str(self.folder)}
-        return Servers(
-            self.plan.study,
-            self.source,
-            self.plan.execution.threads,
-            warm_up | {"preload": preload} if preload else None,
-        )
+        study = {"source": asdict(self.source), "about": asdict(self.plan.about), "batch": str(self.folder)}
+        return Servers(variables.of_all_units(self.environment, self.plan.execution.threads), study, preload)
 
     def _feed(self, servers: Servers) -> None:
-        waiting = deque(self.plan.units)
-        on_gpus = ((self.plan.execution.units_per_gpu or 1) * len(names) for names in self.accelerators.values())
-        workers = self.plan.execution.workers or max([1, usable_cores() // self.plan.execution.threads, *on_gpus])
+        waiting = self.waiting
         while (waiting or self.running) and not self.stopping:
             self._require_in_place()
-            while waiting and len(self.running) < workers and (gpu := self._place(waiting[0])) is not None:
-                if not (server := servers.ready_for(_variables(waiting[0].cell))):
+            while waiting and len(self.running) < self.workers:
+                server, gpu = servers.ready_for(waiting.first.setting), self._place(waiting.first.unit)
+                if server is None or gpu is None:
                     break
-                self._start(waiting.popleft(), gpu, server)
+                self._start(waiting.take(), gpu, server)
+            servers.provide(waiting.upcoming(self.workers - len(self.running)))
             try:
-                for server, ended in servers.exits(POLL_SECONDS):
-                    if (steps := self._finish(**ended)) is not None:
-                        servers.learn(server, steps)
+                for ended in servers.exits(POLL_SECONDS):
+                    self._finish(**ended)
             except ServerDiedError:
                 if not self._stop_arrives():
                     raise ReplabError("the process that starts the workers died; run the same command again") from None
@@ -115,11 +125,12 @@ class Pool:
         gpu = min(self.accelerators[unit.cell.computes_on], key=load.__getitem__)
         return gpu if load[gpu] < (self.plan.execution.units_per_gpu or self.plan.execution.workers or 1) else None
 
-    def _start(self, unit: Unit, gpu: str, server: Server) -> None:
+    def _start(self, job: Job, gpu: str, server: Server) -> None:
+        unit = job.unit
         plan, cell, earlier = self.plan, unit.cell, self.folder.parent / self.plan.checkpoints.get(unit.id, "")
         resumes = unit.id in plan.checkpoints and (earlier / checkpoints.FILE).exists()
         attempt = self.writer.start(unit, **({"resumed_from": earlier.name} if resumes else {}))
-        self.running[attempt.id] = attempt
+        self.running[attempt.id], self.jobs[attempt.id] = attempt, job
         if cell.computes_on != "cpu":
             self.placed[attempt.id] = gpu
         folder, task_file = self.folder / "attempts" / attempt.id, self._task_file(attempt.id)
@@ -136,42 +147,42 @@ class Pool:
             about,
             str(self.folder),
             plan.execution.verbose,
+            plan.execution.watch,
         )
         task_file.parent.mkdir(exist_ok=True)
         task.write(task_file)
-        afresh = cell.computes_on != "cpu" or not plan.execution.share_imports
-        variables = ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}) | _variables(cell)
-        order = Order(attempt.id, str(task_file), str(folder), plan.execution.time_limit, afresh, variables)
+        command = [*PYTHON, "replab.launchers.execution.local.worker", str(task_file)] if job.afresh else []
+        own = ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}) | job.variables
+        order = Order(attempt.id, str(task_file), str(folder), plan.execution.time_limit, command, own)
         server.attempts.add(attempt.id)
         with contextlib.suppress(ConnectionError):  # Its death shows when its answer is due.
-            send(server.channel, vars(order), [self.writer.descriptor])
+            send(server.channel, order._asdict(), [self.writer.descriptor])
 
     def _task_file(self, attempt_id: str) -> Path:
         return scratch_of(self.folder) / f"{attempt_id}.task"
 
-    def _finish(self, attempt_id: str, exit_code: int, timed_out: bool, **usage: float) -> list[object] | None:
-        """Puts an attempt's end on record. Returns the imports that it made, if it was forked and could tell."""
+    def _finish(self, attempt_id: str, exit_code: int, timed_out: bool, **usage: float) -> None:
+        """Puts an attempt's end on record."""
         attempt = self.running[attempt_id]
         if exit_code < 0 and not timed_out and self._stop_arrives():
-            return None
+            return
         try:
             report = json.loads(report_file(self._task_file(attempt_id)).read_bytes())
         except (FileNotFoundError, ValueError):
             report = {}  # It was killed.
-        _conceal_secrets(attempt)
+        _conceal_secrets(attempt, self.environment)
         outcome = outcome_of(attempt, exit_code, timed_out, bool(report))
         if outcome.cause:  # Neither of these would be the unit's fault.
             self._require_in_place()
             _require_room(attempt.folder)
         fields = {name: value for name, value in vars(outcome).items() if value}
-        if report:
-            fields |= self.origins.record(attempt, report["notes"]) | {"time_marks": report["time_marks"]}
+        fields |= self.origins.record(attempt, report.get("notes"), events_of(attempt.folder))
+        fields["time_marks"] = report.get("time_marks", [])
+        fields["hash_seed"] = variables.hash_seed_in(self.jobs.pop(attempt_id).variables)
         status = Status.FAILED if outcome.cause else Status.SUCCEEDED
         attempt = self.writer.end(attempt, status, exit_code=exit_code, **usage, **fields)
         del self.running[attempt_id]
         self.progress.show_ended(attempt)
-        forked = self.plan.execution.share_imports and attempt.unit.cell.computes_on == "cpu"
-        return report.get("steps") if forked else None
 
     def _require_in_place(self) -> None:
         if not (self.folder / RECORDS).exists():
@@ -187,7 +198,7 @@ class Pool:
 
     def _close(self, cause: str) -> None:
         for attempt in self.running.values():
-            _conceal_secrets(attempt)
+            _conceal_secrets(attempt, self.environment)
             self.writer.end(attempt, Status.INTERRUPTED, cause=cause)
         self._require_in_place()
         self.writer.seal()
@@ -209,19 +220,9 @@ class Pool:
                 signal.signal(number, handler)
 
 
-def _secrets(cell: Cell) -> dict[str, str]:
-    return {name: os.environ[name] for name in cell.delivery.secrets if name in os.environ}
-
-
-def _variables(cell: Cell) -> dict[str, str]:
-    """Those that are set before a unit starts. Hydra sets an application's itself, once its script has loaded."""
-    variables = {} if cell.delivery.application_device else cell.delivery.variables
-    return {name: revealed(value, _secrets(cell)) for name, value in variables.items()}
-
-
-def _conceal_secrets(attempt: Attempt) -> None:
+def _conceal_secrets(attempt: Attempt, environment: Mapping[str, str]) -> None:
     """A unit that prints its config, or returns it, has written them out."""
-    secrets = _secrets(attempt.unit.cell)
+    secrets = variables.secrets_of(attempt.unit.cell, environment)
     for name in files_under(attempt.folder) if secrets else ():
         if (path := attempt.folder / name).is_symlink() or not name.endswith(LOGS):
             continue

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from replab.launchers.model.config import Config, Json, map_text
 from replab.launchers.model.errors import ReplabError
 from replab.launchers.model.secrets import revealed
 from replab.launchers.model.units import Unit, Upstream
+from replab.launchers.provenance import recorder
 
 #: It names the task's file, in a unit's process and in any that the unit starts.
 TASK_VARIABLE = "REPLAB_TASK"
@@ -67,6 +69,8 @@ class Given:
             upstream=upstream,
             overrides=self.overrides,
             number=self.number,
+            note_input=recorder.note_input,
+            origin=recorder.checkpoint_origin,
         )
 
 
@@ -82,6 +86,7 @@ class Task:
     about: Json
     batch: str
     verbose: bool | str | list[str]
+    watch: str
 
     def write(self, path: Path) -> None:
         path.write_text(json.dumps(vars(self) | {"given": vars(self.given)}))
@@ -100,6 +105,15 @@ def report_file(task_file: str | Path) -> Path:
 def clock_file(task_file: str | Path) -> Path:
     """Where the worker notes when its script had loaded. A unit's time counts from then."""
     return Path(task_file).with_suffix(".clock")
+
+
+def set_variables(variables: Mapping[str, str | None]) -> None:
+    """None removes a variable."""
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def inherited_task() -> Task | None:

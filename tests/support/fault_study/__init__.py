@@ -10,10 +10,7 @@ from pathlib import Path
 
 from hydra.core.config_store import ConfigStore
 
-from analysis.tables import training_runs, write_tables
-from launchers.planning.schema import LaunchConfig
-from launchers.study import Study
-from launchers.units import Cell
+from replab.packaged import Cell, LaunchConfig, Study
 
 
 @dataclass
@@ -53,6 +50,3 @@ class FaultStudy(Study):
             (run.folder / "filler").write_bytes(bytes(2**24))
         run.write_csv("rows.csv", ["x"], [] if armed("short") else [[run.seed]])
         return {"score": math.nan if armed("nan") else math.inf if armed("inf") else run.seed * run.config["gain"]}
-
-    def analyse(self, evidence, report):
-        write_tables(evidence, {"training_runs.csv": training_runs(evidence)})

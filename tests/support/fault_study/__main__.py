@@ -1,4 +1,4 @@
 from fault_study import FaultStudy
-from launchers.app import main
+from replab.packaged import main
 
 main(FaultStudy())

@@ -1,0 +1,59 @@
+"""The units that have yet to start, in their order, and grouped by the fork server that starts them."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from replab.launchers.model.units import Unit
+
+#: What tells fork servers apart: the variables that each starts with. The one that starts new interpreters has none.
+Setting = frozenset[tuple[str, str]]
+
+
+class Job(NamedTuple):
+    unit: Unit
+    #: The environment variables that it does not have in common with all other units.
+    variables: dict[str, str]
+    #: Whether it needs a new interpreter.
+    afresh: bool
+
+    @property
+    def setting(self) -> Setting:
+        return frozenset(() if self.afresh else self.variables.items())
+
+
+class Waiting:
+    def __init__(self, jobs: Iterable[Job]) -> None:
+        self.groups: dict[Setting, deque[Job]] = {}
+        for job in sorted(jobs, key=lambda job: job.unit.seed):
+            self.add(job)
+
+    def __bool__(self) -> bool:
+        return bool(self.groups)
+
+    def add(self, job: Job) -> None:
+        self.groups.setdefault(job.setting, deque()).append(job)
+
+    @property
+    def first(self) -> Job:
+        return next(iter(self.groups.values()))[0]
+
+    def take(self) -> Job:
+        setting = self.first.setting
+        job = self.groups[setting].popleft()
+        if not self.groups[setting]:
+            del self.groups[setting]
+        return job
+
+    def upcoming(self, places: int) -> dict[Setting, int]:
+        """The groups that would fill so many places, and the next one, each with its size.
+
+        A server for each of them keeps the cores busy, and at most two of them have no unit to run yet.
+        """
+        sizes = {}
+        for setting, jobs in self.groups.items():
+            sizes[setting] = len(jobs)
+            if places <= 0 and len(sizes) > 1:
+                break
+            places -= len(jobs)
+        return sizes
