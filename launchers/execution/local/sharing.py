@@ -11,7 +11,7 @@ from typing import Any
 
 from replab.launchers.execution.local import first_imports, worker
 from replab.launchers.execution.local.task import TASK_VARIABLE, set_variables
-from replab.launchers.execution.logged import mlflow_variables
+from replab.launchers.execution.logs.files import mlflow_variables
 from replab.launchers.model.config import Json, differing
 from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine, watching

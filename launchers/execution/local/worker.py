@@ -19,7 +19,7 @@ from replab.launchers.execution.local.orphans import adopt_orphans, end_adopted
 from replab.launchers.execution.local.result import write_result
 from replab.launchers.execution.local.shutdown import finalise
 from replab.launchers.execution.local.task import TASK_VARIABLE, Task, clock_file, report_file, set_variables
-from replab.launchers.execution.logged import mlflow_variables
+from replab.launchers.execution.logs.files import mlflow_variables
 from replab.launchers.model.config import Json
 from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
