@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from replab.analysis.statistics import ALPHA
+from replab.analysis.statistics.means import critical_t
 
 
 def mean_interval(values: Iterable[float]) -> tuple[float, float | None, float | None]:
@@ -14,11 +14,9 @@ def mean_interval(values: Iterable[float]) -> tuple[float, float | None, float |
         return sum(sample) if sample else math.nan, None, None
     if min(sample) == max(sample):
         return sample[0], sample[0], sample[0]
-    from scipy.special import stdtrit
-
     mean = math.fsum(value / n for value in sample)
     error = math.hypot(*(value - mean for value in sample)) / math.sqrt(n * (n - 1))
-    margin = float(stdtrit(n - 1, 1 - ALPHA / 2)) * error
+    margin = critical_t(n - 1) * error
     return mean, mean - margin, mean + margin
 
 

@@ -12,7 +12,7 @@ from replab.analysis.compare.study_runs import is_from_study, study_notes, study
 from replab.launchers.model.errors import require
 from replab.launchers.terminal import warn
 
-MAX_GROUPS = 500
+MAX_GROUPS = 100_000
 #: Larger values count as infinite: Welch's test overflows on them, and MLflow exports infinity as 1.797e308.
 LARGEST = 1e75
 #: What makes a run one of its kind.

@@ -14,7 +14,8 @@ from replab.analysis.report.protocol import protocol_tables
 from replab.analysis.report.section import Section
 from replab.analysis.tables.caveats import Caveats
 from replab.analysis.tables.files import RawRows, Table, training_runs, write_tables
-from replab.analysis.tables.metrics import directions, main_metric
+from replab.analysis.tables.measures import has_examples, measured, shortfall_note
+from replab.analysis.tables.metrics import better_lower, directions, main_metric
 from replab.analysis.verdicts import judging
 from replab.analysis.verdicts.claim import Claim, claims_table
 from replab.launchers.evidence.files import is_a_report, replacing, sha256_of
@@ -91,12 +92,13 @@ def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
     planned = {unit.cell.id for unit in units if not unit.exploratory or unit.cell.standing.toy}
     if not (metric := main_metric(evidence)) or (evidence.lock and len(planned) >= len(evidence.lock.last["cells"])):
         return
-    names, groups = short_names({unit.cell for unit in units}), dict[str, list[float | None]]()
-    for unit in units:
-        result = evidence.result_of(unit)
-        groups.setdefault(names[unit.cell.id], []).append(result.metrics.get(metric) if result else None)
-    known = {name: [value for value in values if value is not None] for name, values in groups.items()}
-    sign = 1 if directions(evidence).get(metric) == "lower" else -1
+    names, groups = short_names({unit.cell for unit in units}), dict[str, list[float]]()
+    results = list(map(evidence.result_of, units))
+    found = measured(results, metric, directions(evidence))
+    for unit, value in zip(units, found.comparable.tolist(), strict=True):
+        groups.setdefault(names[unit.cell.id], []).append(value)
+    known = {name: [value for value in values if not math.isnan(value)] for name, values in groups.items()}
+    sign = 1 if better_lower(evidence, metric) else -1
     ranked = sorted(known, key=lambda name: sign * fmean(known[name]) if known[name] else math.inf)
     rows = [
         (name, f"{len(known[name])}/{len(groups[name])}", *estimate_text(*mean_interval(known[name])))
@@ -105,7 +107,11 @@ def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
     print_table(f"This sweep's {metric}", ["settings", "seeds", "mean", "95% interval"], rows)
     if len(groups) > MOST_GROUPS_SHOWN:
         say(f"These are the best {MOST_GROUPS_SHOWN} of its {len(groups)} settings.")
-    for note in Caveats(evidence).notes(list(filter(None, map(evidence.result_of, units)))):
+    if any(map(has_examples, filter(None, results))):
+        say("These intervals count only the seeds. Those of `replab compare` count the examples too.")
+    if note := shortfall_note(found):
+        say(note)
+    for note in Caveats(evidence).notes(list(filter(None, results))):
         say(note, style="yellow")
     folder = evidence.folder
     place = [] if folder.output_dir == Path("outputs") else ["--output-dir", str(folder.output_dir)]

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from replab.analysis.statistics import NO_SPREAD
+from replab.analysis.statistics.means import NO_SPREAD
 
 #: The running sum of the results is integrated on a grid of this many points. Simpson's rule needs an odd number.
 POINTS = 801
@@ -76,7 +76,9 @@ def nominal_levels(alpha: float, looks: tuple[int, ...], two_sided: bool) -> tup
     return tuple(levels)
 
 
-def decide(hypotheses: Sequence[Hypothesis], looks: tuple[int, ...], holm: bool, missing: float = 1.0) -> list[Course]:
+def take_looks(
+    hypotheses: Sequence[Hypothesis], looks: tuple[int, ...], holm: bool, missing: float = 1.0
+) -> list[Course]:
     """Take the looks in turn. A hypothesis that is rejected is not tested again, whatever later looks would say.
 
     With `holm`, the k hypotheses that are not rejected yet each use the levels for alpha / k, and are tested again at

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from replab.analysis.statistics import ALPHA, NO_SPREAD, ranks, sign_flip_p
+from replab.analysis.statistics.means import ALPHA, NO_SPREAD
+from replab.analysis.statistics.permutations import ranks, sign_flip_p
 
 RESAMPLES, RESAMPLES_AT_ONCE = 5000, 50
 AGGREGATES = ("mean", "median", "iqm", "optimality_gap")

@@ -1,13 +1,24 @@
 """From the lock that the evidence holds to its verdicts. It needs nothing of the study."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 
-from replab.analysis import statistics
-from replab.analysis.statistics.sequential import Course, Hypothesis, decide
+import numpy as np
+
+from replab.analysis.statistics.examples import ExampleScores
+from replab.analysis.statistics.sequential import Course, Hypothesis, take_looks
+from replab.analysis.tables.measures import (
+    Measured,
+    example_scores,
+    examples_column,
+    measured,
+    require_same_examples,
+    shortfall_note,
+)
+from replab.analysis.tables.metrics import locked_directions
 from replab.analysis.verdicts import rules
 from replab.analysis.verdicts.arm_results import ArmResults, Need
 from replab.analysis.verdicts.claim import Amendment, Claim, Grade, Look, Verdict
@@ -15,7 +26,8 @@ from replab.analysis.verdicts.coverage import Panel
 from replab.analysis.verdicts.notes import Notes
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.model.protocol import Rule, arm_on_task, tasks_of
+from replab.launchers.model.errors import InputError
+from replab.launchers.model.protocol import Protocol, Rule, arm_on_task, tasks_of
 from replab.launchers.registration.protocol import (
     DESCRIPTIVE,
     ONE_SIDED,
@@ -25,6 +37,7 @@ from replab.launchers.registration.protocol import (
     rules_of,
     sharing_note,
     tests_of,
+    unfit_for_examples,
 )
 
 
@@ -69,13 +82,13 @@ def _substance(claim: Claim) -> object:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class Assessment:
     """One rule, applied to the results of each arm's first `seeds`. None stands for all the seeds."""
 
     rule: Rule
     seeds: int | None
     panels: dict[Need, Panel | None]
-    outcome: rules.Outcome | None
+    finding: rules.Finding | None
     #: What keeps the rule from being decided.
     gaps: list[str]
     level: float | None = None
@@ -84,9 +97,20 @@ class Reading:
     @property
     def p(self) -> float | None:
         """None while results are missing. A test that is undefined rejects nothing."""
-        if not (self.outcome and self.outcome.test):
+        if not (self.finding and self.finding.test):
             return None
-        return 1.0 if self.outcome.test.p_value is None else self.outcome.test.p_value
+        return 1.0 if self.finding.test.p_value is None else self.finding.test.p_value
+
+
+@dataclass(frozen=True)
+class ArmValues:
+    """What a test of two arms is given of one task."""
+
+    control: list[float]
+    treated: list[float]
+    #: For each seed, the differences on its examples.
+    examples: list[ExampleScores]
+    note: str
 
 
 class Judge(ArmResults):
@@ -98,47 +122,51 @@ class Judge(ArmResults):
     def seeds_needed(self) -> int:
         """Of a protocol with looks: how many seeds of each arm the claims need, as far as the results can tell."""
         decidable = (claim for claim in self.protocol["claims"] if claim["test"] != "unverified")
-        readings = (self._reading(rule) for claim in decidable for rule in rules_of(claim))
-        return max((reading.seeds or self.protocol["looks"][-1] for reading in readings), default=0)
+        assessments = (self._assessment(rule) for claim in decidable for rule in rules_of(claim))
+        return max((assessment.seeds or self.protocol["looks"][-1] for assessment in assessments), default=0)
 
     @cached_property
     def _notes(self) -> Notes:
         return Notes(self)
 
-    def _reading(self, rule: Rule) -> Reading:
-        return self._tests[id(rule)] if "alpha" in rule else self._read(rule, None)
+    def _assessment(self, rule: Rule) -> Assessment:
+        return self._tests[id(rule)] if "alpha" in rule else self._assess(rule, None)
 
     @cached_property
-    def _tests(self) -> dict[int, Reading]:
+    def _tests(self) -> dict[int, Assessment]:
         """Each test at the look that decides it, or at the first for which it lacks results, by the rule's `id`."""
         looks, tests = self.protocol.get("looks", []), tests_of(self.protocol)
-        at_looks = [[self._read(rule, seeds) for seeds in looks] or [self._read(rule, None)] for rule in tests]
+        at_looks = [[self._assess(rule, seeds) for seeds in looks] or [self._assess(rule, None)] for rule in tests]
         hypotheses = [
-            Hypothesis(rule["alpha"], rule["test"] not in ONE_SIDED, [reading.p for reading in readings])
-            for rule, readings in zip(tests, at_looks, strict=True)
+            Hypothesis(rule["alpha"], rule["test"] not in ONE_SIDED, [assessment.p for assessment in assessments])
+            for rule, assessments in zip(tests, at_looks, strict=True)
         ]
         # Under Holm's correction one test's level depends on the others, so it is decided only where no result that
         # is still missing could matter.
-        at_worst, at_best = (decide(hypotheses, tuple(looks or [1]), "correction" in self.protocol, p) for p in (1, 0))
+        at_worst, at_best = (
+            take_looks(hypotheses, tuple(looks or [1]), "correction" in self.protocol, p) for p in (1, 0)
+        )
         return dict(zip(map(id, tests), map(self._conclude, at_looks, at_worst, at_best), strict=True))
 
-    def _conclude(self, readings: list[Reading], course: Course, at_best: Course) -> Reading:
-        taken = readings[: course.look + 1]
-        reading = next((reading for reading in taken if reading.gaps), taken[-1])
-        rule, level = reading.rule, course.levels[taken.index(reading)]
-        if not reading.gaps and (course.look, course.rejected) != (at_best.look, at_best.rejected):
-            reading = replace(reading, gaps=["under Holm's correction, a test waits for another's missing results"])
-        elif not reading.gaps and level != rule["alpha"]:
-            reading = self._read(rule, reading.seeds, level)
+    def _conclude(self, assessments: list[Assessment], course: Course, at_best: Course) -> Assessment:
+        taken = assessments[: course.look + 1]
+        assessment = next((assessment for assessment in taken if assessment.gaps), taken[-1])
+        rule, level = assessment.rule, course.levels[taken.index(assessment)]
+        if not assessment.gaps and (course.look, course.rejected) != (at_best.look, at_best.rejected):
+            assessment = replace(
+                assessment, gaps=["under Holm's correction, a test waits for another's missing results"]
+            )
+        elif not assessment.gaps and level != rule["alpha"]:
+            assessment = self._assess(rule, assessment.seeds, level)
         two_sided = rule["test"] not in ONE_SIDED
         looks = [
-            Look(at.seeds, bound, two_sided, *((at.p, at.outcome.favourable) if at in taken and at.outcome else ()))
-            for at, bound in zip(readings, course.levels, strict=True)
+            Look(at.seeds, bound, two_sided, *((at.p, at.finding.favourable) if at in taken and at.finding else ()))
+            for at, bound in zip(assessments, course.levels, strict=True)
             if at.seeds
         ]
-        return replace(reading, level=level, looks=looks)
+        return replace(assessment, level=level, looks=looks)
 
-    def _read(self, rule: Rule, seeds: int | None, level: float | None = None) -> Reading:
+    def _assess(self, rule: Rule, seeds: int | None, level: float | None = None) -> Assessment:
         found: dict[Need, Panel | None] = {}
         if "treated" in rule:
             for pair in self._pairs(rule):
@@ -147,10 +175,10 @@ class Judge(ArmResults):
             found = {need: self.panel(*need) for need in map(self._need, endpoints_of(self.protocol, rule).values())}
         gaps = [gap for (arm, _), panel in found.items() if (gap := panel.gaps if panel else self.absence(arm))]
         try:
-            outcome = None if gaps else self._outcome(rule, {need: p for need, p in found.items() if p}, level)
-        except LackingError as error:
-            outcome, gaps = None, [str(error)]
-        return Reading(rule, seeds, found, outcome, gaps)
+            finding = None if gaps else self._finding(rule, {need: p for need, p in found.items() if p}, level)
+        except (LackingError, InputError) as error:
+            finding, gaps = None, [str(error)]
+        return Assessment(rule, seeds, found, finding, gaps)
 
     def _need(self, rule: Rule) -> Need:
         return arm_on_task(rule["arm"], rule.get("task")), cohort_of(self.protocol, rule)
@@ -161,59 +189,77 @@ class Judge(ArmResults):
         cohort, arms = cohort_of(self.protocol, rule), (rule["control"], rule["treated"])
         return [[(arm_on_task(arm, task), cohort) for arm in arms] for task in tasks]
 
-    def _samples(self, rule: Rule, panels: Mapping[Need, Panel | None]) -> Iterator[list[list[float]]]:
-        """For each task, the control's results and the treated arm's."""
-        for pair in self._pairs(rule):
-            arms = [panel.attempts for panel in map(panels.get, pair) if panel]
-            control, treated = ({attempt.unit.seed: _measure(attempt, rule) for attempt in arm} for arm in arms)
-            pairs = statistics.pair_by_seed(control, treated).values()
-            if rule["test"] == "welch_t":
-                yield [list(control.values()), list(treated.values())]
-            elif len(pairs) == len(control) == len(treated):
-                yield [list(arm) for arm in zip(*pairs, strict=True)]
-            else:
-                raise LackingError(f"{pair[0][0]} and {pair[1][0]} have different seeds, so they cannot be paired")
+    def _arms(self, rule: Rule, pair: list[Need], panels: Mapping[Need, Panel]) -> list[list[Attempt]]:
+        """The control's attempts and the treated arm's, with their seeds in one order where the test pairs them."""
+        control, treated = ({attempt.unit.seed: attempt for attempt in panels[need].attempts} for need in pair)
+        if rule["test"] == "welch_t":
+            return [list(control.values()), list(treated.values())]
+        if control.keys() != treated.keys():
+            raise LackingError(f"{pair[0][0]} and {pair[1][0]} have different seeds, so they cannot be paired")
+        return [list(control.values()), [treated[seed] for seed in control]]
 
-    def _outcome(self, rule: Rule, panels: dict[Need, Panel], level: float | None) -> rules.Outcome:
-        if rule["test"] == "improvement":
-            control, treated = zip(*self._samples(rule, panels), strict=True)
-            return rules.improvement(rule, control, treated, level)
+    def _on_task(self, rule: Rule, pair: list[Need], panels: Mapping[Need, Panel]) -> ArmValues:
+        control, treated = self._arms(rule, pair, panels)
+        attempts, count = [*control, *treated], len(control)
+        found = _measure(self.protocol, attempts, rule)
+        values, examples = found.comparable.tolist(), []
+        if column := examples_column(attempts, rule["metric"], values):
+            if unfit := unfit_for_examples(rule):
+                raise LackingError(unfit)
+            scores = example_scores(attempts, column)
+            for attempt, first, second in zip(control, scores[:count], scores[count:], strict=True):
+                require_same_examples(first, second, f"on seed {attempt.unit.seed}, {pair[0][0]} and {pair[1][0]}")
+                examples.append(second.minus(first))
+        return ArmValues(values[:count], values[count:], examples, shortfall_note(found))
+
+    def _finding(self, rule: Rule, panels: dict[Need, Panel], level: float | None) -> rules.Finding:
         if "treated" in rule:
-            return rules.ON_ARMS[rule["test"]](rule, *next(self._samples(rule, panels)), level)
+            tasks = [self._on_task(rule, pair, panels) for pair in self._pairs(rule)]
+            if rule["test"] == "improvement":
+                finding = rules.improvement(rule, [t.control for t in tasks], [t.treated for t in tasks], level)
+            else:
+                finding = rules.ON_ARMS[rule["test"]](
+                    rule, tasks[0].control, tasks[0].treated, level, tasks[0].examples
+                )
+            return replace(finding, reason=" ".join([finding.reason, *(task.note for task in tasks if task.note)]))
         endpoints = endpoints_of(self.protocol, rule)
-        values = {name: _value(endpoint, panels[self._need(endpoint)]) for name, endpoint in endpoints.items()}
+        values = {
+            name: _value(self.protocol, endpoint, panels[self._need(endpoint)]) for name, endpoint in endpoints.items()
+        }
         if rule["test"] == "unverified":
             shown = " to ".join(f"{rules.evaluate(expression, values):.2f}" for expression in expressions_of(rule))
-            return rules.Outcome(False, shown or None, "")
+            return rules.Finding(False, shown or None, "")
         return rules.ON_ENDPOINTS[rule["test"]](rule, values)
 
     def _claim(self, written: Rule) -> Claim:
-        readings = [self._reading(rule) for rule in rules_of(written)]
+        assessments = [self._assessment(rule) for rule in rules_of(written)]
         # Where two rules read one arm at different looks, the later look has all the attempts.
-        by_look = sorted(readings, key=lambda reading: reading.seeds or math.inf)
-        needs = {need: panel for reading in by_look for need, panel in reading.panels.items()}
-        gaps = list(dict.fromkeys(gap for reading in readings for gap in reading.gaps))
-        outcomes = [reading.outcome for reading in readings]
+        by_look = sorted(assessments, key=lambda assessment: assessment.seeds or math.inf)
+        needs = {need: panel for assessment in by_look for need, panel in assessment.panels.items()}
+        gaps = list(dict.fromkeys(gap for assessment in assessments for gap in assessment.gaps))
+        findings = [assessment.finding for assessment in assessments]
         present = [panel for panel in needs.values() if panel]
         toys = [toy for (arm, _), panel in needs.items() if not panel for toy in self.toys(arm)]
-        grade, first, attempts = self.grade([*present, *toys]), outcomes[0], [a for p in present for a in p.attempts]
+        grade, first, attempts = self.grade([*present, *toys]), findings[0], [a for p in present for a in p.attempts]
         if grade is not Grade.TOY and self._notes.caveats.mixed_inputs(attempts, self.entry.get("data")):
             grade = Grade.MIXED
-        reason = "; ".join(gaps) or " ".join(outcome.reason for outcome in outcomes if outcome)
+        reason = "; ".join(gaps) or " ".join(finding.reason for finding in findings if finding)
         verdict = Verdict.INCOMPLETE
         if written["test"] == "unverified":
             verdict, reason, gaps, grade, present = Verdict.UNVERIFIED, written["reason"], [], None, []
         elif not gaps:
             repeats = "claim_source" in written or "value" in written
-            verdict = Verdict.of(all(outcome and outcome.holds for outcome in outcomes), repeats)
+            verdict = Verdict.of(all(finding and finding.holds for finding in findings), repeats)
         assumed = [text for arm, _ in needs for text in self.assumptions(arm) if present]
         order = " > ".join(written.get("order", [])) or None
-        early = [r for r in readings if not gaps and r.looks and r.seeds != r.looks[-1].n]
-        notes = self._notes.on(written, present) + [_early_note(written, reading) for reading in early]
+        early = [r for r in assessments if not gaps and r.looks and r.seeds != r.looks[-1].n]
+        notes = self._notes.on(written, present) + [_early_note(written, assessment) for assessment in early]
         notes += [note for arm, _ in needs if arm in self.searches for note in self.searches[arm].notes]
-        if any(reading.level for reading in readings) and (note := sharing_note(self.protocol)):
+        if any(assessment.level for assessment in assessments) and (note := sharing_note(self.protocol)):
             notes.append(note)
-        endpoints = {name: end for r in readings for name, end in endpoints_of(self.protocol, r.rule).items() if name}
+        endpoints = {
+            name: end for r in assessments for name, end in endpoints_of(self.protocol, r.rule).items() if name
+        }
         return Claim(
             claim=written["name"],
             statement=written.get("statement") or written["name"],
@@ -237,39 +283,51 @@ class Judge(ArmResults):
             superseded=written.get("superseded", False),
             panels=present,
             side=first.side if first else "",
-            level=readings[0].level,
-            looks=readings[0].looks,
+            level=assessments[0].level,
+            looks=assessments[0].looks,
             early=bool(early),
         )
 
 
-def _early_note(claim: Rule, reading: Reading) -> str:
-    bias = "too close to zero" if reading.rule["test"] == "equivalent" else "too large"
+def _early_note(claim: Rule, assessment: Assessment) -> str:
+    bias = "too close to zero" if assessment.rule["test"] == "equivalent" else "too large"
     return (
-        f"{claim['name']} was decided at an early look, on {reading.seeds} of {reading.looks[-1].n} seeds. Its "
+        f"{claim['name']} was decided at an early look, on {assessment.seeds} of {assessment.looks[-1].n} seeds. Its "
         f"estimate is likely {bias}, because a lucky start makes an early decision more likely."
     )
 
 
-def _value(endpoint: Rule, panel: Panel) -> float:
+def _value(protocol: Protocol, endpoint: Rule, panel: Panel) -> float:
+    def values_of(attempts: Sequence[Attempt], rule: Rule) -> list[float]:
+        found = _measure(protocol, attempts, rule)
+        if found.reached is not None and not found.reached.all():
+            raise LackingError(f"{attempts[found.reached.argmin()].unit.name} never gets to its {rule['metric']}")
+        return found.values.tolist()
+
     if endpoint.get("over", "mean") == "mean":
-        return fmean(_measure(attempt, endpoint) for attempt in panel.attempts)
-    sign = -1 if endpoint.get("better") == "lower" else 1
+        return fmean(values_of(panel.attempts, endpoint))
     by: Rule = {"metric": endpoint["select_by"]} if "select_by" in endpoint else endpoint
-    # Of seeds that tie, the lowest.
-    best = max(panel.attempts, key=lambda attempt: (sign * _measure(attempt, by), -attempt.unit.seed))
-    return _measure(best, endpoint)
+    attempts = sorted(panel.attempts, key=lambda attempt: attempt.unit.seed)  # Of seeds that tie, the lowest wins.
+    scores = values_of(attempts, by)
+    best = scores.index(min(scores) if endpoint.get("better") == "lower" else max(scores))
+    return values_of([attempts[best]], endpoint)[0]
 
 
-def _measure(attempt: Attempt, endpoint: Rule) -> float:
-    """A metric, or with `file` the mean of a column that the unit wrote."""
-    metric, file = endpoint["metric"], endpoint.get("file")
+def _measure(protocol: Protocol, attempts: Sequence[Attempt], rule: Rule) -> Measured:
+    """A metric, or with `file` the mean of a column that each unit wrote. All the values are finite."""
+    metric, file = rule["metric"], rule.get("file")
+    if file:
+        found = Measured(np.array([_column_mean(attempt, file, metric) for attempt in attempts]))
+    else:
+        found = measured(attempts, metric, locked_directions(protocol, attempts))
+    for attempt, value in zip(attempts, found.values, strict=True):
+        if not math.isfinite(value):
+            raise LackingError(f"{attempt.unit.name} has no {f'numbers in {file} for' if file else 'metric'} {metric}")
+    return found
+
+
+def _column_mean(attempt: Attempt, file: str, column: str) -> float:
     try:
-        value = (
-            fmean(float(row[metric]) for row in attempt.rows(file) if row[metric]) if file else attempt.metrics[metric]
-        )
+        return fmean(float(row[column]) for row in attempt.rows(file) if row[column])
     except (KeyError, ValueError):
-        value = math.nan
-    if not math.isfinite(value):
-        raise LackingError(f"{attempt.unit.name} has no {f'numbers in {file} for' if file else 'metric'} {metric}")
-    return value
+        return math.nan

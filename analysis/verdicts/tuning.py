@@ -6,6 +6,8 @@ from functools import cached_property
 from statistics import fmean
 
 from replab.analysis.statistics.sequential import best_trial
+from replab.analysis.tables.measures import measured
+from replab.analysis.tables.metrics import locked_directions
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.model.config import Config
 from replab.launchers.model.protocol import LockedArm, Task, Tuning
@@ -45,14 +47,14 @@ class Search:
     @cached_property
     def results(self) -> list[list[float | None]]:
         """For each trial and tuning seed, the metric of its first success, or None."""
-        results = []
+        seeds, first = self.locked["tuning_seeds"], list[Attempt | None]()
         for attempts in self.attempts:
             in_time = [a for a in attempts if a.status is Status.SUCCEEDED and a.started < self.tested_at]
-            latest_first = sorted(in_time, key=lambda attempt: -attempt.started)
-            values = {a.unit.seed: a.metrics.get(self.tuning["metric"], math.nan) for a in latest_first}
-            found = {seed: value for seed, value in values.items() if math.isfinite(value)}
-            results.append([found.get(seed) for seed in self.locked["tuning_seeds"]])
-        return results
+            by_seed = {attempt.unit.seed: attempt for attempt in sorted(in_time, key=lambda attempt: -attempt.started)}
+            first += map(by_seed.get, seeds)
+        directions = locked_directions({}, list(filter(None, first)))
+        values = measured(first, self.tuning["metric"], directions).comparable.reshape(-1, len(seeds))
+        return [[value if math.isfinite(value) else None for value in trial] for trial in values.tolist()]
 
     @cached_property
     def chosen(self) -> int | None:

@@ -1,5 +1,6 @@
 """A unit's scores on single examples. Units load this, so it needs only the standard library."""
 
+import ast
 import csv
 import io
 import math
@@ -50,6 +51,19 @@ def example_means(folder: Path) -> dict[str, float]:
         if name and name not in (EXAMPLE, CLUSTER) and (scores := scores_in(filter(None, cells))):
             means[name] = math.fsum(scores) / len(scores) if all(map(math.isfinite, scores)) else math.nan
     return means
+
+
+def columns_in(folder: Path) -> list[str]:
+    """The names of the columns of the folder's examples, if it has any."""
+    header = _header(folder / EXAMPLES_FILE)
+    return header if EXAMPLE in header else []
+
+
+def columns_logged_in(source: bytes) -> set[str]:
+    """The columns that calls of `log_examples` in this Python source name."""
+    calls = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call))
+    logging = (call for call in calls if getattr(call.func, "attr", "") == "log_examples")
+    return {keyword.arg for call in logging for keyword in call.keywords if keyword.arg}
 
 
 def read_examples(content: bytes) -> Columns:
@@ -104,12 +118,16 @@ def _note_once(logged: set[str], examples: Iterable[str], column: str) -> None:
         logged.add(example)
 
 
+def _header(path: Path) -> list[str]:
+    if not path.is_file():
+        return []
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        return [name.strip() for name in next(csv.reader(file, skipinitialspace=True), [])]
+
+
 def _header_with(path: Path, names: Iterable[str]) -> list[str]:
     """The file's header, after any of these names that it lacked were added to it."""
-    header: list[str] = []
-    if path.exists():
-        with path.open(encoding="utf-8", newline="") as file:
-            header = next(csv.reader(file), [])
+    header = _header(path)
     wider = list(dict.fromkeys([*header, *names]))
     if wider != header:
         earlier = read_examples(path.read_bytes()) if header else {}

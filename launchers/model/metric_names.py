@@ -72,6 +72,14 @@ def curve_summary(metric: str) -> CurveSummary | None:
     return replace(summary, number=number)
 
 
+def is_summary(metric: str) -> bool:
+    """A program may return a metric whose name only looks like one, such as `max(a, b)`."""
+    try:
+        return bool(curve_summary(metric))
+    except InputError:
+        return False
+
+
 def is_loss(name: str) -> bool:
     """Whether it is a usual name of a loss or an error, such as `val_loss`, `test/RMSE` or `top1Error`."""
     spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", name).lower()
@@ -83,7 +91,7 @@ def is_better_lower(metric: str, declared: Mapping[str, str]) -> bool:
     """By what is `declared` as "higher" or "lower" for it or for the curve that it sums up, or else by its name."""
     if metric in declared:
         return declared[metric] == "lower"
-    if summary := curve_summary(metric):
+    if is_summary(metric) and (summary := curve_summary(metric)):
         return summary.kind == "steps_to" or is_better_lower(summary.name, declared)
     return is_loss(metric)
 

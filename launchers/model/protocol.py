@@ -27,6 +27,7 @@ class Rule(TypedDict, total=False):
     control: str
     alpha: Number
     margin: Number
+    folds: int
     shown: Literal["difference", "t"]
     # An endpoint, and a rule on endpoints.
     arm: str

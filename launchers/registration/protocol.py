@@ -16,6 +16,7 @@ import yaml
 from replab.launchers.evidence.lock import digest, standing_of
 from replab.launchers.model.config import Config, flatten
 from replab.launchers.model.errors import InputError, require
+from replab.launchers.model.metric_names import curve_summary
 from replab.launchers.model.protocol import (
     COHORT,
     TUNING,
@@ -34,9 +35,11 @@ ENDPOINT = ({"metric", "arm"}, {"over", "better", "select_by", "file", "cohort",
 TWO_ARMS = ({"metric", "treated", "control", "better", "alpha"}, {"cohort", "task", "shown", "reported"})
 #: For each test, the keys that it needs and those that it may have. In place of `measure`, an endpoint's own keys do.
 TESTS = {
-    **dict.fromkeys(("paired_t", "welch_t", "permutation"), TWO_ARMS),
-    "equivalent": (TWO_ARMS[0] - {"better"} | {"margin"}, TWO_ARMS[1]),
-    "not_worse": (TWO_ARMS[0] | {"margin"}, TWO_ARMS[1]),
+    "paired_t": (TWO_ARMS[0], TWO_ARMS[1] | {"folds"}),
+    "welch_t": TWO_ARMS,
+    "permutation": TWO_ARMS,
+    "equivalent": (TWO_ARMS[0] - {"better"} | {"margin"}, TWO_ARMS[1] | {"folds"}),
+    "not_worse": (TWO_ARMS[0] | {"margin"}, TWO_ARMS[1] | {"folds"}),
     "improvement": (TWO_ARMS[0], {"cohort", "reported"}),
     "within": ({"measure", "value", "tolerance"}, {"miss", "better"}),
     "at_most": ({"measure", "value", "tolerance"}, set()),
@@ -45,6 +48,8 @@ TESTS = {
     "unverified": ({"reason"}, {"measure"}),
 }
 ONE_SIDED = ("equivalent", "not_worse")
+#: The tests that can count examples as well as seeds.
+OVER_EXAMPLES = ("paired_t", "not_worse", "equivalent")
 DESCRIPTIVE = {"statement", "group", "claim_source", "paper_version", "assumptions", "superseded"}
 ARITHMETIC = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub, ast.Name, ast.Load)
 KINDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list", dict: "keys and values"}
@@ -102,6 +107,23 @@ def sharing_note(protocol: Protocol) -> str:
         f"The protocol has {count} tests and no correction, so each uses the whole of its alpha, and the chance that "
         "some test rejects falsely is higher than that."
     )
+
+
+def unfit_for_examples(rule: Rule) -> str:
+    """Why this test of two arms cannot decide a metric that has examples. It is empty if it can."""
+    if rule["test"] not in OVER_EXAMPLES:
+        return (
+            f"{rule['metric']} has examples, and {rule['test']} would count only the seeds: "
+            f"use {', '.join(OVER_EXAMPLES[:-1])} or {OVER_EXAMPLES[-1]}"
+        )
+    return f"{rule['metric']} has examples, which its test counts in place of folds: remove folds" * ("folds" in rule)
+
+
+def require_fit_for_examples(protocol: Protocol, metrics: Collection[str]) -> None:
+    """Refuses a test that cannot decide one of these metrics, which are known to have examples."""
+    for rule in tests_of(protocol):
+        if rule["metric"] in metrics and (unfit := unfit_for_examples(rule)):
+            raise InputError(f"in {rule.get('name', 'a further rule')}, {unfit}")
 
 
 def expressions_of(rule: Rule) -> Iterator[str]:
@@ -179,6 +201,7 @@ def _check_tuning(protocol: Protocol) -> None:
     _check_keys("tuning", tuning := protocol["tuning"], Tuning, Tuning.__required_keys__)
     require(TUNING not in cohorts_of(protocol), f"seeds: beside tuning, a cohort cannot be named {TUNING}")
     require(tuning["trials"] > 0, f"tuning.trials={tuning['trials']}: must be positive")
+    _check_metric("tuning", tuning["metric"], tuning["better"])
     require(tuning["spaces"], "tuning.spaces is empty: give a space to each arm that is tuned")
     for arm, space in tuning["spaces"].items():
         where = f"tuning.spaces.{arm}"
@@ -218,6 +241,7 @@ def _check_rule(where: str, rule: Rule, protocol: Protocol, allowed: set[str]) -
     _check_references(where, rule, protocol)
     require(0 < rule.get("alpha", 0.5) < 1, f"{where}.alpha: must be between 0 and 1")
     require(rule.get("margin", 1) > 0, f"{where}.margin: must be positive")
+    require(rule.get("folds", 2) > 1, f"{where}.folds: a cross-validation has two folds or more")
     require(rule.get("tolerance", 0) >= 0, f"{where}.tolerance: must not be negative")
     require(len(rule.get("order", "..")) > 1, f"{where}.order: needs two endpoints or more")
     several = test in ("rounds_to", "unverified") and rule.get("measure")
@@ -238,11 +262,24 @@ def _check_references(where: str, rule: Rule, protocol: Protocol) -> None:
     if "metric" in rule and "tasks" in protocol and rule.get("test") != "improvement":
         require(str(rule.get("task", "")) in tasks, f"{where}.task: choose from {', '.join(tasks)}")
     require("select_by" not in rule or rule.get("over") == "best", f"{where}.select_by needs over: best")
+    if "metric" in rule and "file" not in rule:
+        _check_metric(where, rule["metric"], None if "select_by" in rule else rule.get("better"))
+    if "select_by" in rule:
+        _check_metric(where, rule["select_by"], rule.get("better"))
+
+
+def _check_metric(where: str, metric: str, better: str | None) -> None:
+    summary = curve_summary(metric)
+    fewer_steps = not (summary and summary.kind == "steps_to" and better == "higher")
+    require(fewer_steps, f"{where}: {metric} counts steps, of which fewer are better: write `better: lower`")
 
 
 def _check_keys(where: str, given: Any, record: type, needed: Collection[str], optional: Collection[str] = ()) -> None:
     """Each value must have the type that its key has in `record`."""
     require(isinstance(given, dict), f"{where}: expected keys and values")
+    for value in given.values():
+        split = isinstance(value, str) and None in given.values() and value.count("(") > value.count(")")
+        require(not split, f"{where}: YAML has split {value!r} from what follows its comma. Put it all in quotes")
     for key, value in given.items():
         require(key in {*needed, *optional}, f"{where}: {key} is not one of {', '.join(sorted({*needed, *optional}))}")
         hint = _hints(record)[key]

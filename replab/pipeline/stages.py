@@ -1,21 +1,23 @@
 """Runs a locked protocol to its verdicts: first the trials, then the chosen settings, one look after another."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 from replab.analysis.verdicts.claim import Verdict
 from replab.analysis.verdicts.judging import Judge
 from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.examples import columns_in
 from replab.launchers.evidence.lock import Lock
 from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.model.config import flatten
 from replab.launchers.model.errors import InputError, require
+from replab.launchers.model.metric_names import curve_summary
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.planning.arms import claim_parts, lock_of, protocol_sweep, trial_parts
 from replab.launchers.planning.overrides import Axis
 from replab.launchers.planning.planner import Planner
 from replab.launchers.planning.study import BaseStudy
 from replab.launchers.registration.locking import how_to_amend
-from replab.launchers.registration.protocol import metrics_needed
+from replab.launchers.registration.protocol import metrics_needed, require_fit_for_examples
 from replab.launchers.terminal import say
 from replab.launchers.terminal.lists import abridged
 from replab.pipeline.steps import Result, run_sweep
@@ -83,11 +85,13 @@ def _dry_run(planner: Planner, given: dict[str, Axis], judge: Judge) -> Result:
 
 
 class _MetricCheck:
-    """Stops a launch at an arm's first result, if it lacks a metric that the protocol needs of that arm."""
+    """Stops a launch at an arm's first result, if that shows that the protocol cannot be decided."""
 
     def __init__(self, study: BaseStudy, lock: Lock, evidence: Evidence) -> None:
-        self.study, self.lock, self.needed = study, lock, metrics_needed(lock.protocol)
-        self.returned: dict[str, set[str]] = defaultdict(set)
+        self.study, self.lock = study, lock
+        #: For each arm, the metrics that none of its results has had yet.
+        self.lacking = metrics_needed(lock.protocol)
+        self.checked: set[str] = set()
         for attempt in evidence.attempts:
             if attempt.unit.cell.standing.protocol_hash == lock.hashes[-1]:
                 self._add(attempt)
@@ -95,14 +99,37 @@ class _MetricCheck:
     def _add(self, attempt: Attempt) -> list[str]:
         arms = self.lock.arms_of(attempt.unit.cell.settings) if attempt.status is Status.SUCCEEDED else []
         for arm in arms:
-            self.returned[arm].update(attempt.metrics)
+            self.lacking[arm] = {metric for metric in self.lacking[arm] if not _has(attempt, metric)}
         return arms
 
     def __call__(self, attempt: Attempt) -> None:
         for arm in self._add(attempt):
-            if lacking := self.needed[arm] - self.returned[arm]:
-                raise InputError(
-                    f"the protocol needs the metric {min(lacking)} of {arm}, which returns "
-                    f"{abridged(sorted(self.returned[arm])) or 'none'}. Correct the name or the code, and then "
-                    + how_to_amend(self.study)
-                )
+            try:
+                if self.lacking[arm]:
+                    metric = min(self.lacking[arm])
+                    raise InputError(
+                        f"the protocol needs the metric {metric} of {arm}, which {_offers(attempt, metric)}. "
+                        "Correct the name or the code"
+                    )
+                if arm not in self.checked:
+                    self.checked.add(arm)
+                    require_fit_for_examples(self.lock.protocol, columns_in(attempt.folder))
+            except InputError as error:
+                raise InputError(f"{error}, and then {how_to_amend(self.study)}") from None
+
+
+def _has(attempt: Attempt, metric: str) -> bool:
+    if metric in attempt.metrics:
+        return True
+    summary = curve_summary(metric)
+    return summary is not None and set(summary.names) <= set(_logged_names(attempt))
+
+
+def _offers(attempt: Attempt, metric: str) -> str:
+    if curve_summary(metric):
+        return f"logs {abridged(_logged_names(attempt)) or 'no curve'}"
+    return f"returns {abridged(sorted(attempt.metrics)) or 'none'}"
+
+
+def _logged_names(attempt: Attempt) -> list[str]:
+    return sorted({name for point in attempt.curve() for name in flatten(point)} - {"part"})

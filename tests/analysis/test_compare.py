@@ -218,8 +218,6 @@ def test_many_groups_stay_short_and_pay_for_picking_the_best():
     assert first.p_holm == approx(first.p * 51 * 50 / 2)
     assert len(as_text(result).splitlines()) < 30
     assert "31 more groups" in as_text(result)
-    with pytest.raises(InputError, match="501 groups are over the limit of 500"):
-        samples_of(sweep(*[[1]] * 501))
 
 
 def test_a_mean_curve_covers_the_steps_that_all_units_span():

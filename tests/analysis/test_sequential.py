@@ -6,7 +6,7 @@ from scipy import stats
 
 from replab.analysis import statistics
 from replab.analysis.statistics.margins import p_equivalent, p_not_worse
-from replab.analysis.statistics.sequential import Hypothesis, best_trial, decide, nominal_levels
+from replab.analysis.statistics.sequential import Hypothesis, best_trial, nominal_levels, take_looks
 
 ALPHA, LOOKS, RUNS = 0.05, (10, 20, 30), 20_000
 
@@ -33,14 +33,14 @@ def test_the_bounds_spend_alpha_by_the_multivariate_normal(looks, two_sided):
 
 def test_at_one_look_it_is_holms_procedure():
     for p_values in np.random.default_rng(0).uniform(0, 0.06, (300, 4)):
-        courses = decide([Hypothesis(ALPHA, True, [p]) for p in p_values], (10,), holm=True)
+        courses = take_looks([Hypothesis(ALPHA, True, [p]) for p in p_values], (10,), holm=True)
         assert [course.rejected for course in courses] == list(statistics.holm(p_values, 4) < ALPHA)
 
 
 def test_a_rejection_stays_and_frees_alpha_at_the_same_look():
     half, whole = nominal_levels(ALPHA / 2, LOOKS, True), nominal_levels(ALPHA, LOOKS, True)
     assert half[1] < 0.01 < whole[1]
-    second, first = decide([Hypothesis(ALPHA, True, [0.5, p, 0.9]) for p in (0.01, 1e-4)], LOOKS, holm=True)
+    second, first = take_looks([Hypothesis(ALPHA, True, [0.5, p, 0.9]) for p in (0.01, 1e-4)], LOOKS, holm=True)
     assert (first.rejected, first.look, first.levels) == (True, 1, half)
     assert (second.rejected, second.look, second.levels) == (True, 1, (half[0], *whole[1:]))
 
@@ -87,7 +87,7 @@ def tuned_differences(rng, truth, spreads=(0.5, 1, 1.5, 2)):
 
 def supported(p_values, two_sided, on_the_better_side=None):
     """The share of runs that end in a rejection, on the better side if the test has two. Arrays are looks by runs."""
-    courses = [decide([Hypothesis(ALPHA, two_sided, p)], LOOKS, False)[0] for p in np.transpose(p_values).tolist()]
+    courses = [take_looks([Hypothesis(ALPHA, two_sided, p)], LOOKS, False)[0] for p in np.transpose(p_values).tolist()]
     right = np.ones((len(LOOKS), RUNS), bool) if on_the_better_side is None else on_the_better_side
     return np.mean([course.rejected and right[course.look][run] for run, course in enumerate(courses)])
 
@@ -122,5 +122,5 @@ def test_ten_true_nulls_under_holm_give_any_rejection_in_alpha():
     rng = np.random.default_rng(0)
     differences = np.stack([tuned_differences(rng, 0) for _ in range(10)])
     p_values = np.transpose([stats.ttest_1samp(differences[..., :n], 0, axis=-1).pvalue for n in LOOKS]).tolist()
-    runs = (decide([Hypothesis(ALPHA, True, p) for p in family], LOOKS, holm=True) for family in p_values)
+    runs = (take_looks([Hypothesis(ALPHA, True, p) for p in family], LOOKS, holm=True) for family in p_values)
     assert np.mean([any(course.rejected for course in courses) for courses in runs]) == near(ALPHA)
