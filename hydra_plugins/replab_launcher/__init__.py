@@ -32,7 +32,7 @@ class LocalConfig:
     dry_run: bool | None = None
     report: bool | None = None
     mlflow: bool | None = None
-    #: cpu, cuda or mps. The default is cuda where the application has loaded torch or JAX and a GPU is visible.
+    #: cpu, cuda or mps. Without it, a job sees every GPU that the launch sees.
     device: str | None = None
     #: The config's key for the seed, if it is not `seed`.
     seed_key: str | None = None
@@ -50,7 +50,8 @@ class LocalConfig:
 
 @dataclass
 class SlurmConfig(LocalConfig, SlurmQueueConf):
-    pass
+    #: The most jobs of a sweep that are queued or running at once. The default is as many as the cluster accepts.
+    max_jobs: int | None = None
 
 
 class ReplabLauncher(Launcher):
@@ -58,12 +59,12 @@ class ReplabLauncher(Launcher):
         """Its keys are read from the config."""
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
-        self.hydra_context, self.task_function, self.config = hydra_context, task_function, config
+        from replab.studies.application.launch import Launches
+
+        self.launches = Launches(hydra_context, task_function, config)
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
-        from replab.studies.application.launch import launch
-
-        return launch(self.hydra_context, self.task_function, self.config, job_overrides, initial_job_idx)
+        return self.launches.launch(job_overrides, initial_job_idx)
 
 
 ConfigStore.instance().store(group="hydra/launcher", name="replab", node=LocalConfig, provider="replab")

@@ -56,5 +56,7 @@ class About:
     not_inputs: tuple[str, ...] = ()
     #: Other places where results go. A folder that holds one is not data as a whole, though the config may name it.
     outputs: tuple[str, ...] = ()
+    #: The config files that went into its jobs, from the script's folder. What they say is in each unit's identity.
+    configs: tuple[str, ...] = ()
     #: For a command: the patterns that read metrics from its output. It is None for every other kind of study.
     read: tuple[str, ...] | None = None

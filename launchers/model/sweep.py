@@ -1,10 +1,10 @@
 """What a launch is asked to do."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from replab.launchers.model.config import Json
+from replab.launchers.model.config import Config, Json
 from replab.launchers.model.errors import require
 from replab.launchers.model.options import CODE_CHOICES, LONG_FORM, WATCH_CHOICES, Options
 from replab.launchers.model.units import Cell, Unit, name_cells, with_cells
@@ -22,8 +22,12 @@ class Sweep:
     verbose: bool | str | list[str] = False
     #: The launcher's keys that this study takes in their long form only.
     long_keys: Collection[str] = ()
-    #: By a cell's id, that cell as earlier releases identified it, where that is another way.
-    former: Mapping[str, Cell] = field(default_factory=dict)
+    #: By a cell's id: that cell as older formats identified it, by their number, where that is another way.
+    former: Mapping[str, Mapping[int, Cell]] = field(default_factory=dict)
+    #: The values of the variables that its cells hold placeholders for. They are never stored.
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: Gives the settings of the cell that a unit's overrides compose to. It may raise InputError.
+    settings_of: Callable[[Sequence[str]], Config] | None = None
 
     def __post_init__(self) -> None:
         options = self.options
@@ -33,7 +37,7 @@ class Sweep:
         for key, choices in (("code", CODE_CHOICES), ("watch", WATCH_CHOICES)):
             value = getattr(options, key)
             require(value in choices, f"{self.key(key)}={value}: choose from {', '.join(choices)}")
-        on_cpu = self.units and all(cell.computes_on == "cpu" for cell in self.cells)
+        on_cpu = self.units and not options.gpus and all(cell.computes_on == "cpu" for cell in self.cells)
         require(not (on_cpu and options.units_per_gpu), f"{self.key('units_per_gpu')}: no unit here computes on a GPU")
 
     @property

@@ -13,6 +13,8 @@ from replab.launchers.model.values import entries
 EXPLORATORY = "exploratory"
 #: In a cell's settings, the start of each key that stands for an environment variable.
 ENV_SET = "hydra.job.env_set."
+#: It says which GPU a unit gets, and not what it computes.
+PLACEMENT = "CUDA_VISIBLE_DEVICES"
 #: So long that a unit of unknown length gets a cluster job of its own.
 UNKNOWN_SECONDS = 600.0
 
@@ -39,6 +41,8 @@ class Delivery:
     secrets: list[str] = field(default_factory=list)
     #: Set for a Hydra application, whose config has no keys of ours and which need not return anything.
     application_device: str = ""
+    #: Whether the user chose the device. Otherwise it is only the default.
+    device_named: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,17 +87,25 @@ class Cell:
     implied: Config = field(default_factory=dict)
     #: Dotted keys that the study gained after this cell was first stored. They are at their default, and not in its id.
     added: list[str] = field(default_factory=list)
+    #: The settings under which it was first stored, where the study has since gained keys or begun to ignore some.
+    stored_as: Config | None = None
     delivery: Delivery = field(default_factory=Delivery)
     names: Names = field(default_factory=Names)
 
     @property
     def settings(self) -> Config:
-        """Everything that can change a result, except the seed. It is the cell's identity."""
+        """Everything that can change a result, except the seed."""
         return self.config | self.implied
 
     @cached_property
+    def identity(self) -> Config:
+        if self.stored_as is not None:
+            return self.stored_as
+        return without(self.settings, self.added) if self.added else self.settings
+
+    @cached_property
     def id(self) -> str:
-        return fingerprint(without(self.settings, self.added))[:16]
+        return fingerprint(self.identity)[:16]
 
     @cached_property
     def texts(self) -> dict[str, str]:
@@ -147,7 +159,7 @@ def name_cells(cells: Iterable[Cell]) -> dict[Cell, Cell]:
     A cell that has gained keys is stored in several forms. All of them get the name of the fullest.
     """
     cells = sorted(dict.fromkeys(cells), key=lambda cell: len(cell.added))
-    fullest = {cell.id: cell for cell in cells if cell.added}
+    fullest = {cell.id: cell for cell in cells if cell.added or cell.stored_as is not None}
     earlier = {cell for cell in cells if cell.id in fullest and cell.settings != fullest[cell.id].settings}
     forms = {cell: fullest[cell.id] if cell in earlier else cell for cell in cells}
     alike: dict[object, list[Cell]] = defaultdict(list)
@@ -221,7 +233,7 @@ class Unit:
 
     @cached_property
     def id(self) -> str:
-        return fingerprint(without(self.config, self.cell.added))[:16]
+        return fingerprint(self.cell.identity | {"seed": self.seed})[:16]
 
     @property
     def config(self) -> Config:

@@ -35,6 +35,8 @@ def encode(value: Any) -> Any:
     if isinstance(value, list | tuple):
         items = list(map(encode, value))
         return items if isinstance(value, list) else {TAG: ["tuple", items]}
+    if isinstance(value, set | frozenset):
+        return {TAG: [type(value).__name__, sorted(map(encode, value), key=repr)]}
     if isinstance(value, Enum):
         return {TAG: ["enum", [f"{type(value).__module__}:{type(value).__qualname__}", value.name]]}
     if isinstance(value, PurePath):
@@ -57,6 +59,7 @@ def decode(stored: Any) -> Any:
     if kind == "enum":
         return pkgutil.resolve_name(content[0])[content[1]]
     makers: dict[str, Any] = {"dict": dict, "tuple": tuple, "path": Path, "bytes": bytes.fromhex, "float": float}
+    makers |= {"set": set, "frozenset": frozenset}
     return makers[kind](decode(content))
 
 

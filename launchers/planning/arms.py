@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from replab.launchers.evidence.lock import Lock, fixed_by, settings_key, variants_of
@@ -12,8 +11,8 @@ from replab.launchers.model.protocol import Entry, LockedArm, Protocol, Task, Tr
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.units import Cell
 from replab.launchers.planning import spaces
-from replab.launchers.planning.overrides import MAX_CELLS, MAX_UNITS, Axis, as_text, parse
-from replab.launchers.planning.planner import Planner, checked_seeds, product, seed_numbers, units_of
+from replab.launchers.planning.overrides import MAX_UNITS, Axis, as_text, parse
+from replab.launchers.planning.planner import Planner, Setting, checked_seeds, distinct, product, seed_numbers
 from replab.launchers.provenance.data import texts_in
 from replab.launchers.provenance.tree import Tree, files_of
 from replab.launchers.registration.locking import how_to_amend, typed_name
@@ -91,7 +90,7 @@ def _drawn(old: Lock | None, protocol: Protocol, arm: str) -> list[Config]:
     """Trials that are locked already are never drawn again, because another SciPy might draw others."""
     count, space = protocol["tuning"]["trials"], spaces.read_space(protocol["tuning"]["spaces"][arm])
     total = _trial_count(protocol)
-    require(total <= MAX_CELLS, f"tuning has {total:,} trials on all arms and tasks, and is limited to {MAX_CELLS:,}")
+    require(total <= MAX_UNITS, f"tuning has {total:,} trials on all arms and tasks, and is limited to {MAX_UNITS:,}")
     for locked in old.last["cells"].values() if old else []:
         if locked.get("space") == space and len(locked["trials"]) == count:
             return [trial["values"] for trial in locked["trials"]]
@@ -147,11 +146,11 @@ def protocol_sweep(planner: Planner, given: dict[str, Axis], parts: Iterable[Par
         axes = _axes(planner, lock.protocol, *arms[name], values)
         for key in {"seed", *axes} & set(given) if in_stages else ():
             raise InputError(f"a protocol with tuning or looks chooses each {key} itself: leave out {key}=")
-        settings += [(overrides, seeds or planned) for overrides, seeds in product(axes | given)]
-    units = units_of(planner, settings)
-    if outside := {key for unit in units for key in unit.differs}:
+        settings += [Setting(found.overrides, found.seeds or planned) for found in product(axes | given)]
+    sweep = distinct(planner.jobs(settings))
+    if outside := {key for unit in sweep.units for key in unit.differs}:
         raise InputError(
             f"{', '.join(sorted(outside))} would differ from the lock, so nothing would count. Leave out that "
             f"override, or restore the config, or {how_to_amend(planner.study)}"
         )
-    return replace(planner.empty_sweep([overrides for overrides, _ in settings]), units=units)
+    return sweep

@@ -4,16 +4,17 @@ import contextlib
 import copy
 import importlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from importlib import resources
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
-from hydra._internal.config_repository import CachingConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra._internal.defaults_list import create_defaults_list
+from hydra._internal.defaults_list import DefaultsList, create_defaults_list
 from hydra._internal.grammar import grammar_functions
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import (
@@ -23,14 +24,17 @@ from hydra._internal.utils import (
     detect_task_name,
 )
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.default_element import ResultDefault
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Override
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
+from hydra.types import RunMode
 from hydra.version import VersionBase
-from omegaconf import Container, DictConfig, IntegerNode, ListConfig, OmegaConf
+from omegaconf import AnyNode, Container, DictConfig, IntegerNode, ListConfig, OmegaConf
 from omegaconf._impl import select_node
 from omegaconf.basecontainer import BaseContainer
+from omegaconf.omegaconf import _maybe_wrap
 
 __all__ = ["Callbacks", "Hydra", "create_config_search_path"]
 
@@ -45,52 +49,119 @@ class FileSource(FileConfigSource):
         return self._get_header_dict(comments)
 
 
-class TaskComposition:
-    """Hydra's own steps of composition, less the `hydra` node. That node is most of the work, and seldom differs."""
+class ConfigFiles:
+    """The configs on a search path, each read once, and Hydra's own steps of composing them."""
 
-    def __init__(self, loader: Any) -> None:
-        self.loader, self.files = loader, CachingConfigRepository(loader.repository)
+    def __init__(self, loader: Any, config_name: str | None, search_path_override: str | None) -> None:
+        self.loader, self.config_name = loader, config_name
+        overrides = [search_path_override] if search_path_override else []
+        _, self.repository = loader._parse_overrides_and_create_caching_repo(config_name, overrides)
+        self.is_group: Callable[[str], bool] = cache(self.repository.group_exists)
+        self.options: Callable[[str], list[str]] = cache(self.repository.get_group_options)
 
-    def compose(self, config_name: str, overrides: list[Override]) -> tuple[DictConfig, str]:
-        """The config, and a text that covers all which went into its `hydra` node."""
-        found = create_defaults_list(self.files, config_name, list(map(copy.copy, overrides)), True, False)
-        of_hydra = [entry for entry in found.defaults if (entry.package or "").partition(".")[0] == "hydra"]
-        config = self.loader._compose_config_from_defaults_list([e for e in found.defaults if e not in of_hydra], self)
-        in_files = OmegaConf.to_container(config).get("hydra")  # type: ignore[union-attr]
-        keep_keys(config, [key for key in config if key != "hydra"])
-        OmegaConf.set_struct(config, True)
-        unfreeze(config)
-        ConfigLoaderImpl._apply_overrides_to_config(
-            [o for o in found.config_overrides if not o.is_hydra_override()], config
-        )
-        return config, repr([of_hydra, in_files, [o.input_line for o in overrides if o.is_hydra_override()]])
+    def groups_of_primary(self) -> set[str]:
+        primary = self.config_name and self.repository.load_config(self.config_name)
+        return {getattr(entry, "group", "") for entry in (primary and primary.defaults_list) or []}
 
-    def choices(self, group: str) -> list[str]:
-        return self.files.get_group_options(group)
+    def defaults(self, overrides: list[Override]) -> DefaultsList:
+        self.loader.validate_sweep_overrides_legal(overrides, RunMode.RUN, from_shell=True)
+        return create_defaults_list(self.repository, self.config_name, list(map(copy.copy, overrides)), True, False)
 
-    def load_config(self, config_path: str) -> Any:
-        return copy.deepcopy(self.files.load_config(config_path))  # Merging takes a config apart.
+    def paths(self, defaults: DefaultsList) -> list[Path]:
+        """Of those configs that are files, and are not Hydra's own."""
+        paths = []
+        for entry in defaults.defaults:
+            loaded = self.repository.load_config(entry.config_path)
+            scheme, _, place = loaded.path.partition("://")
+            if loaded.provider != "hydra" and scheme in ("file", "pkg"):
+                folder = str(resources.files(place)) if scheme == "pkg" else place
+                paths.append(Path(folder, FileConfigSource._normalize_file_name(str(entry.config_path))).absolute())
+        return paths
 
-    def get_schema_source(self) -> Any:
-        return self.files.get_schema_source()
+    def about_hydra(self, defaults: DefaultsList) -> list[tuple[str | None, str | None]]:
+        """The files that go into the `hydra` node, in their order, each with its package."""
+        entries = [entry for entry in defaults.defaults if _is_of_hydra(entry) or self._has_hydra_key(entry)]
+        return [(entry.config_path, entry.package) for entry in entries]
+
+    def merge_task(self, defaults: DefaultsList) -> DictConfig:
+        """The config without its `hydra` node, which is most of the work of a whole composition."""
+        entries = [entry for entry in defaults.defaults if not _is_of_hydra(entry)]
+        mixed = {entry.config_path for entry in entries if self._has_hydra_key(entry)}
+
+        def load_config(config_path: str) -> Any:
+            loaded = copy.deepcopy(self.repository.load_config(config_path))  # Merging takes a config apart.
+            if config_path in mixed:
+                detach_hydra(loaded.config)
+            return loaded
+
+        files = SimpleNamespace(load_config=load_config, get_schema_source=self.repository.get_schema_source)
+        task = self.loader._compose_config_from_defaults_list(entries, files)
+        OmegaConf.set_struct(task, True)
+        return task
+
+    def _has_hydra_key(self, entry: ResultDefault) -> bool:
+        return not entry.package and "hydra" in nested(self.repository.load_config(entry.config_path).config)
 
 
-def apply_override(override: Override, config: DictConfig, replace_dicts: bool = False) -> None:
-    """As Hydra applies it, but `steps=1e4` is a whole number, which OmegaConf would refuse as a float."""
-    value = override.value()
-    node = select_node(config, override.key_or_group, throw_on_resolution_failure=False)
+def _is_of_hydra(entry: ResultDefault) -> bool:
+    return (entry.package or "").partition(".")[0] == "hydra"
 
-    def whole(number: Any) -> Any:
-        return int(number) if isinstance(number, float) and number.is_integer() else number
 
-    if isinstance(node, IntegerNode) and isinstance(value, float):
-        override = replace(override, _value=whole(value))
-    if isinstance(node, ListConfig) and node._metadata.element_type is int and isinstance(value, list):
-        override = replace(override, _value=list(map(whole, value)))
-    if replace_dicts and isinstance(node, DictConfig) and OmegaConf.get_type(node) is dict and isinstance(value, dict):
-        OmegaConf.update(config, override.key_or_group, value, merge=False)
-        return
+def detach_hydra(config: DictConfig) -> DictConfig:
+    """Takes the `hydra` node out of a config, and returns it."""
+    return config.__dict__["_content"].pop("hydra")
+
+
+@contextlib.contextmanager
+def attached(hydra: DictConfig, task: DictConfig) -> Iterator[None]:
+    """Makes `hydra` a node of the config for a while, with no copy of either."""
+    content, parent = task.__dict__["_content"], hydra._get_parent()
+    task.__dict__["_content"] = {"hydra": hydra} | content
+    hydra.__dict__["_parent"] = task  # `_set_parent` would walk the whole node, to forget flags that do not differ.
+    try:
+        yield
+    finally:
+        del task.__dict__["_content"]["hydra"]
+        hydra.__dict__["_parent"] = parent
+
+
+@contextlib.contextmanager
+def swapped(config: DictConfig, values: Mapping[str, Any]) -> Iterator[None]:
+    """Gives some dotted keys other values for a while, whatever their types and flags."""
+    restore = []
+    try:
+        for path, value in values.items():
+            above, _, last = path.rpartition(".")
+            parent: Any = select_node(config, above) if above else config
+            key = int(last) if isinstance(parent, ListConfig) else last
+            content = parent.__dict__["_content"]
+            restore.append((content, key, content[key]))
+            content[key] = _maybe_wrap(Any, key, value, True, parent)
+        yield
+    finally:
+        for content, key, node in reversed(restore):
+            content[key] = node
+
+
+def apply_override(override: Override, config: DictConfig) -> None:
     ConfigLoaderImpl._apply_overrides_to_config([override], config)
+
+
+def holds_whole_numbers(config: DictConfig, key: str) -> bool:
+    node = select_node(config, key, throw_on_resolution_failure=False)
+    return isinstance(node, IntegerNode) or (isinstance(node, ListConfig) and node._metadata.element_type is int)
+
+
+def keeps_whole_numbers(config: DictConfig, key: str) -> bool:
+    """Whether a whole number that is set at that key stays what it is. A key's type may convert it."""
+    node = select_node(config, key, throw_on_resolution_failure=False)
+    return isinstance(node, AnyNode | IntegerNode) or (node is None and "." not in key)
+
+
+def is_plain_dict(config: DictConfig, key: str) -> bool:
+    """Whether that key holds a dict with no dataclass behind it."""
+    node = select_node(config, key, throw_on_resolution_failure=False)
+    return isinstance(node, DictConfig) and OmegaConf.get_type(node) is dict
 
 
 def override_dirname(overrides: Sequence[Override], hydra: DictConfig) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,7 +16,6 @@ from replab.launchers.model.errors import InputError, require
 from replab.launchers.planning import hydra_internals
 
 MAX_UNITS = 100_000
-MAX_CELLS = 1_000
 TOO_MANY_UNITS = f"a sweep is limited to {MAX_UNITS:,} units"
 
 
@@ -52,7 +51,9 @@ def read(argument: str) -> Override:
     try:
         [override] = _parser().parse_overrides([argument])
     except HydraException as error:
-        raise InputError(f"cannot read {argument!r}: {str(error).splitlines()[0]}") from error
+        key, _, value = argument.partition("=")
+        advice = f'. If it is one text, quote it for Hydra too, as in "{key}={as_text(value)}"' if value else ""
+        raise InputError(f"cannot read {argument!r}: {str(error).splitlines()[0]}{advice}") from error
     return override
 
 
@@ -82,21 +83,23 @@ def _require_small(sweep: RangeSweep, argument: str) -> None:
     require((sweep.stop - sweep.start) / sweep.step <= MAX_UNITS, f"{argument}: {TOO_MANY_UNITS}")
 
 
-def parse(arguments: Sequence[str]) -> dict[str, Axis]:
+def parse(arguments: Sequence[str], paths: Collection[str] = ()) -> dict[str, Axis]:
+    """The keys `paths` are taken as the shell passed them, since Hydra's grammar refuses accents and brackets."""
     axes: dict[str, Axis] = {}
-    for axis in map(_parse_one, arguments):
+    for argument in arguments:
+        axis = _parse_one(_quoted(argument) if argument.partition("=")[0] in paths else argument)
         require(axis.name not in axes, f"{axis.name} is given twice; to sweep it, write {axis.name}=a,b")
         axes[axis.name] = axis
     return axes
 
 
-def _parse_one(argument: str) -> Axis:
+def _quoted(argument: str) -> str:
     key, _, text = argument.partition("=")
-    if key in ("output_dir", "hydra.launcher.output_dir") or key.endswith(".dir"):
-        # A path is taken as the shell passed it, since Hydra's grammar refuses accents, commas and brackets.
-        require(text, f"{key} is empty")
-        if text != "null" and text[0] not in "'\"":
-            argument = f"{key}={as_text(text)}"
+    require(text, f"{key} is empty")
+    return argument if text == "null" or text[0] in "'\"" else f"{key}={as_text(text)}"
+
+
+def _parse_one(argument: str) -> Axis:
     override = read(argument)
     key = override.get_key_element()
     if not override.is_sweep_override():

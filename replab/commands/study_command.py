@@ -10,11 +10,12 @@ from omegaconf import OmegaConf
 
 from replab.commands.outcome import conclude
 from replab.launchers.model.errors import InputError
-from replab.launchers.planning.composer import Composer, config_errors
+from replab.launchers.planning.composer import config_errors
 from replab.launchers.planning.identity import stored_overrides
-from replab.launchers.planning.overrides import parse
+from replab.launchers.planning.planner import Planner
 from replab.launchers.planning.study import BaseStudy
-from replab.launchers.planning.study_planner import StudyPlanner
+from replab.launchers.planning.study_composer import StudyComposer
+from replab.launchers.planning.study_reader import StudyReader
 from replab.launchers.terminal.exits import OneLineParser, exit_with
 from replab.pipeline.launch import launch
 
@@ -45,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
 def _run(study: BaseStudy) -> int:
     parser = _parser()
     args = parser.parse_intermixed_args()
-    composer = Composer(study, args.config_name, args.config_dir)
+    composer = StudyComposer(study, args.config_name, args.config_dir)
     with config_errors():
         if args.help or args.hydra_help:
             (composer.hydra.app_help if args.help else composer.hydra.hydra_help)(args.config_name, parser, args)
@@ -56,7 +57,7 @@ def _run(study: BaseStudy) -> int:
         if args.cfg:
             _show_config(composer, args)
             return 0
-    return conclude(launch(StudyPlanner(composer, typed_command()), args.overrides, args.multirun))
+    return conclude(launch(Planner(StudyReader(composer), typed_command()), args.overrides, args.multirun))
 
 
 def typed_command() -> str:
@@ -68,11 +69,13 @@ def typed_command() -> str:
     return shlex.join([*program, *stored_overrides(sys.argv[1:])])
 
 
-def _show_config(composer: Composer, args: argparse.Namespace) -> None:
-    axes = parse(args.overrides).values()
+def _show_config(composer: StudyComposer, args: argparse.Namespace) -> None:
+    axes = StudyReader(composer).axes(args.overrides, multirun=True).values()
     if swept := [axis.name for axis in axes if axis.is_sweep]:
         raise InputError(f"--cfg shows one config, and {swept[0]} has several values; dry_run=true shows a sweep")
-    config = composer.whole([axis.overrides()[0] for axis in axes])
+    job = composer.job([axis.overrides()[0] for axis in axes])
+    config = job.whole()
     keys = [str(key) for key in config if args.cfg == "all" or (key == "hydra") == (args.cfg == "hydra")]
     shown = OmegaConf.select(config, args.package) if args.package else OmegaConf.masked_copy(config, keys)
-    print(OmegaConf.to_yaml(shown, resolve=args.resolve) if OmegaConf.is_config(shown) else shown)
+    with job.running():
+        print(OmegaConf.to_yaml(shown, resolve=args.resolve) if OmegaConf.is_config(shown) else shown)

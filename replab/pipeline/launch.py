@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from replab.launchers.planning.study_planner import StudyPlanner
+from replab.launchers.planning.planner import Planner
 from replab.launchers.terminal import working
 from replab.pipeline.steps import Result, run_sweep
 
 
-def launch(planner: StudyPlanner, overrides: Sequence[str], multirun: bool = True) -> Result:
+def launch(planner: Planner, overrides: Sequence[str], multirun: bool = True) -> Result:
     given = planner.read(overrides, multirun)
     if "experiment=protocol" in overrides and "protocol" not in planner.choices("experiment"):
         from replab.pipeline.stages import run_protocol  # It loads the analysis, which no other sweep needs to start.

@@ -14,6 +14,7 @@ from typing import Any
 
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import flock
+from replab.launchers.evidence.formats.identities import stored_identities
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.execution.batches import claimed_batches, plan_for
@@ -22,7 +23,6 @@ from replab.launchers.execution.progress import OnEnded
 from replab.launchers.model.errors import InputError, UnavailableError
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.units import Unit
-from replab.launchers.planning.stored_identity import with_stored_identities
 from replab.launchers.planning.study import BaseStudy
 from replab.launchers.provenance import machine
 from replab.launchers.registration.locking import require_locked
@@ -61,11 +61,13 @@ def run_sweep(
 
     Once they have run, `publish` may say that the tables and the report are left to a later call.
     """
+    os.environ.update(sweep.secrets)
     options, folder = sweep.options, StudyFolder(sweep.output_dir, study.name)
     mirror, executor = MirrorProcess(folder, options.mlflow, len(sweep.cells) > 1), executor_for(sweep.backend)
     evidence = Evidence(folder)
     evidence.require_intact()
-    sweep = guard.with_new_defaults(with_stored_identities(study, sweep, evidence), evidence)
+    stored = stored_identities(sweep, [batch.plan for batch in evidence.batches], study.as_in_format_1)
+    sweep = guard.with_new_defaults(sweep.with_cells(stored, evidence.cells.values()), evidence)
     require_locked(study, evidence, sweep.units)
     if options.foreground:
         foreground.check(study, sweep, evidence)

@@ -9,9 +9,10 @@ from omegaconf import OmegaConf
 from constructed import plan
 from lab import REPOSITORY
 from replab.launchers.model.errors import InputError
-from replab.launchers.planning.composer import Composer
+from replab.launchers.planning.planner import Planner
 from replab.launchers.planning.study import load_study
-from replab.launchers.planning.study_planner import StudyPlanner
+from replab.launchers.planning.study_composer import StudyComposer
+from replab.launchers.planning.study_reader import StudyReader
 
 REFUSED = {
     "seed=rnage": "rnage",
@@ -56,7 +57,7 @@ REFUSED = {
 
 
 def plan_sweep(composer, overrides):
-    planner = StudyPlanner(composer)
+    planner = Planner(StudyReader(composer))
     return planner.sweep(planner.read(overrides))
 
 
@@ -92,7 +93,7 @@ def test_range_means_each_cells_own_seeds():
 @pytest.mark.parametrize("study", ["chebyshev", "dyck"])
 @pytest.mark.slow
 def test_every_option_of_every_group_composes(study):
-    composer = Composer(load_study(study))
+    composer = StudyComposer(load_study(study))
     for group in ("env", "algo", "degree", "seed", "engine", "hardware", "profile", "experiment", "arm", "cohort"):
         for option in composer.choices(group):
             extra = ["env=pendulum"] if option in ("zoo_ars_corrected", "zoo_tqc") else []
@@ -110,7 +111,7 @@ def test_hydras_flags_work(lab, flags, shown):
 def plan_own_experiment(folder, text, encoding="utf-8", newline="\n"):
     (folder / "experiment").mkdir(parents=True)
     (folder / "experiment/mine.yaml").write_text(text, encoding, newline=newline)
-    return plan_sweep(Composer(load_study("chebyshev"), user_dir=str(folder)), ["experiment=mine"]).units
+    return plan_sweep(StudyComposer(load_study("chebyshev"), user_dir=str(folder)), ["experiment=mine"]).units
 
 
 @pytest.mark.parametrize("opening", ["", "# Où\n", "---\n"])
@@ -178,11 +179,11 @@ def test_derived_cells_are_exactly_what_hydra_composes():
         ["+env.kwargs.g=9.5", "+env.kwargs={a:[1,2]}", "env.name='a b'", "env.observation_low=[0,1]"],
         ["env.degree=5", "cohorts=${algo.n_delta}", "planned_seeds=[3,4]", "baselines.dir=x", "workers=null"],
     ]
-    composer, rng = Composer(load_study("chebyshev")), random.Random(0)
+    composer, rng = StudyComposer(load_study("chebyshev")), random.Random(0)
     for _ in range(20):
         overrides = [rng.choice(options) for options in rng.sample(choices, 4)]
         stock = OmegaConf.to_container(compose("config", overrides), resolve=True)
-        assert repr(OmegaConf.to_container(composer.task(overrides), resolve=True)) == repr(stock)
+        assert repr(OmegaConf.to_container(composer.job(overrides).task, resolve=True)) == repr(stock)
 
 
 def test_cells_that_look_alike_are_named_by_what_differs():
@@ -194,7 +195,7 @@ def test_a_launcher_inside_one_of_the_swept_experiments_is_refused(tmp_path):
     (tmp_path / "experiment").mkdir()
     (tmp_path / "experiment/here.yaml").write_text("# @package _global_\ndegree: 2")
     (tmp_path / "experiment/away.yaml").write_text("# @package _global_\ndefaults: [override /hydra/launcher: hf_jobs]")
-    composer = Composer(load_study("chebyshev"), user_dir=str(tmp_path))
+    composer = StudyComposer(load_study("chebyshev"), user_dir=str(tmp_path))
     assert plan_sweep(composer, ["experiment=away"]).backend["name"] == "hf_jobs"
     with pytest.raises(InputError, match="hydra/launcher differs within this sweep"):
         plan_sweep(composer, ["experiment=here,away"])

@@ -11,13 +11,18 @@ import pytest
 import yaml
 from hydra import compose, initialize
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 import replab
 from mirrored import Store
-from replab.launchers.model.values import encode
 from replab.launchers.planning.hydra_internals import globals_kept
-from replab.studies.application.config import describe, rebuild
+from replab.launchers.planning.planner import Planner
+from replab.studies.application.config import rebuild
+from replab.studies.application.reader import ApplicationReader
+from replab.studies.application.study import Application
+from replab.studies.scripts import Script
 
 LAUNCHER = ("-m", "hydra/launcher=replab", "hydra.launcher.mlflow=false")
 
@@ -256,9 +261,11 @@ def random_yaml(rng, depth):
 def test_random_configs_arrive_as_they_were_composed(seed):
     with globals_kept(), initialize(version_base=None):
         ConfigStore.instance().store("random", Schema(free={"tree": random_yaml(random.Random(seed), 3)}))
-        composed = compose("random", ["seed=3", "++added=1"], return_hydra_config=True)
-        found = describe(composed, "seed", [])
-        ours, _ = rebuild(json.loads(json.dumps(encode(found.written | {"hydra": found.job}))), {}, seed=4)
+        loader = GlobalHydra.instance().config_loader()
+        master = loader.load_configuration("random", ["hydra/launcher=replab"], RunMode.MULTIRUN)
+        study = Application("random", None, Script.of({"__file__": __file__}))
+        [unit] = Planner(ApplicationReader(study, loader, master)).units(["++added=1"], [3])
+        ours, _ = rebuild(json.loads(json.dumps(unit.cell.delivery.exact)), {}, seed=4)
         stock = compose("random", ["seed=4", "++added=1"])
     for resolve in (False, True):
         assert repr(OmegaConf.to_container(ours, resolve=resolve)) == repr(

@@ -20,8 +20,9 @@ import pytest
 import replab
 from replab.launchers.evidence.run import Run
 from replab.launchers.execution.local.task import Given
-from replab.launchers.planning.composer import Composer
-from replab.launchers.planning.study_planner import StudyPlanner
+from replab.launchers.planning.planner import Planner
+from replab.launchers.planning.study_composer import StudyComposer
+from replab.launchers.planning.study_reader import StudyReader
 
 
 class Kind(enum.Enum):
@@ -31,7 +32,7 @@ class Kind(enum.Enum):
 
 def planned(kind, *overrides, **options):
     study = replab.study(kind, seeds=[0], **options)(function)
-    planner = StudyPlanner(Composer(study))
+    planner = Planner(StudyReader(StudyComposer(study)))
     return study, planner.sweep(planner.read(overrides))
 
 

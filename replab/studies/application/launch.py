@@ -1,19 +1,18 @@
-"""One batch of a sweeper's jobs, as a launch."""
+"""A sweeper's batches of jobs, as launches."""
 
 import contextlib
-import inspect
 import json
 import sys
-import time
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobReturn, JobStatus, configure_log
 from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf, flag_override
+from omegaconf import DictConfig, OmegaConf
 
 from replab.commands.outcome import conclude
 from replab.commands.study_command import typed_command
@@ -22,80 +21,99 @@ from replab.launchers.evidence.files import RESULT_FILE
 from replab.launchers.execution.links import link
 from replab.launchers.model.errors import ReplabError, require
 from replab.launchers.model.values import decode
-from replab.launchers.planning.composer import config_errors
-from replab.launchers.planning.identity import told_apart
-from replab.launchers.planning.overrides import MAX_UNITS, TOO_MANY_UNITS
+from replab.launchers.planning.overrides import MAX_UNITS, TOO_MANY_UNITS, read
+from replab.launchers.planning.planner import Planner, Setting, distinct
 from replab.launchers.terminal.exits import exit_on_error
 from replab.pipeline.steps import Result, run_sweep
 from replab.studies import scripts
-from replab.studies.application.planner import ApplicationPlanner, overrides_of, study_name
+from replab.studies.application.reader import ApplicationReader, overrides_of, study_name
 from replab.studies.application.study import Application
 
 
-def launch(
-    context: HydraContext,
-    function: Callable[..., Any],
-    master: DictConfig,
-    jobs: Sequence[Sequence[str]],
-    first_number: int,
-) -> list[JobReturn]:
-    began = time.time()
-    configure_log(master.hydra.hydra_logging, master.hydra.verbose)
-    # `hydra_zen.launch` and tests call a launcher too. They get errors, where a command ends with an exit code.
-    is_command = any(frame.function == "decorated_main" for frame in inspect.stack(0))
-    script = scripts.main_script(function) if is_command else None
-    with exit_on_error() if script else contextlib.nullcontext():
-        require(len(jobs) <= MAX_UNITS, TOO_MANY_UNITS)
-        Path(master.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)  # Sweepers count on their launcher for that.
-        typed = overrides_of(master)
+class Launches:
+    """It lasts for one sweep, of which a sweeper such as Optuna's launches many batches."""
+
+    def __init__(self, context: HydraContext, function: Callable[..., Any], master: DictConfig) -> None:
+        self.loader, self.function, self.master = context.config_loader, function, master
+        self.is_plain = master.hydra.sweeper._target_.endswith(".BasicSweeper")
+        if self.is_plain:
+            context.config_loader = _Unchecked(self.loader)  # type: ignore[assignment]
+        # `hydra_zen.launch` and tests call a launcher too. They get errors, where a command ends with an exit code.
+        is_command = any(frame.f_code.co_name == "decorated_main" for frame, _ in traceback.walk_stack(None))
+        self.script = scripts.main_script(function) if is_command else None
+
+    @cached_property
+    def reader(self) -> ApplicationReader:
+        script, typed = self.script, overrides_of(self.master)
         start = script and scripts.Start.of(script, [*typed["hydra"], *typed["task"]])
-        study = Application(study_name(master, script), function, script and script.defining(function), start)
-        planner = ApplicationPlanner(study, typed_command(), context.config_loader, master)
-        composed = [planner.compose(overrides) for overrides in jobs]
-        units = told_apart(planner.jobs(composed, first_number))
-        units = [replace(unit, link=_place(job, unit.number)) for unit, job in zip(units, composed, strict=True)]
-        distinct = {unit.id: unit for unit in reversed(units)}
-        result = run_sweep(study, replace(planner.empty_sweep([]), units=[u for u in units if distinct[u.id] is u]))
-        code = conclude(result)
-    if script and (result.sweep.options.dry_run or (code and master.hydra.sweeper._target_.endswith(".BasicSweeper"))):
-        sys.exit(code)  # The plain sweeper would raise the first failure again, as a traceback.
-    # A stored unit may have another identity than it was planned with.
-    stored = {unit.number: unit for unit in result.sweep.units}
-    attempts = [result.evidence.counted(stored[distinct[unit.id].number]) for unit in units]
-    for unit, attempt in zip(units, attempts, strict=True):
-        if attempt and not (result.sweep.options.dry_run or result.sweep.options.foreground):
-            link(Path(unit.link), attempt.folder)
-    # A stored job may have had other overrides for the same config. If this launch has repeated it, that had these.
-    repeats = (attempt for batch in result.evidence.repeats for attempt in batch.attempts.values())
-    repeated = {a.unit.id: a for a in repeats if a.started > began and a.status is Status.SUCCEEDED}
-    attempts = [attempt and repeated.get(attempt.unit.id, attempt) for attempt in attempts]
-    return [_as_returned(result, attempt, job) for attempt, job in zip(attempts, composed, strict=True)]
+        name = study_name(self.master, script)
+        study = Application(name, self.function, script and script.defining(self.function), start)
+        return ApplicationReader(study, self.loader, self.master)
+
+    def launch(self, jobs: Sequence[Sequence[str]], first_number: int) -> list[JobReturn]:
+        configure_log(self.master.hydra.hydra_logging, self.master.hydra.verbose)
+        with exit_on_error() if self.script else contextlib.nullcontext():
+            require(len(jobs) <= MAX_UNITS, TOO_MANY_UNITS)
+            Path(self.master.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)  # Sweepers count on that.
+            sweep = Planner(self.reader, typed_command()).jobs(self.reader.settings_of(jobs, first_number))
+            units = sorted(sweep.units, key=lambda unit: unit.number)
+            planned = distinct(replace(sweep, units=units))
+            result = run_sweep(self.reader.study, planned)
+            code = conclude(result)
+        options = result.sweep.options
+        if self.script and (options.dry_run or (code and self.is_plain)):
+            sys.exit(code)  # The plain sweeper would raise the first failure again, as a traceback.
+        # A stored unit may have another identity than it was planned with.
+        stored = dict(zip((unit.id for unit in planned.units), result.sweep.units, strict=True))
+        returns: list[JobReturn] = []
+        for unit, overrides in zip(units, jobs, strict=True):
+            attempt = result.evidence.counted(stored[unit.id])
+            if attempt and not (options.dry_run or options.foreground):
+                link(Path(unit.link), attempt.folder)
+            returns.append(_Returned(self.reader, overrides, unit.number, result, attempt))
+        return returns
 
 
-def _place(job: DictConfig, number: int) -> str:
-    """Where stock Hydra would put the job's files."""
-    with config_errors(), flag_override(job.hydra, "readonly", False):
-        job.hydra.job.id = job.hydra.job.num = number
-        before = HydraConfig.instance().cfg
-        HydraConfig.instance().set_config(job)
-        try:
-            return str(Path(str(job.hydra.sweep.dir), str(job.hydra.sweep.subdir)))
-        finally:
-            HydraConfig.instance().cfg = before
+class _Unchecked:
+    """The plain sweeper's loader, with which it would compose every job only to check it. The planner does that."""
+
+    def __init__(self, loader: Any) -> None:
+        self.loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.loader, name)
+
+    def load_sweep_config(self, **_: Any) -> None:
+        return None
 
 
-def _as_returned(result: Result, attempt: Attempt | None, job: DictConfig) -> JobReturn:
-    task = OmegaConf.masked_copy(job, [str(key) for key in job if key != "hydra"])
-    overrides = overrides_of(job)["task"]
-    returned = JobReturn(overrides, task, OmegaConf.masked_copy(job, "hydra"), task_name=job.hydra.job.name)
-    returned.status, returned.working_dir = JobStatus.COMPLETED, str(attempt.folder.absolute()) if attempt else None
-    if result.sweep.options.foreground or result.sweep.options.dry_run:
-        returned.return_value = result.returned
-    elif attempt and (attempt.status is Status.SUCCEEDED or attempt.cause.startswith("metrics are not finite")):
-        returned.return_value = _value(json.loads(attempt.read(RESULT_FILE)))
-    else:
-        returned.status, returned.return_value = JobStatus.FAILED, ReplabError(attempt.cause if attempt else "not run")
-    return returned
+class _Returned(JobReturn):
+    """Its configs are composed on use, since few sweepers read them."""
+
+    def __init__(
+        self, reader: ApplicationReader, overrides: Sequence[str], number: int, result: Result, attempt: Attempt | None
+    ) -> None:
+        self._reader, self._typed, self._number = reader, list(overrides), number
+        self.overrides = [text for text in overrides if not read(text).is_hydra_override()]
+        self.task_name = reader.master.hydra.job.name
+        self.working_dir = str(attempt.folder.absolute()) if attempt else None
+        self.status = JobStatus.COMPLETED
+        if result.sweep.options.foreground or result.sweep.options.dry_run:
+            self.return_value = result.returned
+        elif attempt and (attempt.status is Status.SUCCEEDED or attempt.cause.startswith("metrics are not finite")):
+            self.return_value = _value(json.loads(attempt.read(RESULT_FILE)))
+        else:
+            self.status, self.return_value = JobStatus.FAILED, ReplabError(attempt.cause if attempt else "not run")
+
+    @cached_property
+    def cfg(self) -> DictConfig:  # type: ignore[override]
+        return self._reader.job(Setting(self._typed, numbers=[self._number])).task
+
+    @cached_property
+    def hydra_cfg(self) -> DictConfig:  # type: ignore[override]
+        job = self._reader.job(Setting(self._typed, numbers=[self._number]))
+        with job.running(of_hydra={"job.num": self._number, "job.id": str(self._number)}):
+            return OmegaConf.masked_copy(job.task, "hydra")
 
 
 def _value(result: dict[str, Any]) -> Any:

@@ -1,6 +1,8 @@
 """A Hydra application as a study, and one of its jobs inside a worker."""
 
+import json
 import os
+import re
 import shutil
 import sys
 import threading
@@ -27,7 +29,7 @@ from replab.launchers.model.values import literal
 from replab.launchers.planning import hydra_internals
 from replab.launchers.planning.study import OTHER_LAYOUT
 from replab.studies import scripts
-from replab.studies.application.config import Job, arrives_otherwise, rebuild
+from replab.studies.application.config import Extras, arrives_otherwise, rebuild
 from replab.studies.script_study import ScriptStudy
 
 
@@ -41,10 +43,16 @@ class Application(ScriptStudy):
     start: scripts.Start | None = None
     #: Where Hydra puts the files of single runs and of sweeps.
     outputs: tuple[str, ...] = ()
+    #: The config files of the jobs that have been planned.
+    configs: set[Path] = field(default_factory=set)
+    #: The globals of the main module that its configs name, as in `_target_: __main__.Model`.
+    named: set[str] = field(default_factory=set)
 
     @property
     def about(self) -> About:
-        return replace(super().about, outputs=self.outputs)
+        home = self.source().path[0]
+        configs = tuple(sorted(os.path.relpath(path, home) for path in self.configs))
+        return replace(super().about, outputs=self.outputs, configs=configs)
 
     @property
     def protocol_file(self) -> Path:
@@ -55,6 +63,17 @@ class Application(ScriptStudy):
             return self.script.source(f"{__name__}:MainScript", self.name, self.start)
         assert self.definition
         return self.definition.source
+
+    def also_needs(self, cell: Cell) -> None:
+        """Without a script, whatever a cell names of the main module has to travel with the function."""
+        if self.script:
+            return
+        named = set(re.findall(r"__main__[.:](\w+)", json.dumps(cell.delivery.exact)))
+        if not (self.definition and named <= self.named):
+            from replab.studies.notebook import Definition
+
+            self.named |= named
+            self.definition = Definition(PickledJob(self.name, self.function), self.name, also=sorted(self.named))
 
     def plan(self, config: Config) -> Cell:
         raise InputError(f"{self.name} is a Hydra application, whose jobs Hydra composes")
@@ -84,7 +103,7 @@ class Application(ScriptStudy):
             return None
 
 
-def _add_hydra_node(config: DictConfig, job: Job, run: Run) -> None:
+def _add_hydra_node(config: DictConfig, job: Extras, run: Run) -> None:
     hydra = OmegaConf.structured(HydraConf)
     with flag_override(hydra, "struct", False):
         hydra.merge_with(job["hydra"])

@@ -16,18 +16,21 @@ from replab.launchers.evidence.batch import Status
 from replab.launchers.execution.local.result import metrics_and_facts
 from replab.launchers.model.config import Config, differing, flatten, map_text, without
 from replab.launchers.model.errors import InputError, require
-from replab.launchers.model.units import Unit
+from replab.launchers.model.units import Cell, Unit
 from replab.launchers.model.values import literal, plain
-from replab.launchers.planning.composer import Composer
+from replab.launchers.planning.composer import Job
 from replab.launchers.planning.hydra_internals import globals_kept
 from replab.launchers.planning.identity import stored_overrides
 from replab.launchers.planning.overrides import MAX_UNITS, TOO_MANY_UNITS, as_text, read
-from replab.launchers.planning.study_planner import StudyPlanner
+from replab.launchers.planning.planner import Planner
+from replab.launchers.planning.study_composer import StudyComposer
+from replab.launchers.planning.study_reader import StudyReader
 from replab.launchers.terminal import say, warn
 from replab.launchers.terminal.exits import exit_on_error
 from replab.pipeline.launch import launch
 from replab.studies import scripts
-from replab.studies.function import FunctionStudy, Need, studies_in
+from replab.studies.assignments import refuse_assignments
+from replab.studies.function import FunctionStudy, Need, cells, studies_in
 from replab.studies.function.config_class import written
 
 if TYPE_CHECKING:
@@ -54,9 +57,9 @@ def run_from_python(study: FunctionStudy, settings: Config) -> "pd.DataFrame":
     from replab.analysis.tables.frames import result_frame
 
     with _one_at_a_time, globals_kept():
-        planner = _planner(study)
-        overrides = [_override(planner, key, value, sweeps=True) for key, value in settings.items()]
-        planner.command = shlex.join([f"{study.name}.sweep", *stored_overrides(overrides)])
+        reader = PythonReader(study)
+        overrides = [reader.override(key, value, sweeps=True) for key, value in settings.items()]
+        planner = Planner(reader, shlex.join([f"{study.name}.sweep", *stored_overrides(overrides)]))
         vars(study).pop("registration", None)  # It may have been locked since the last call.
         study.start = None
         _current.clear()
@@ -80,33 +83,53 @@ def run_from_python(study: FunctionStudy, settings: Config) -> "pd.DataFrame":
 
 
 def upstream_unit(need: Need, seed: int) -> Unit:
-    planner, settings = _planner(need.study), dict(need.settings)
+    reader, settings = PythonReader(need.study), dict(need.settings)
     if need.study not in _current:
         _carry_if_needed(need.study)
     seeds = [settings.pop("seed", seed)]
-    return planner.units([_override(planner, key, value, sweeps=False) for key, value in settings.items()], seeds)[0]
+    overrides = [reader.override(key, value, sweeps=False) for key, value in settings.items()]
+    return Planner(reader).units(overrides, seeds)[0]
+
+
+class PythonReader(StudyReader):
+    """Reads settings that were given as Python's values. They pass through overrides, and get their types back."""
+
+    def __init__(self, study: FunctionStudy) -> None:
+        super().__init__(_composer(study))
+        self.config = study.config
+        #: Each value as it was given, by its key and by what its override says.
+        self.given: dict[tuple[str, str], Any] = {}
+
+    def override(self, key: str, value: Any, sweeps: bool) -> str:
+        values = value if sweeps and isinstance(value, list | range) else [value]
+        require(values, f"{key} has no values")
+        require(len(values) <= MAX_UNITS, TOO_MANY_UNITS)
+        return f"{key}={','.join(self._text(key, one) for one in values)}"
+
+    def _text(self, key: str, value: Any) -> str:
+        _require_writable(key, value)
+        if isinstance(value, str) and (key in ("seed", "experiment") or value in self.composer.choices(key)):
+            return value
+        text = as_text(map_text(written(value), literal))
+        if type(value) not in (int, float, str, bool):
+            self.given[key, repr(read(f"{key}={text}").value())] = value
+        return text
+
+    def cell(self, job: Job, seed: int) -> tuple[Cell, dict[str, str]]:
+        cell, variables = super().cell(job, seed)
+        for override in map(read, job.overrides):
+            if (given := (override.key_or_group, repr(override.value()))) in self.given:
+                cell = cells.with_types(self.config, cell, override.key_or_group, self.given[given])
+        return cell, variables
 
 
 @lru_cache(maxsize=16)
-def _planner(study: FunctionStudy) -> StudyPlanner:
+def _composer(study: FunctionStudy) -> StudyComposer:
     """It is kept, since a loop of small sweeps would spend most of its time in Hydra's composition."""
     _warn_of_changing_defaults(study)
-    composer = Composer(study)
+    composer = StudyComposer(study)
     composer.replace_dicts = True
-    return StudyPlanner(composer)
-
-
-def _override(planner: StudyPlanner, key: str, value: Any, sweeps: bool) -> str:
-    values = value if sweeps and isinstance(value, list | range) else [value]
-    require(values, f"{key} has no values")
-    require(len(values) <= MAX_UNITS, TOO_MANY_UNITS)
-
-    def text(one: Any) -> str:
-        _require_writable(key, one)
-        is_choice = isinstance(one, str) and (key in ("seed", "experiment") or one in planner.choices(key))
-        return one if is_choice else as_text(map_text(written(one), literal))
-
-    return f"{key}={','.join(map(text, values))}"
+    return composer
 
 
 def _require_writable(key: str, value: Any) -> None:
@@ -143,3 +166,5 @@ def _carry_if_needed(study: FunctionStudy) -> None:
         from replab.studies.notebook import Definition
 
         study.definition = Definition(study, study.name, names.get("__file__"))
+    if not study.start:
+        refuse_assignments(study.source())

@@ -4,6 +4,8 @@ import contextlib
 import copy
 import dataclasses
 from collections.abc import Sequence
+from enum import Enum
+from pathlib import PurePath
 from typing import Any
 
 from replab.launchers.model.config import Config, flatten, without
@@ -26,7 +28,8 @@ def cell_of(name: str, config: ConfigClass, composed: Config, ignore: Sequence[s
         if filled != values and written(config.build(filled | {"seed": 0})) == built:
             named = filled
     exact = without(values, ignore)
-    ignored = {key: encode(value) for key, value in flatten(values).items() if key not in flatten(exact)}
+    counted = flatten(exact)
+    ignored = {key: encode(value) for key, value in flatten(values).items() if key not in counted}
     return Cell(
         {"method": name},
         plain(without(named, ignore)),
@@ -34,6 +37,30 @@ def cell_of(name: str, config: ConfigClass, composed: Config, ignore: Sequence[s
         resources=ignored,
         delivery=Delivery(encode(exact)),
     )
+
+
+def with_types(config: ConfigClass, cell: Cell, key: str, given: Any) -> Cell:
+    """The cell whose units get the value of a dotted key with the types that it was `given` with in Python."""
+    if key in cell.resources:
+        value = _retyped(decode(cell.resources[key]), given, enums=False)
+        return dataclasses.replace(cell, resources=cell.resources | {key: encode(value)})
+    # A field of an enum's type finds its member by name, also where a worker could not import the enum.
+    is_untyped = config.hints(config.kind).get(key) in (Any, object)
+    for part in reversed(key.split(".")):
+        given = {part: given}
+    return cell.delivering(exact=encode(_retyped(decode(cell.delivery.exact), given, enums=is_untyped)))
+
+
+def _retyped(value: Any, given: Any, enums: bool) -> Any:
+    """`value` is what composition made of `given`."""
+    if isinstance(value, dict) and isinstance(given, dict):
+        return {key: _retyped(item, given[key], enums) if key in given else item for key, item in value.items()}
+    if isinstance(value, list) and isinstance(given, list | tuple):
+        items = [_retyped(item, other, enums) for item, other in zip(value, given, strict=True)]
+        return tuple(items) if isinstance(given, tuple) else items
+    if isinstance(given, set | frozenset | PurePath) or (enums and isinstance(given, Enum)):
+        return given
+    return value
 
 
 def instance(config: ConfigClass, exact: Config, ignored: Config, seed: int) -> Any:
@@ -57,8 +84,10 @@ def config_change(config: ConfigClass, stored: Cell, cell: Cell) -> str:
         return "the type of the config's tuples" if _has_tuples(instance_of(config, cell)) else ""
     if repr(stored.delivery.exact) == repr(cell.delivery.exact):
         return ""
-    before, now = (_dict_layouts(instance_of(config, found)) for found in (stored, cell))
-    return "" if before == now else OTHER_LAYOUT
+    before, now = (instance_of(config, found) for found in (stored, cell))
+    if _dict_layouts(before) != _dict_layouts(now):
+        return OTHER_LAYOUT
+    return "" if _containers(before) == _containers(now) else "the types of the config's values"
 
 
 def _filled_in(config: ConfigClass, values: Config, nested: Nested | None = None) -> Config:
@@ -86,6 +115,16 @@ def _has_tuples(value: Any) -> bool:
     value = _arguments(value) if dataclasses.is_dataclass(value) else value
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
     return isinstance(value, tuple) or any(map(_has_tuples, items))
+
+
+def _containers(value: Any) -> Any:
+    """The type of each part of a config that is more than a number or text."""
+    inner = _arguments(value) if dataclasses.is_dataclass(value) else value
+    if isinstance(inner, dict):
+        return {key: found for key, item in inner.items() if (found := _containers(item))}
+    if isinstance(inner, list | tuple):
+        return [type(inner), *map(_containers, inner)]
+    return type(inner) if isinstance(inner, set | frozenset | PurePath | Enum) else None
 
 
 def _dict_layouts(value: Any) -> Any:

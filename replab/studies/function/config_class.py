@@ -107,6 +107,9 @@ class ConfigClass:
         if is_whole_float or _same(value, written(default)):
             return default
         origin, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
+        if isinstance(value, tuple | set | frozenset):  # It was given in Python, which would convert it to no list.
+            typed = self._typed(list(value), hint, default)
+            return type(value)(typed) if isinstance(typed, list) else typed
         if origin in (Any, object, Sequence):
             origin = _type_by_default(default, value)
         if hasattr(default, "__array__") and isinstance(value, list):

@@ -1,4 +1,4 @@
-"""The one module that knows older formats of evidence. It reads them as if they were today's.
+"""The one place that knows older formats of evidence. It reads them as if they were today's.
 
 Format 1 recorded no code, kernels or lock. Format 2 recorded those, but no data. Format 3 recorded the data that
 Python itself read. Stored files are never rewritten.
@@ -8,7 +8,9 @@ import contextlib
 import copy
 import functools
 import operator
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import cast
 
 from replab.launchers.model.config import Json
@@ -99,6 +101,12 @@ def upgraded_environment(stored: Json) -> Environment:
     return cast(Environment, dict.fromkeys(["instruction_sets", "variables", "project_commit"], "") | stored)
 
 
+def written_before_format_4(runs: Path) -> list[str]:
+    """The paths, from the script's folder, that a study's units wrote to. Format 3 kept one list for all of them."""
+    path = runs / ".written"
+    return os.fsdecode(path.read_bytes()).split("\0")[:-1] if path.exists() else []
+
+
 def has_ledger_and_report_seal(version: int) -> bool:
     return version >= 2
 
@@ -110,13 +118,3 @@ def locks_arms_alone(entry: Mapping[str, object]) -> bool:
 
 def locked_before_format_3(entry: Mapping[str, object]) -> bool:
     return "data" not in entry
-
-
-def identity_lacks_keys(version: int) -> bool:
-    """Whether a cell's identity was only what the study's `plan` kept of the config."""
-    return version == 1
-
-
-def identity_has_places(version: int) -> bool:
-    """Whether a cell's identity held absolute paths and secrets as they were, and nothing of `env_set`."""
-    return version == 2
