@@ -33,9 +33,6 @@ class Study(BaseStudy):
 
 def main(study: BaseStudy) -> NoReturn:
     """The whole of a study's `__main__`: reads the command line, runs the sweep and exits."""
-    from replab.launchers.execution.local.servers import start_ahead
-
-    start_ahead(__name__)
     from replab.commands.study_command import run_command
 
     run_command(study)

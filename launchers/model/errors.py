@@ -22,6 +22,14 @@ class UnavailableError(ReplabError):
     """One cell lacks something that it needs. The rest of the sweep still runs."""
 
 
+class ProgramEndedError(ReplabError):
+    """A command's program failed, and its own output says why. A negative code is the signal that killed it."""
+
+    def __init__(self, code: int) -> None:
+        super().__init__(f"the program ended with code {code}")
+        self.code = code
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)

@@ -13,8 +13,7 @@ from replab.launchers.model.units import Cell
 from replab.launchers.planning import spaces
 from replab.launchers.planning.overrides import MAX_UNITS, Axis, as_text, parse
 from replab.launchers.planning.planner import Planner, Setting, checked_seeds, distinct, product, seed_numbers
-from replab.launchers.provenance.data import texts_in
-from replab.launchers.provenance.tree import Tree, files_of
+from replab.launchers.provenance.tree import Tree
 from replab.launchers.registration.locking import how_to_amend, typed_name
 from replab.launchers.registration.protocol import cohorts_of, read_protocol
 from replab.launchers.terminal.lists import abridged
@@ -35,14 +34,9 @@ def entry_of(planner: Planner, data_of: Callable[[list[Cell]], dict[str, str]] =
         twin = names.setdefault(tuple(map(settings_key, variants_of(cells[name]))), name)
         require(twin == name, f"{study.protocol_file}: the arms {twin} and {name} have the same config")
     source = study.source()
-    code = Tree.of(source).reached_from([source.file, *source.by_name, *_targets_of(planned)])
+    named = {name for cell in planned for name in study.files_named_by(cell)}
+    code = Tree.of(source).reached_from([source.file, *source.by_name, *named])
     return json.loads(json.dumps({"protocol": protocol, "cells": cells, "code": code, "data": data_of(planned)}))
-
-
-def _targets_of(cells: Iterable[Cell]) -> list[str]:
-    """The files that Hydra's `instantiate` may import for those cells, which no import statement shows."""
-    targets = {text for cell in cells for key, text in texts_in(cell.settings) if key.split(".")[-1] == "_target_"}
-    return [file for target in targets for file in files_of(target)]
 
 
 def _locked_arm(planner: Planner, protocol: Protocol, arm: str, task: Task | None, planned: list[Cell]) -> LockedArm:

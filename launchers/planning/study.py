@@ -3,17 +3,16 @@
 import inspect
 import logging
 import math
+import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
 from functools import cache, cached_property
-from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from replab.launchers.evidence.lock import Lock
 from replab.launchers.evidence.run import Run
 from replab.launchers.model.config import Config, flatten
 from replab.launchers.model.errors import InputError, require
@@ -21,9 +20,12 @@ from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
 from replab.launchers.model.units import Cell, Unit
 from replab.launchers.model.values import decode, encode, layout, plain
-from replab.launchers.provenance.tree import behind_libraries, own_search_path
+from replab.launchers.provenance.tree import behind_libraries, files_of, own_search_path
 
 if TYPE_CHECKING:  # Units load this module, and must start without any library.
+    from importlib.metadata import EntryPoints
+
+    from replab.launchers.evidence.lock import Lock
     from replab.launchers.evidence.store import Evidence
 
 ENTRY_POINT_GROUP = "replab.studies"
@@ -106,12 +108,20 @@ class BaseStudy(ABC):
         for name in [""] if verbose is True else [verbose] if isinstance(verbose, str) else verbose or []:
             logging.getLogger(name).setLevel(logging.DEBUG)
         run.config = decode(run.config)
-        Run.begin()
+        run.begin()
         return self.run(run)
 
     def needs_of(self, unit: Unit) -> "dict[str, tuple[BaseStudy, Unit]]":
         """The units of other studies that this one builds on, by name."""
         return {}
+
+    def files_named_by(self, cell: Cell) -> list[str]:
+        """For a lock: the code that a cell's units may load, and that no import statement shows."""
+        return [file for target in _targets_in(cell.settings) for file in files_of(target)]
+
+    def environment(self) -> dict[str, str]:
+        """The variables that its units start from."""
+        return dict(os.environ)
 
     def pack(self, runs: Path) -> None:  # noqa: B027
         """Write into the study's `runs` folder whatever its workers need to load it."""
@@ -135,6 +145,14 @@ class BaseStudy(ABC):
         return About(self.metric, *(tuple(map(str, names)) for names in lists))
 
     @property
+    def typed_name(self) -> str:
+        """The study as `replab lock` and `replab run` take it."""
+        source = self.source()
+        if source.script and "/" in source.file:
+            return source.file.removesuffix(".py").replace("/", ".")
+        return source.script or self.name
+
+    @property
     def protocol_file(self) -> Path:
         return self.config_dir / f"{self.name}.protocol.yaml"
 
@@ -143,12 +161,14 @@ class BaseStudy(ABC):
         return self.protocol_file.with_name(self.protocol_file.name.removesuffix("protocol.yaml") + "lock.json")
 
     @cached_property
-    def registration(self) -> Lock | None:
+    def registration(self) -> "Lock | None":
         """The lock in the working tree."""
+        from replab.launchers.evidence.lock import Lock
+
         return Lock.load(self.lock_file) if self.lock_file.exists() else None
 
     @property
-    def first_lock(self) -> Lock | None:
+    def first_lock(self) -> "Lock | None":
         """For format 1, which stored no lock but only the hash of the one that is now the first entry."""
         return self.registration if self.registration and "protocol" not in self.registration.entries[0] else None
 
@@ -166,7 +186,16 @@ class BaseStudy(ABC):
             by_name=list(self.loaded_by_name),
             analysis_at=[f"{_file_of(method.__module__)}:{method.__code__.co_firstlineno}" for method in analyses],
             behind=behind_libraries(),
+            runs_first=[kind.__module__],
         )
+
+
+def _targets_in(value: Any) -> Iterator[str]:
+    """What Hydra's `instantiate` would import for a config."""
+    if isinstance(value, dict) and isinstance(value.get("_target_"), str):
+        yield value["_target_"]
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _targets_in(item)
 
 
 def _with_text_values(value: Any) -> Any:
@@ -181,7 +210,9 @@ def _file_of(module: str) -> str:
 
 
 @cache
-def _entries() -> EntryPoints:
+def _entries() -> "EntryPoints":
+    from importlib.metadata import entry_points
+
     return entry_points(group=ENTRY_POINT_GROUP)
 
 

@@ -8,7 +8,7 @@ import sys
 def add_commands(commands: argparse._SubParsersAction) -> None:
     text = "run a locked protocol to its verdicts, for a study or a Hydra application"
     command = commands.add_parser("run", help=text, description=text)
-    command.add_argument("study", help="an installed study, or a script or module as you run it")
+    command.add_argument("study", help="an installed study, a study file, or a script or module as you run it")
     command.add_argument("overrides", nargs="*", help="the launcher's keys, such as workers=4 or dry_run=true")
     command.add_argument("--output-dir", help="default: outputs")
     command.set_defaults(run=_run)

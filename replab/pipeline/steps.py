@@ -63,7 +63,8 @@ def run_sweep(
     """
     os.environ.update(sweep.secrets)
     options, folder = sweep.options, StudyFolder(sweep.output_dir, study.name)
-    mirror, executor = MirrorProcess(folder, options.mlflow, len(sweep.cells) > 1), executor_for(sweep.backend)
+    mirror = MirrorProcess(folder, options.mlflow, len(sweep.cells) > 1)
+    executor = executor_for(sweep.backend, study.environment() | dict(sweep.secrets))
     evidence = Evidence(folder)
     evidence.require_intact()
     stored = stored_identities(sweep, [batch.plan for batch in evidence.batches], study.as_in_format_1)

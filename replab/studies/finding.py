@@ -16,6 +16,8 @@ from replab.launchers.planning.study_reader import StudyReader
 from replab.launchers.provenance.tree import Tree, files_of, imports_in
 from replab.studies import function
 from replab.studies.application.reader import planner_of
+from replab.studies.command.file import study_in
+from replab.studies.command.study import CommandReader
 from replab.studies.scripts import Script, Start
 
 #: The last is hydra-zen's.
@@ -27,7 +29,10 @@ def planner_for(name: str) -> Planner:
 
 
 def with_overrides(name: str, command: str, overrides: Sequence[str]) -> tuple[Planner, dict[str, Axis]]:
-    """The planner of an installed study, a script or a module, and the overrides as that planner takes them."""
+    """The planner of an installed study, a study file, a script or a module, and the overrides as it takes them."""
+    if name.endswith((".yaml", ".yml")):
+        planner = Planner(CommandReader(StudyComposer(study_in(Path(name)))), command)
+        return planner, planner.read(overrides)
     if name in installed_studies():
         study = load_study(name)
     else:

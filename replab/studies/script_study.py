@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replab.launchers.planning.study import BaseStudy
-from replab.studies.scripts import Start
+from replab.studies.scripts import Start, first_environment
 
 if TYPE_CHECKING:
     from replab.launchers.evidence.store import Evidence
@@ -21,6 +21,9 @@ class ScriptStudy(BaseStudy):
     @property
     def flags(self) -> Sequence[str]:
         return self.start.own_flags if self.start else ()
+
+    def environment(self) -> dict[str, str]:
+        return first_environment() if self.start else super().environment()
 
     def held(self) -> tuple[dict[str, bytes], dict[str, str]]:
         return self.definition.held if self.definition else ({}, {})

@@ -85,7 +85,7 @@ class Application(ScriptStudy):
         return self.run(run)  # Hydra sets up an application's log.
 
     def run(self, run: Run) -> Any:
-        Run.begin()
+        run.begin()
         config, job = rebuild(run.config, run.resources, run.seed)
         _add_hydra_node(config, job, run)
         JobRuntime.instance().set("name", config.hydra.job.name)

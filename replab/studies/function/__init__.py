@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from replab.launchers.evidence.run import Run
-from replab.launchers.execution.local.task import inherited_task
+from replab.launchers.execution.local.task import current_run, inherited_task
 from replab.launchers.model.config import Config
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.source import Source
@@ -107,8 +107,7 @@ class FunctionStudy(ScriptStudy):
             return self.function(*arguments, **named)
         scripts.stop_if_loading(self)
         if (task := inherited_task()) and task.study == self.name and set(task.given.overrides) <= set(sys.argv):
-            Run.current = task.given.as_run()  # A library has started the script again, as part of that unit.
-            self.run_unit(Run.current, task.verbose)
+            self.run_unit(current_run(), task.verbose)  # A library has started the script again, as part of that unit.
             sys.exit(0)
         from replab.studies.function.calls import run_from_command_line
 

@@ -1,0 +1,1 @@
+"""Any program as a study: a command line with placeholders."""
