@@ -37,8 +37,8 @@ relock: .venv/installed
 
 # One benchmark, with its arguments: make benchmarks ONLY=against_release ARGS="main small --turns 3"
 benchmarks: .venv/installed
-	$(if $(filter training,$(or $(ONLY),training)),$(BIN)/python -m pip install -q -c constraints.txt -e '.[benchmarks]')
-	set -e; for name in $(or $(ONLY),against_release training commands launcher scaling inputs across_tasks dyck_step); do \
+	$(if $(filter training against_hydra,$(or $(ONLY),training)),$(BIN)/python -m pip install -q -c constraints.txt -e '.[benchmarks]')
+	set -e; for name in $(or $(ONLY),against_hydra overhead against_release training commands scaling inputs across_tasks dyck_step); do \
 		PYTHONPATH=tests/support $(BIN)/python -m benchmarks.$$name $(ARGS); done
 
 stress: .venv/installed

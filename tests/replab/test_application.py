@@ -32,7 +32,7 @@ def test_the_example_gives_stock_hydras_files_and_runs_nothing_twice(lab):
     sweep = ("heat=1,5", "seed=0,1")
     lab.run("anneal.py", "-m", *sweep, "hydra.sweep.dir=stock")
     lab.run("anneal.py", "-m", "hydra/launcher=replab", *sweep)
-    attempts = lab.evidence("anneal").attempts
+    attempts = sorted(lab.evidence("anneal").attempts, key=lambda attempt: attempt.unit.number)
     assert [a.read("answer.txt") for a in attempts] == [
         (lab.path / f"stock/{n}/answer.txt").read_bytes() for n in range(4)
     ]
