@@ -27,6 +27,7 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.default_element import ResultDefault
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
 from hydra.types import RunMode
@@ -197,6 +198,16 @@ def application_hydra(function: Callable[..., Any], config_path: str | None, con
     if config_dir is not None:
         search_path.prepend("command-line", f"file://{Path(config_dir).absolute()}", SearchPathQuery(provider="schema"))
     return Hydra.create_main_hydra2(detect_task_name(file, module), search_path)
+
+
+def scan_plugins_again() -> None:
+    """Those that were registered by hand stay."""
+    plugins = Plugins.instance()
+    known = list(plugins.class_name_to_class.values())
+    plugins._initialize()
+    for plugin in known:
+        if f"{plugin.__module__}.{plugin.__name__}" not in plugins.class_name_to_class:
+            plugins.register(plugin)
 
 
 def intercept_main(instead: Callable[..., None]) -> Callable[..., None]:

@@ -54,15 +54,15 @@ def report(folder: StudyFolder) -> int:
 def sync(folder: StudyFolder) -> int:
     """bring MLflow up to date, or rebuild it"""
     evidence = Evidence(folder)
-    _mirror(evidence)
+    _mirror(evidence, figures=True)
     say(f"{folder.study}: MLflow is up to date")
     return _report_damage(evidence)
 
 
-def _mirror(evidence: Evidence) -> str:
+def _mirror(evidence: Evidence, figures: bool = False) -> str:
     location.require_supported_settings()
     try:
-        return mirroring.update(evidence)
+        return mirroring.update(evidence, figures=figures)
     except Exception as error:
         rebuild = f"move {location.database(evidence.folder.output_dir)} away to have it rebuilt"
         advice = "check MLFLOW_TRACKING_URI" if location.external_uri() else rebuild
@@ -132,7 +132,7 @@ def _serve(args: argparse.Namespace) -> int:
         _report_damage(evidence)
         views[f"{study}, every unit"] = experiment_id, study_view(study)
         views |= {f"{study}, the last sweep": (experiment_id, sweep.id) for sweep in sweeps_of(evidence)}
-    return ui.serve(folders[0].output_dir, args.port, views)
+    return ui.serve(folders[0].output_dir, args.port, views, mirroring.draw_figures)
 
 
 def _report_damage(evidence: Evidence) -> int:

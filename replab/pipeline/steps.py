@@ -63,7 +63,7 @@ def run_sweep(
     """
     os.environ.update(sweep.secrets)
     options, folder = sweep.options, StudyFolder(sweep.output_dir, study.name)
-    mirror = MirrorProcess(folder, options.mlflow, len(sweep.cells) > 1)
+    mirror = MirrorProcess(folder, options.mlflow, secrets=sweep.secrets)
     executor = executor_for(sweep.backend, study.environment() | dict(sweep.secrets))
     evidence = Evidence(folder)
     evidence.require_intact()
@@ -104,7 +104,7 @@ def run_sweep(
             with writer:
                 say(f"batch {writer.batch.folder}")
                 mirror.start(writer.batch.id)
-                spare.submit(_import_ahead, options.report)
+                spare.submit(_import_ahead, options.report or (options.mlflow and len(sweep.cells) > 1))
                 executor.run(folder, writer, on_ended)
         spare.shutdown()
         if publish and not publish(so_far := decision.view(Evidence(folder))):
@@ -113,15 +113,14 @@ def run_sweep(
     return Result(sweep, evidence, due, summary)
 
 
-def _import_ahead(report: bool) -> None:
+def _import_ahead(compares: bool) -> None:
     """Loads what the end of a sweep needs. A launch has time for that while its workers start."""
-    for name in ("replab.analysis.report.publish", "scipy.special", *["pandas"] * report):
+    for name in ("replab.analysis.report.publish", "scipy.special", *["replab.analysis.compare.functions"] * compares):
         importlib.import_module(name)
 
 
 def _publish(study: BaseStudy, sweep: Sweep, folder: StudyFolder, mirror: MirrorProcess) -> tuple[Evidence, str]:
     """Returns the evidence that was published, and what the sweep found."""
-    mirror.begin_summary()
     from replab.analysis.report.publish import print_groups, publish
 
     with contextlib.redirect_stdout(summary := io.StringIO()):  # A study's own `analyse` prints.

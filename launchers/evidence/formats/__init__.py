@@ -26,8 +26,8 @@ MOVED_LOADERS = {
     "launchers.study:load_study": "replab.launchers.planning.study:load_study",
     "replab.launchers.study:load_study": "replab.launchers.planning.study:load_study",
     "replab.function:load": "replab.studies.function:load",
-    "replab.application.study:load": "replab.studies.application.study:MainScript",
-    "replab.application.study:MainScript": "replab.studies.application.study:MainScript",
+    "replab.application.study:load": "replab.studies.application.worker:MainScript",
+    "replab.application.study:MainScript": "replab.studies.application.worker:MainScript",
     "replab.definitions:load": "replab.studies.notebook:load",
 }
 

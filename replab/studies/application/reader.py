@@ -23,7 +23,8 @@ from replab.launchers.planning.overrides import read
 from replab.launchers.planning.planner import DEVICES, JobReader, Launch, Planner, Setting
 from replab.studies.application.config import Extras, types_in
 from replab.studies.application.interpolations import ENV_SET_PATH, interpolations_of, settled_values, with_values
-from replab.studies.application.study import Application, run_until_main
+from replab.studies.application.study import Application
+from replab.studies.application.worker import run_until_main
 from replab.studies.scripts import Script, Start
 
 #: These overrides are about the sweep, and a single run has none of them.
