@@ -1,95 +1,126 @@
 """A live bar on a terminal, one changing line in a notebook, and plain lines anywhere else."""
 
-import json
 import sys
+import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from datetime import timedelta
-from typing import Self
-
-from rich import progress as bars
+from typing import TYPE_CHECKING, Self
 
 from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.files import CURVE_FILE, tail_of
+from replab.launchers.execution.logs.glance import Forecast, clock, glance_at
 from replab.launchers.model.errors import harmless
 from replab.launchers.model.units import Unit, short_names
 from replab.launchers.terminal import console, on_terminal, say
 
-BAR_SECONDS = 0.5
-LINE_SECONDS = 30.0
-LINE_WIDTH = 60
+if TYPE_CHECKING:
+    from rich.live import Live
+
+LIVE_SECONDS = 0.5
+LOG_SECONDS = 30.0
+MOST_UNITS_SHOWN = 8
+NOTEBOOK_WIDTH = 140
 #: Is told of each attempt that ends. An error that it raises stops the launch.
 OnEnded = Callable[[Attempt], None]
 
 
 class Progress:
+    """A thread of its own reads the running units' logs, so that a large one never holds up the caller."""
+
     def __init__(self, units: Sequence[Unit], on_ended: OnEnded | None = None) -> None:
         self.on_ended = on_ended
-        self.total = len(units)
         self.names = short_names({unit.cell for unit in units})
-        self.ended = 0
-        # Units are weighted by their expected duration, or a mixed sweep's time left would mean nothing.
-        self.total_work = sum(unit.cell.seconds for unit in units)
-        self.ended_work = 0.0
-        self.started = self.last_shown = time.monotonic()
-        self.on_terminal, self.in_notebook = on_terminal(), type(sys.stdout).__module__.startswith("ipykernel")
-        self.bar = bars.Progress(
-            bars.SpinnerColumn(),
-            bars.BarColumn(),
-            bars.TaskProgressColumn(),
-            bars.TimeElapsedColumn(),
-            bars.TextColumn("{task.description}", markup=False),
-            console=console(),
-        )
-        self.task = self.bar.add_task("starting (a first run compiles)", total=self.total_work)
+        self.forecast = Forecast(units, time.time())
+        self.running: list[Attempt] = []
+        self.live = _live_display() if on_terminal() else None
+        self.in_notebook = type(sys.stdout).__module__.startswith("ipykernel")
+        self.over = threading.Event()
+        #: Held while a state is shown, so that none comes after the last.
+        self.showing = threading.Lock()
 
     def __enter__(self) -> Self:
-        if self.on_terminal:
-            self.bar.start()
+        if self.live:
+            self.live.start()
+            self._show(0, f"{self._count()}, starting", [])
+        threading.Thread(target=self._follow, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.on_terminal:
-            self.bar.update(self.task, completed=self.ended_work, description=f"{self.ended}/{self.total} units")
-            self.bar.stop()
+        with self.showing:
+            self.over.set()
+        if self.live:
+            self._show(len(self.forecast.ended) / max(1, len(self.forecast.units)), self._count(), [])
+            self.live.stop()
         elif self.in_notebook:
-            print(f"\r{f'{self.ended}/{self.total} units':{LINE_WIDTH}}", flush=True)
+            print(f"\r{self._count():{NOTEBOOK_WIDTH}}", flush=True)
+
+    def expect(self, unit: Unit) -> None:
+        """One more attempt at this unit is to come."""
+        self.forecast.units.append(unit)
 
     def show_ended(self, attempt: Attempt) -> None:
-        self.ended += 1
-        self.ended_work += attempt.unit.cell.seconds
-        line = (
-            f"[{self.ended}/{self.total}] {attempt.status} {self.names[attempt.unit.cell.id]} seed={attempt.unit.seed}"
-        )
+        self.running = [other for other in self.running if other.id != attempt.id]
+        self.forecast.ended.append(attempt)
+        line = f"[{len(self.forecast.ended)}/{len(self.forecast.units)}] {attempt.status} {self._name(attempt)}"
         if attempt.status is not Status.SUCCEEDED:
             say(f"{line}: {attempt.cause} (output in {attempt.folder})", style="red")
-        elif not (self.on_terminal or self.in_notebook):
-            print(harmless(f"{line} in {attempt.wall_seconds:.2f} s"), flush=True)
+        elif not (self.live or self.in_notebook):
+            say(f"{line} in {attempt.wall_seconds:.2f} s")
         if self.on_ended:
             self.on_ended(attempt)
 
     def show_running(self, attempts: Collection[Attempt]) -> None:
-        now = time.monotonic()
-        if now - self.last_shown < (BAR_SECONDS if self.on_terminal or self.in_notebook else LINE_SECONDS):
+        self.running = list(attempts)
+
+    def _name(self, attempt: Attempt) -> str:
+        return f"{self.names[attempt.unit.cell.id]} seed={attempt.unit.seed}"
+
+    def _count(self) -> str:
+        return f"{len(self.forecast.ended)}/{len(self.forecast.units)} units"
+
+    def _follow(self) -> None:
+        shortest = LIVE_SECONDS if self.live or self.in_notebook else LOG_SECONDS
+        pause = shortest
+        while not self.over.wait(pause):
+            began = time.thread_time()
+            self._show_state()
+            pause = max(shortest, 20 * (time.thread_time() - began))
+
+    def _show_state(self) -> None:
+        glances = list(map(glance_at, self.running))
+        if not glances and not self.forecast.ended:
             return
-        self.last_shown = now
-        work = self.ended_work + sum(_fraction_done(attempt) * attempt.unit.cell.seconds for attempt in attempts)
-        if not work and not attempts:
-            return
-        text = f"{self.ended}/{self.total} units, {len(attempts)} running"
-        if work:
-            text += f", {timedelta(seconds=round((now - self.started) * (self.total_work / work - 1)))} left"
-        if self.on_terminal:
-            self.bar.update(self.task, completed=work, description=text)
+        share, left = self.forecast.of_all(glances)
+        summary = f"{self._count()}, {len(glances)} running"
+        if left is not None:
+            summary += f", {clock(left)} left"
+        lines = [
+            ": ".join([self._name(glance.attempt), self.forecast.describe(glance)])
+            for glance in glances[:MOST_UNITS_SHOWN]
+        ]
+        with self.showing:
+            if not self.over.is_set():
+                self._show(share, summary, list(map(harmless, lines)))
+
+    def _show(self, share: float, summary: str, lines: list[str]) -> None:
+        if self.live:
+            from rich.console import Group
+            from rich.progress_bar import ProgressBar
+            from rich.table import Table
+            from rich.text import Text
+
+            head = Table.grid(padding=(0, 1))
+            elapsed = clock(time.time() - self.forecast.started)
+            head.add_row(ProgressBar(1, share, width=20), Text(f"{share:.0%} {elapsed} {summary}"))
+            rows = [Text(f"  {line}", no_wrap=True, overflow="ellipsis") for line in lines]
+            self.live.update(Group(head, *rows), refresh=True)
         elif self.in_notebook:
-            print(f"\r{text:{LINE_WIDTH}}", end="\r", flush=True)
+            line = " | ".join([summary, *lines])
+            print(f"\r{line:{NOTEBOOK_WIDTH}.{NOTEBOOK_WIDTH}}", end="\r", flush=True)
         else:
-            say(f"{work / self.total_work:.0%} done: {text}")
+            say("\n  ".join([f"{share:.0%} done: {summary}", *lines]))
 
 
-def _fraction_done(attempt: Attempt) -> float:
-    try:
-        step = json.loads(tail_of(attempt.folder / CURVE_FILE).split(b"\n")[-2])["step"]
-        return min(1.0, max(0.0, step / attempt.unit.cell.steps))
-    except (OSError, LookupError, ValueError, TypeError, ZeroDivisionError):
-        return 0.0  # The unit has logged no step that tells.
+def _live_display() -> "Live":
+    from rich.live import Live  # A launch whose output goes to a file is spared this import.
+
+    return Live(console=console(), auto_refresh=False)

@@ -1,22 +1,28 @@
 """What an attempt's run holds."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
-from replab.launchers.evidence.batch import Attempt
-from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE
+from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, STDERR_FILE, STDOUT_FILE, tail_of
 from replab.launchers.execution.logs.files import MLFLOW_FILE, MLFLOW_FOLDER
 from replab.launchers.model.config import flatten
 from replab.launchers.model.environment import describe_hardware
-from replab.launchers.model.secrets import all_at_hand
 from replab.launchers.tracking.curves import MOST_POINTS, series_of
-from replab.launchers.tracking.runs import LONGEST_KEY, Content, keys_for, points_of, text, texts
+from replab.launchers.tracking.runs import DESCRIPTION, LONGEST_KEY, Content, keys_for, points_of, text, texts
 
 #: In bytes. Larger files, and tables and arrays, stay in the folder that the run's `raw_folder` tag names.
 LARGEST_FILE = 64_000
 #: The same for a file that the application gave to MLflow itself.
 LARGEST_LOGGED_FILE = 10**7
 CONFIG = "resolved_config.json"
+#: MLflow's store takes 500 bytes for a value that takes 50 in the evidence.
+LONGEST_ROW = 100
+#: How much of its stderr a failed attempt's description shows.
+ERROR_LINES, ERROR_BYTES = 15, 2000
 
 
 def run_name(attempt: Attempt) -> str:
@@ -24,14 +30,18 @@ def run_name(attempt: Attempt) -> str:
     return text(f"seed={attempt.unit.seed} {attempt.unit.cell.brief_name}", LONGEST_KEY)
 
 
-def content_of(attempt: Attempt, status: str, standing: Mapping[str, str]) -> Content:
-    """`standing` has the tags that depend on other attempts and runs."""
+def content_of(attempt: Attempt, status: str, standing: Mapping[str, str], can_conceal: bool) -> Content:
+    """`standing` has the tags that depend on other attempts and runs. Without `can_conceal`, it has no unit's text."""
     unit, (series, points) = attempt.unit, series_of(attempt)
     ours = _tags(attempt) | dict(standing)
+    if surplus := _surplus(series, attempt.batch.plan.about.metric):
+        series = {name: values for name, values in series.items() if name not in surplus}
+        ours["more_metrics"] = f"{len(surplus):,} more, such as {min(surplus)}, are only in raw_folder"
     if points:
         ours["curve"] = f"thinned to at most {MOST_POINTS + 1} of {points:,} points. raw_folder has them all"
     params, theirs, files = flatten(unit.config), dict(unit.cell.labels), {}
-    if all_at_hand(unit.cell.delivery.secrets):  # Or a secret could not be recognised in what the unit wrote.
+    if can_conceal:
+        ours[DESCRIPTION] = end_of_stderr(attempt)
         params = _logged(attempt, "params") | params
         theirs |= {key: value for key, value in _logged(attempt, "tags").items() if not key.startswith("mlflow.")}
         theirs, files = theirs | attempt.facts, _files(attempt)
@@ -50,6 +60,30 @@ def content_of(attempt: Attempt, status: str, standing: Mapping[str, str]) -> Co
     return Content(run_name(attempt), status, attempt.started, ended, tags, texts(params), points_of(series), files)
 
 
+def _surplus(names: Iterable[str], main: str) -> set[str]:
+    """Those beyond the first of each row of names that differ only by a number, such as scores by class."""
+    rows = defaultdict(list)
+    for name in names:
+        rows[re.sub(r"\d+", "0", name)].append(name)
+    return {name for row in rows.values() for name in row[LONGEST_ROW:]} - {main}
+
+
+def end_of_stderr(attempt: Attempt) -> str:
+    """In Markdown, for an attempt that has failed."""
+    path = attempt.folder / STDERR_FILE
+    if attempt.status is not Status.FAILED or not path.exists():
+        return ""
+    lines = _last_lines(path, ERROR_BYTES).decode(errors="replace").rstrip().splitlines()[-ERROR_LINES:]
+    return "".join(f"    {line}\n" for line in lines) + "\n" if lines else ""
+
+
+def _last_lines(path: Path, most_bytes: int) -> bytes:
+    """Half a line at the start is left out, unless there is no other."""
+    tail = tail_of(path, most_bytes)
+    whole_lines = tail.partition(b"\n")[2]
+    return whole_lines if len(tail) == most_bytes and whole_lines.strip() else tail
+
+
 def _tags(attempt: Attempt) -> dict[str, str]:
     unit, batch = attempt.unit, attempt.batch
     return {
@@ -65,7 +99,7 @@ def _tags(attempt: Attempt) -> dict[str, str]:
         "protocol_hash": unit.cell.standing.protocol_hash,
         "raw_folder": f"{batch.plan.study}/runs/raw/{batch.id}/attempts/{attempt.id}",
         "hardware_detected": describe_hardware(batch.environment),
-        "mlflow.source.git.commit": batch.environment["git_commit"],
+        "mlflow.source.git.commit": batch.environment["project_commit"],
     }
 
 
@@ -89,4 +123,9 @@ def _files(attempt: Attempt) -> dict[str, bytes]:
         path = attempt.folder / name  # Reading one that was removed raises the error that says so.
         if not shown.startswith(CONFIG) and (not path.exists() or 0 < path.stat().st_size <= largest):
             chosen[shown] = name
-    return {key: attempt.read(chosen[shown]) for shown, key in keys_for(chosen).items()}
+    files = {key: attempt.read(chosen[shown]) for shown, key in keys_for(chosen).items()}
+    for name in (STDOUT_FILE, STDERR_FILE):
+        if name in attempt.files and (attempt.folder / name).stat().st_size > LARGEST_FILE:
+            note = b"[Only the end is shown. The folder that the tag raw_folder names has all of it.]\n"
+            files[name] = note + _last_lines(attempt.folder / name, LARGEST_FILE)
+    return files

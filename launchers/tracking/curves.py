@@ -5,17 +5,23 @@ import contextlib
 import json
 import math
 import re
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.files import CURVE_FILE
+from replab.launchers.execution.logs.gather import pending_points
 from replab.launchers.model.config import Json, flatten
 
 MOST_POINTS = 64
 #: The UI's numbers are doubles.
 LARGEST_STEP = 2**53
+#: The metrics that replab adds to each attempt's own.
+USAGE = ("seed", "wall_seconds", "peak_memory_mb")
+#: A step, a time and a value.
+TimedValue = tuple[int, float, float]
 T = TypeVar("T")
 
 
@@ -31,28 +37,31 @@ def thinned(attempt: Attempt, most: int = MOST_POINTS) -> tuple[dict[int, Json],
     """
     path = attempt.folder / CURVE_FILE
     content = attempt.read(CURVE_FILE) if CURVE_FILE in attempt.files else path.read_bytes() if path.exists() else b""
-    lines, alike = content.split(b"\n")[:-1], defaultdict(list)  # A last line may still be being written.
+    lines = content.split(b"\n")[:-1]  # A last line may still be being written.
+    alike: dict[object, list[int]] = defaultdict(list)
     for number, names in enumerate(re.sub(rb'": ?-?\d[\d.e+-]*', b"", content).split(b"\n")[:-1], start=1):
         alike[names].append(number)
     points = {}
     with contextlib.suppress(ValueError):  # The unit wrote a file of its own under that name.
-        points = {
-            n: json.loads(lines[n - 1]) for n in sorted(n for same in alike.values() for n in _evenly(same, most))
-        }
-    return {number: point for number, point in points.items() if isinstance(point, dict)}, len(lines)
+        points = {number: json.loads(lines[number - 1]) for number in _some_of_each(alike.values(), most)}
+    points = {number: point for number, point in points.items() if isinstance(point, dict)}
+
+    pending = pending_points(attempt, taken={name for point in points.values() for name in point})
+    alike.clear()
+    for place, point in enumerate(pending):
+        alike[point.get("part"), *point].append(place)
+    points |= {len(lines) + 1 + place: pending[place] for place in _some_of_each(alike.values(), most)}
+    return points, len(lines) + len(pending)
 
 
-def series_of(attempt: Attempt) -> tuple[dict[str, list[tuple[int, float, float]]], int]:
+def _some_of_each(groups: Iterable[list[int]], most: int) -> list[int]:
+    return sorted(number for group in groups for number in _evenly(group, most))
+
+
+def series_of(attempt: Attempt) -> tuple[dict[str, list[TimedValue]], int]:
     """Each number's steps, times and values, with the final metrics. Also the count of points, if any is left out."""
-    (curve, length), logged, step = thinned(attempt), defaultdict(list), 0
-    for number, point in curve.items():
-        given = point.get("step")
-        step = math.floor(given) if isinstance(given, int | float) and abs(given) <= LARGEST_STEP else step
-        for name, value in flatten(point).items():
-            # A step that MLflow cannot hold becomes a metric, which a chart can take as its axis.
-            if isinstance(value, int | float) and (name != "step" or value != step):
-                logged[name].append((step, number, value))
-    ended = attempt.ended or ((attempt.folder / CURVE_FILE).stat().st_mtime if curve else attempt.started)
+    curve, length = thinned(attempt)
+    logged, ended = _by_name(curve), _end_of(attempt)
     marks = [[0, attempt.started], *attempt.time_marks, [length, ended]]
 
     def time_of(number: float) -> float:
@@ -65,10 +74,36 @@ def series_of(attempt: Attempt) -> tuple[dict[str, list[tuple[int, float, float]
         for name, points in logged.items()
     }
     whole = len(curve) == length and all(len(series[name]) == len(logged[name]) for name in logged)
-    usage = {"seed": attempt.unit.seed, "wall_seconds": attempt.wall_seconds, "peak_memory_mb": attempt.peak_memory_mb}
+    usage = dict(zip(USAGE, (attempt.unit.seed, attempt.wall_seconds, attempt.peak_memory_mb), strict=True))
     for name, value in ({key: used for key, used in usage.items() if used is not None} | attempt.metrics).items():
         # MLflow's tables show the value with the highest step, and of those the latest.
         step = max((point[0] for point in series.setdefault(name, [])), default=0)
         if [point[2] for point in series[name] if point[0] == step] != [value]:
             series[name].append((step, ended, value))
+    if attempt.status in (Status.FAILED, Status.INTERRUPTED):
+        # Its last values are no results. MLflow sorts NaN last, in either direction.
+        for name in series.keys() - USAGE:
+            series[name].append((max(point[0] for point in series[name]) + 1, ended, math.nan))
     return series, 0 if whole or not logged else length
+
+
+def _by_name(curve: dict[int, Json]) -> dict[str, list[tuple[int, int, float]]]:
+    """Each number's steps, the numbers of its points, and its values. A part's name goes before the number's."""
+    logged, step = defaultdict(list), 0
+    for number, point in curve.items():
+        given = point.get("step")
+        if isinstance(given, int | float) and abs(given) <= LARGEST_STEP:
+            step = math.floor(given)
+        prefix = f"{point['part']}/" if isinstance(point.get("part"), str) else ""
+        for name, value in flatten(point).items():
+            # A step that MLflow cannot hold becomes a metric, which a chart can take as its axis.
+            if isinstance(value, int | float) and (name != "step" or value != step):
+                logged[prefix + name].append((step, number, value))
+    return logged
+
+
+def _end_of(attempt: Attempt) -> float:
+    if attempt.status is Status.RUNNING:
+        return time.time()
+    path = attempt.folder / CURVE_FILE
+    return attempt.ended or (path.stat().st_mtime if path.exists() else attempt.started)

@@ -19,8 +19,8 @@ from replab.launchers.tracking import location
 CREATE = "import sys, mlflow; mlflow.MlflowClient(sys.argv[1]).search_experiments()"
 
 
-def prepare(output_dir: Path) -> tuple[Path, str]:
-    """Returns the database, which is marked as ours, and the revision of its schema."""
+def prepare(output_dir: Path) -> str:
+    """Makes sure that the database is there and marked as ours. Returns the revision of its schema."""
     path, artifacts = location.database(output_dir), location.artifact_folder(output_dir)
     if not path.exists():
         _create(path)
@@ -28,7 +28,7 @@ def prepare(output_dir: Path) -> tuple[Path, str]:
     (artifacts / location.FOLDER_MARK).touch()
     with contextlib.closing(sqlite3.connect(path, timeout=60)) as database:
         _mark(database)
-        return path, database.execute("SELECT version_num FROM alembic_version").fetchone()[0]
+        return database.execute("SELECT version_num FROM alembic_version").fetchone()[0]
 
 
 def _mark(database: sqlite3.Connection) -> None:

@@ -67,7 +67,10 @@ class EmbeddedStore:
             row = (run.id, self.experiment_id, int(content.started * 1000), folder.as_uri(), "active")
             self._put("runs", [(*row, "unknown", "UNKNOWN", "", "", "")])
             self.tag(run, {"mlflow.runName": content.name})
-        else:  # Points from during the run give way to those with their recorded times.
+        elif run.status == "RUNNING":  # Points from during the run give way to those with their recorded times.
+            for table in ("metrics", "latest_metrics"):
+                self.database.execute(f"DELETE FROM {table} WHERE run_uuid = ?", (run.id,))
+        else:
             stale = {(point.key, run.id) for point in content.points}
             self.database.executemany("DELETE FROM metrics WHERE key = ? AND run_uuid = ?", stale)
         rows = [(*point, 0, 1, run.id) if math.isnan(v) else (*point, v, 0, run.id) for *point, v in content.points]

@@ -15,18 +15,10 @@ LONGEST_KEY, LONGEST_VALUE = 250, 5000
 EXPERIMENT_KIND = ("mlflow.experimentKind", "custom_model_development")
 DESCRIPTION = "mlflow.note.content"
 #: The tags that say how far a stored run is up to date.
-TAGS_READ: tuple[str, ...] = (
-    "attempt_id",
-    "sweep",
-    "view",
-    "study",
-    "cell",
-    "counted",
-    "outcome",
-    "discarded",
-    DESCRIPTION,
+TAGS_READ = (
+    *("attempt_id", "study", "cell", "counted", "outcome", "discarded", DESCRIPTION),
+    *("sweep", "view", "units_hash", "description_hash", "figures"),
 )
-TAGS_READ += ("units_hash", "description_hash")
 
 
 class Point(NamedTuple):

@@ -1,12 +1,16 @@
 """The sweeps of a study, each with all its units: those that it ran, and those that it reused."""
 
+import itertools
+import shlex
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from replab.launchers.evidence.files import append_lines, read_lines
 from replab.launchers.evidence.plan import new_batch_id
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.config import flatten
+from replab.launchers.model.units import Unit
 
 #: A launch that reuses every unit writes no batch. If no sweep has just those units, it is noted here.
 REUSED = "reused.jsonl"
@@ -41,3 +45,24 @@ def sweep_with(evidence: Evidence, units: Collection[str], command: str) -> Swee
     sweep = SweepRecord(new_batch_id(), command, max(changed, time.time()), list(units))
     append_lines(evidence.folder.runs / REUSED, [sweep])
     return sweep
+
+
+def name_of(sweep: SweepRecord) -> str:
+    return " ".join(word for word in _overrides(sweep) if "dir=" not in word) or "defaults"
+
+
+def params_of(sweep: SweepRecord, units: Iterable[Unit]) -> dict[str, str]:
+    """Its overrides as they were typed. A single value is spelled as the attempts spell it."""
+    settings = [flatten(cell.settings) for cell in {unit.cell for unit in units}]
+    params = {}
+    for override in _overrides(sweep):
+        key, _, typed = override.lstrip("+").partition("=")
+        values = {str(flat.get(key, typed)) for flat in settings}
+        params[key] = values.pop() if len(values) == 1 else typed
+    return params
+
+
+def _overrides(sweep: SweepRecord) -> list[str]:
+    """What follows `--` is a command's own."""
+    words = itertools.takewhile(lambda word: word != "--", shlex.split(sweep.command))
+    return [word for word in words if "=" in word and not word.startswith("-")]

@@ -6,14 +6,16 @@ import os
 import re
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from replab.launchers.execution.local.orphans import die_with_parent
 from replab.launchers.model.errors import InputError, ReplabError, require
-from replab.launchers.terminal import say
+from replab.launchers.terminal import say, warn
 from replab.launchers.tracking import location
 
 HOST = "127.0.0.1"
@@ -34,8 +36,13 @@ def require_servable(port: int) -> None:
         raise InputError(f"cannot listen on port {port} ({error}); choose another with --port") from error
 
 
-def serve(output_dir: Path, port: int, views: dict[str, tuple[str, str]]) -> int:
-    """`views` gives each title its experiment's id and its key."""
+def serve(
+    output_dir: Path, port: int, views: dict[str, tuple[str, str]], on_change: Callable[[Path], object] = id
+) -> int:
+    """`views` gives each title its experiment's id and its key.
+
+    `on_change` is given the output folder once the server answers, and again whenever its own store was written to.
+    """
     store = location.external_uri() or location.sqlite_uri(location.database(output_dir))
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--backend-store-uri", store, "--no-serve-artifacts"]
     command += ["--default-artifact-root", location.artifact_folder(output_dir).as_uri()]
@@ -53,12 +60,27 @@ def serve(output_dir: Path, port: int, views: dict[str, tuple[str, str]]) -> int
         say(f"MLflow UI (Ctrl-C stops it): http://{HOST}:{port}/#/experiments?{location.TRAINING_PAGES}")
         for title, view in views.items():
             say(f"  {title}: http://{HOST}:{port}/{location.view_page(*view)}")
+        if not location.external_uri():
+            _follow_changes(server, output_dir, on_change)
         return server.wait()
     except KeyboardInterrupt:
         return 0
     finally:
         server.terminate()
         server.wait()
+
+
+def _follow_changes(server: subprocess.Popen[bytes], output_dir: Path, on_change: Callable[[Path], object]) -> None:
+    database, seen = location.database(output_dir), 0
+    while server.poll() is None:
+        began = time.monotonic()
+        try:
+            if database.exists() and (changed := database.stat().st_mtime_ns) != seen:
+                seen = changed
+                on_change(output_dir)
+        except (ReplabError, OSError, sqlite3.Error) as error:
+            warn(f"a sweep's figures are missing: {error}")
+        time.sleep(min(10, max(1, 10 * (time.monotonic() - began))))
 
 
 def _answers(port: int) -> bool:

@@ -6,6 +6,7 @@ from datetime import datetime
 from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.status import planned_units
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.execution.logs.glance import Forecast, clock, glance_at
 from replab.launchers.terminal import print_table, say
 
 MOST_FAILURES_SHOWN = 20
@@ -22,6 +23,7 @@ def print_status(evidence: Evidence) -> None:
         ["cell", "cohort", "planned", "done", *shown[1:]],
         [(*key, count.total(), *(count[status] for status in shown)) for key, count in counts.items()],
     )
+    _print_running(evidence)
     failures = [attempt for unit in units if (attempt := evidence.counted(unit)) and attempt.status is Status.FAILED]
     for attempt in failures[:MOST_FAILURES_SHOWN]:
         say(f"failed {attempt.unit.name}: {attempt.cause} (output in {attempt.folder})", style="red")
@@ -33,6 +35,23 @@ def print_status(evidence: Evidence) -> None:
     for batch in evidence.batches:
         if batch.torn and batch not in evidence.live:
             say(f"batch {batch.id} ends in a half-written record, which is ignored")
+
+
+def _print_running(evidence: Evidence) -> None:
+    """For each sweep that is alive: its running units, each with its step and latest values, and the time left."""
+    for sweep in (batch for batch in evidence.live if not batch.plan.submitted_by):
+        attempts = [attempt for attempt in evidence.attempts if attempt.batch.plan.sweep_id == sweep.id]
+        glances = [glance_at(attempt) for attempt in attempts if attempt.status is Status.RUNNING]
+        forecast = Forecast(sweep.plan.units, min((attempt.started for attempt in attempts), default=0))
+        for attempt in attempts:
+            if attempt.status in (Status.SUCCEEDED, Status.FAILED):
+                forecast.ended.append(attempt)
+        for glance in glances:
+            unit = glance.attempt.unit
+            say(f"running {unit.cell.brief_name} seed={unit.seed}: {forecast.describe(glance)}")
+        share, left = forecast.of_all(glances)
+        if left is not None:
+            say(f"sweep {sweep.id} is {share:.0%} done, with about {clock(left)} left")
 
 
 def print_sweeps(evidence: Evidence) -> None:

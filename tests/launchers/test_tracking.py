@@ -1,5 +1,6 @@
 import contextlib
 import math
+import re
 import shutil
 import signal
 import socket
@@ -13,6 +14,7 @@ from lab import Lab, alive, wait_until
 from mirrored import Store
 from replab.launchers.model.errors import InputError
 from replab.launchers.tracking import location
+from replab.pipeline import mirroring
 
 ODD_VALUES = """
 run.log(1, phase="warm", pair=[1, 2], nothing=None, plain=1.5, nested={"inner": 2})
@@ -23,6 +25,20 @@ run.log(3, **{"a=b": 1, "a?b": 2, "a_b": 3, "../up": 4, "": 5, "x" * 300: 6, "x"
 (run.folder / "odd\\n%41 name.txt").write_text("kept")
 theirs = {"kind": "own", "attempt_id": "own", "sweep": "own", "mlflow.runName": "own", "long": "\\0\\udc80" * 9000}
 return {"score@1": config.gain + run.seed, "step": 9, "list": [1], "none": None, **theirs}
+"""
+WATCHED = """
+run.log(2, own=3 - config.gain / 2)
+(run.folder / "metrics.csv").write_text(f"step,loss\\n2,{config.gain / 2}\\n")
+while os.path.exists("hold"):
+    time.sleep(0.05)
+return {"score": config.gain}
+"""
+FAILING = """
+if run.seed == 1:
+    run.log(1, score=99)
+    print("chatter\\n" * 50_000, file=sys.stderr)
+    raise SystemError("its last words")
+return {"score": 1 - run.seed, "loss": float("nan") if run.seed else 0} | {f"class_{n}": n for n in range(1000)}
 """
 MANY_PARAMS = "many: dict[str, int] = dataclasses.field(default_factory=lambda: {f'k={n}': n for n in range(300)})"
 
@@ -54,29 +70,42 @@ def test_the_science_goes_on_while_the_tracker_is_unreachable(lab):
     assert len(lab.mirrored()) == 4
 
 
-def test_a_curve_arrives_while_its_unit_is_running(lab):
-    process = hanging_launch(lab)
-    assert [status for _, status in lab.mirrored()] == ["RUNNING"]
-    lab.disarm("hang-0")
-    lab.finish(process)
-    assert lab.mlflow("SELECT step, value FROM metrics WHERE key = 'loss'") == [(1, 0.5)]
-
-
-def test_a_result_that_the_mirrors_own_process_sums_up_equals_a_rebuilt_one(lab):
-    body = "run.log(1, loss=0.5)\nwhile os.path.exists('hold'):\n    time.sleep(0.05)\n"
-    lab.study(body + "return {'score': config.gain + run.seed**2}", options="seeds=range(3), not_inputs=['hold']")
+def test_a_running_sweep_can_be_watched_by_its_link_and_ends_as_a_rebuilt_one(lab):
+    lab.study(WATCHED, "gain: float = 1.0\nsteps: int = 8", "seeds=[0], not_inputs=['hold']")
     lab.arm("hold")
-    process = lab.start("mine.py", "-m", "gain=1,2", "seed=range")
-    wait_until(lambda: (lab.outputs / "mlflow.db").exists() and lab.mlflow("SELECT * FROM metrics"))
+    process = lab.start("mine.py", "-m", "gain=1,2", "workers=2")
+    link = next(line for line in process.stdout if "MLflow" in line)
+    assert Store(lab.outputs / "mlflow.db").view(link)[1][-1] == "params.`gain`"
+    wait_until(lambda: len(lab.mlflow("SELECT * FROM metrics WHERE key = 'loss'")) == 2)
+    runs, columns = Store(lab.outputs / "mlflow.db").view(link)
+    assert [(run.info.status, run.data.metrics["loss"]) for run in runs] == [("RUNNING", 0.5), ("RUNNING", 1)]
+    assert columns[0] == "metrics.`loss`"
+    assert re.search(
+        r"running mine gain=2.0 seed=0: step 2, loss=1, own=2, 0:\d\d:\d\d left", lab.run("replab", "status")
+    )
     lab.disarm("hold")
     assert "warning" not in lab.finish(process)
     store = Store(lab.outputs / "mlflow.db")
-    [sweep] = store.runs("tags.kind = 'sweep'")
-    assert sweep.data.metrics["score/gain_2.0/mean"] == pytest.approx(2 + 5 / 3) and "figure.pdf" in store.files(sweep)
+    assert lab.mlflow("SELECT step, value FROM metrics WHERE key = 'loss' ORDER BY value") == [(2, 0.5), (2, 1)]
     rebuilt = Lab(lab.path / "rebuilt")
     shutil.copytree(lab.outputs, rebuilt.outputs, ignore=shutil.ignore_patterns("mlflow*"))
-    rebuilt.run("replab", "sync")
+    mirroring.update(rebuilt.evidence("mine"))
     assert Store(rebuilt.outputs / "mlflow.db").everything() == store.everything()
+
+
+def test_a_failure_shows_the_end_of_a_long_stderr_and_ranks_last(lab):
+    lab.study(FAILING, options="seeds=range(3), metric='score'")
+    output = lab.run("mine.py", "-m", "seed=range", code=1)
+    store = Store(lab.outputs / "mlflow.db")
+    runs, _ = store.view(output)
+    assert [run.info.status for run in runs] == ["FINISHED", "FAILED", "FAILED"]
+    assert store.runs("tags.kind = 'attempt'", "metrics.score ASC")[0].info.status == "FINISHED"
+    [crashed] = store.runs("params.seed = '1' and tags.kind = 'attempt'")
+    assert store.history(crashed, "score")[0][2] == 99
+    assert store.files(crashed)["stderr.txt"].endswith(b"its last words\n")
+    assert "    SystemError: its last words" in crashed.data.tags["mlflow.note.content"]
+    assert len(runs[0].data.metrics) < 110
+    assert runs[0].data.tags["more_metrics"].startswith("900 more")
 
 
 def test_odd_values_reach_the_embedded_store_just_as_mlflows_client_writes_them(lab):
@@ -97,6 +126,7 @@ def test_odd_values_reach_the_embedded_store_just_as_mlflows_client_writes_them(
     }
     assert all(math.isnan(metrics[name]) for name in ("vast", "wild", "unknown"))
     assert best.data.params["many.k_299"] == "299" and best.data.tags["fact.kind"] == "own"
+    mirroring.draw_figures(lab.outputs)
     [sweep] = store.runs("tags.kind = 'sweep'")
     assert b"kept" in store.files(best).values()
     assert "figure.pdf" in store.files(sweep), sweep.data.tags["mlflow.note.content"]

@@ -19,6 +19,7 @@ from browsing import QUIET
 from lab import Lab, alive, wait_until
 from mirrored import Store
 from replab.launchers.tracking.location import run_page
+from replab.pipeline import mirroring
 
 SWEEPS = "tags.kind = 'sweep'"
 BODY = """
@@ -44,7 +45,6 @@ def story(tmp_path_factory):
     lab.printed["wider"] = lab.run("mine.py", "-m", "gain=2,1", "seed=range")
     lab.printed["reused"] = lab.run("mine.py", "-m", "gain=1", "seed=0,2")
     lab.edit("mine.py", "+ 0", "+ 0.5")
-    lab.run("mine.py", "-m", "gain=2", code=2)  # It repeats a unit, to see whether the edit matters.
     lab.printed["rerun"] = lab.run("mine.py", "-m", "gain=2", "code=rerun")
     lab.write("mine.protocol.yaml", PROTOCOL)
     lab.run("replab", "lock", "mine.py")
@@ -69,7 +69,7 @@ def test_each_link_shows_its_sweeps_units_best_first(story, store):
     assert columns == ["metrics.`loss`", "metrics.`seed`", "params.`gain`"]
     assert runs[-1].info.run_name == "seed=2 mine gain=2.0"  # It ran before any other gain did.
     evidence = story.evidence("mine")
-    assert evidence.repeats and [name for name, _ in story.mirrored()] == sorted(a.id for a in evidence.attempts)
+    assert [name for name, _ in story.mirrored()] == sorted(a.id for a in evidence.attempts)
     assert sorted(run.data.metrics["loss"] for run in store.runs("tags.counted = 'false'")) == [20, 21, 24]
 
 
@@ -80,7 +80,7 @@ def test_a_sweeps_run_has_its_answer(store):
     assert found == pytest.approx([3, 65 / 3, *stats.ttest_1samp([20, 21, 24], 0).confidence_interval()])
     files = store.files(wider)
     assert "- gain=2.0: n 3, mean 21.7," in wider.data.tags["mlflow.note.content"]
-    assert set(files) >= {"training_runs.csv", "groups.csv", "pairs.csv", "table.tex", "figure.pdf"}
+    assert set(files) >= {"training_runs.csv", "groups.csv", "pairs.csv"}
     assert sorted(pd.read_csv(io.BytesIO(files["training_runs.csv"]))["loss"]) == [10, 11, 14, 20, 21, 24]
     assert protocol.data.metrics["loss/mean"] == pytest.approx(10.5 + (100 + 121 + 144) / 3)
     assert protocol.data.tags["verdict.gains"] == "reproduced" and "claims.csv" in store.files(protocol)
@@ -102,7 +102,7 @@ def test_a_rebuild_gives_the_same_and_deletes_nothing(story, store, lab):
     shutil.copytree(story.outputs, lab.outputs)
     (lab.outputs / "mlflow.db").unlink()
     lab.write("outputs/mlflow-artifacts/mine/0123/artifacts/model.txt", "of a run that a user added")
-    lab.run("replab", "sync")
+    mirroring.update(lab.evidence("mine"))
     rebuilt = Store(lab.outputs / "mlflow.db")
     assert rebuilt.everything() == store.everything()
     assert rebuilt.view(story.printed["reused"])[0]

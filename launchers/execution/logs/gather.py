@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.files import CURVE_FILE, STDERR_FILE, STDOUT_FILE
@@ -21,11 +21,16 @@ from replab.launchers.terminal import warn
 READERS = {"table": readers.read_tables, "mlflow": readers.read_mlflow_runs, "events": readers.read_event_files}
 
 
-def keep_logs(attempt: Attempt) -> list[Json]:
-    """Copies in what an ended attempt added to logs elsewhere, adds all logs to its curve, and returns their points."""
+def copy_logs(attempt: Attempt) -> None:
+    """Copies into an ended attempt's folder what it added to logs elsewhere."""
     for file in logs_outside(attempt.folder, _written(attempt)):
         with contextlib.suppress(FileNotFoundError):  # Another process has just removed it.
             file.copy_into(attempt.folder)
+
+
+def keep_logs(attempt: Attempt) -> list[Json]:
+    """Copies in an ended attempt's logs, adds them to its curve, and returns their points."""
+    copy_logs(attempt)
     points = first_winning([*_printed(attempt, growing=False), logged_points(logs_inside(attempt.folder))])
     if points:
         _add_to_curve(attempt, points)
@@ -35,17 +40,21 @@ def keep_logs(attempt: Attempt) -> list[Json]:
 def curve_so_far(attempt: Attempt) -> list[Json]:
     """The attempt's curve. While it runs, that includes what its logs and its output hold by now."""
     own = attempt.curve()
-    if attempt.status is not Status.RUNNING:
-        return own
-    return own + first_winning([logged_so_far(attempt)], taken=_names(own))
+    return own + pending_points(attempt, taken=_names(own))
 
 
-def logged_so_far(attempt: Attempt) -> list[Json]:
-    """The points in a running attempt's logs and output. Those of `run.log` are not among them."""
+def pending_points(attempt: Attempt, taken: Collection[str]) -> list[Json]:
+    """The points in the logs and the output of an attempt that is running or was interrupted, less the `taken` names.
+
+    Any other attempt has them in its curve.
+    """
+    if attempt.status not in (Status.RUNNING, Status.INTERRUPTED):
+        return []
     try:
         files = logs_inside(attempt.folder, growing=True)
-        files += logs_outside(attempt.folder, _written(attempt), growing=True)
-        return first_winning([*_printed(attempt, growing=True), logged_points(files)])
+        if attempt.status is Status.RUNNING:
+            files += logs_outside(attempt.folder, _written(attempt), growing=True)
+        return first_winning([*_printed(attempt, growing=True), logged_points(files)], taken)
     except OSError:  # The unit has just moved or removed a file.
         return []
 
