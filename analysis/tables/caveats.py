@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.provenance.versions import Kind, Versions, accepted_in, in_several_versions, inputs_of
+from replab.launchers.provenance.inputs import Kind
+from replab.launchers.provenance.versions import KEY, Versions, in_several_versions
 from replab.launchers.terminal.lists import abridged
 
 COLUMNS = ("carried_over", "mixed_inputs", "conflicts")
@@ -24,6 +25,13 @@ class Caveats:
             f"{key.name} {' and '.join(versions)}" if key.kind is Kind.LIBRARY else key.name
             for key, versions in in_several_versions(results, locked_data).items()
         ]
+
+    def unsettled(self, results: Collection[Attempt]) -> dict[str, dict[str, int]]:
+        """For `differing_inputs`: each input that has several versions with no `code=keep` between them, by name."""
+        return {
+            key.name: {attempt.id: version for attempt, version in versions.items()}
+            for key, versions in self.versions.unsettled(results).items()
+        }
 
     def carried_over(self, results: Collection[Attempt]) -> str:
         """Such as "carried over; 1 of 10 repeated", or else empty."""
@@ -69,15 +77,20 @@ class Caveats:
         return [f"{cell} had {count} failed attempt{'s' * (count > 1)}." for cell, count in counts.items()]
 
     def _kept(self, results: Collection[Attempt]) -> list[str]:
-        names: dict[str, None] = {}
-        for plan in (batch.plan for batch in self.evidence.batches if batch.plan.rulings.accepted):
-            earlier = (
-                a for a in results if a.unit.cell.id in plan.rulings.kept and a.batch.plan.created < plan.created
-            )
-            had = {key: version for attempt in earlier for key, version in inputs_of(attempt).items()}
-            changed = (key for key, now in accepted_in(plan).items() if had.get(key, now) != now)
-            names |= dict.fromkeys("the config" if key.kind is Kind.CONFIG else key.name for key in changed)
-        return list(names)
+        records = (kept for attempt in results for kept in self.versions.applying_to(attempt) if not kept.repeated)
+        names = ("the config" if k.kind == Kind.CONFIG and not k.name.startswith(KEY) else k.name for k in records)
+        return list(dict.fromkeys(names))
+
+
+def differing_inputs(unsettled: Mapping[str, Mapping[str, int]], one: Iterable[str], other: Iterable[str]) -> list[str]:
+    """The inputs of which two groups of attempts, given by their ids, did not have one and the same version."""
+    groups = list(one), list(other)
+    names = []
+    for name, versions in unsettled.items():
+        first, second = ({versions[key] for key in group if key in versions} for group in groups)
+        if first and second and len(first | second) > 1:
+            names.append(name)
+    return names
 
 
 def _share(count: int, results: Collection[Attempt]) -> str:

@@ -9,13 +9,15 @@ from replab.analysis.verdicts.claim import Grade, grade_of
 from replab.analysis.verdicts.coverage import Panel
 from replab.analysis.verdicts.tuning import Search
 from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.formats import locked_before_format_3
-from replab.launchers.evidence.lock import Lock, settings_key
+from replab.launchers.evidence.lock import Lock, scope_of, settings_key
 from replab.launchers.evidence.plan import version_of
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.config import Config, differing, fingerprint, flatten
 from replab.launchers.model.protocol import Protocol, arms_on_tasks
+from replab.launchers.model.source import code_versions
 from replab.launchers.model.units import Cell
+from replab.launchers.provenance.inputs import Input, Kind, inputs_of, origin_of
+from replab.launchers.provenance.versions import Change, Versions
 
 #: An arm on its task, by its name in the lock, and a cohort.
 Need = tuple[str, str]
@@ -40,7 +42,8 @@ class ArmResults:
         self.lock, self.index = lock, index % len(lock.entries)
         self.evidence = evidence.under(lock.hashes[: self.index + 1])
         self.entry, self.protocol = lock.entries[self.index], lock.protocol_at(self.index)
-        self.arms, self.locked_by_a_release = self.entry["cells"], locked_before_format_3(self.entry)
+        self.arms = self.entry["cells"]
+        self._superseded: dict[tuple[str, ...], bool] = {}
         self._rivals: dict[tuple[str, str, int | None], list[Panel]] = {}
 
     @cached_property
@@ -78,7 +81,8 @@ class ArmResults:
             seeds = self.arms[arm]["cohorts"][cohort][:count]
             seen = {seed for name, seed in self._seen if name == arm}
             cells = [cell for cell in self._cells_of(arm) if not self._launched[cell.id].isdisjoint(seeds)]
-            self._rivals[arm, cohort, count] = [Panel(self.evidence, cell, cohort, seeds, seen) for cell in cells]
+            panels = [Panel(self.evidence, cell, cohort, seeds, seen, self._is_superseded) for cell in cells]
+            self._rivals[arm, cohort, count] = panels
         return self._rivals[arm, cohort, count]
 
     def panel(self, arm: str, cohort: str) -> Panel | None:
@@ -110,6 +114,38 @@ class ArmResults:
     def assumptions(self, arm: str) -> list[str]:
         return self.protocol.get("assumptions", {}).get(arms_on_tasks(self.protocol)[arm][0], [])
 
+    def _is_superseded(self, attempt: Attempt) -> bool:
+        """Whether an amendment up to this entry has replaced one of its inputs, and nobody has said `code=keep`."""
+        cell = attempt.unit.cell
+        if cell.standing.protocol_hash not in self.lock.hashes[: self.index] or not self._waits_for_results:
+            return False
+        if (origin := origin_of(attempt)) not in self._superseded:
+            since = self.lock.entries[self.lock.hashes.index(cell.standing.protocol_hash) + 1 : self.index + 1]
+            amended = {name for entry in since for name in entry["changes"]}
+            names = self.lock.locked_names(attempt.code)
+            code = {name: self.entry["code"][names[name]] for name in names if names[name] in self.entry["code"]}
+            code = {name: file for name, file in code.items() if names[name] in amended}
+            data = {name: version for name, version in self.entry.get("data", {}).items() if name in amended}
+            locked = {Input(Kind.CODE, name): version for name, version in code_versions(code).items()}
+            locked |= {Input(Kind.DATA, name): version for name, version in data.items()}
+            had = inputs_of(attempt)
+            changes = [
+                Change(key, had[key], version) for key, version in locked.items() if had.get(key, version) != version
+            ]
+            self._superseded[origin] = not all(self._versions.counts_for(change, cell) for change in changes)
+        return self._superseded[origin]
+
+    @cached_property
+    def _waits_for_results(self) -> bool:
+        """Only an entry that was launched does, and only where all that its first launch kept is on record."""
+        plans = (batch.plan for batch in self.evidence.all_batches)
+        first = next((plan for plan in plans if plan.lock and plan.lock[-1]["sha256"] == self.entry["sha256"]), None)
+        return first is not None and first.rulings.unlisted is None
+
+    @cached_property
+    def _versions(self) -> Versions:
+        return Versions(self.evidence)
+
     def _fixed(self, cell: Cell) -> Config:
         return flatten(self.lock.fixed(cell.settings, self.index))
 
@@ -126,7 +162,7 @@ class ArmResults:
     def _by_settings(self) -> dict[str, dict[str, Cell]]:
         """A cell that has gained a key with a default is listed with that key and without it."""
         found: dict[str, dict[str, Cell]] = defaultdict(dict)
-        for cell in (cell for batch in self.evidence.all_batches for cell in batch.plan.cells):
+        for cell in (cell for b in self.evidence.all_batches for cell in (*b.plan.cells, *b.plan.reformed)):
             if cell.id in self.evidence.cells:
                 found[settings_key(self._fixed(cell))][cell.id] = self.evidence.cells[cell.id]
         return found
@@ -142,7 +178,7 @@ class ArmResults:
     @cached_property
     def _seen(self) -> set[tuple[str, int]]:
         """The arms and seeds that had a result before they were locked, which a lock made elsewhere could not know."""
-        if self.locked_by_a_release:
+        if not scope_of(self.entry).unseen_seeds:
             return set()
         locked_at = datetime.fromisoformat(self.entry["time"]).timestamp() + 1  # The time is in whole seconds.
         seen = self.lock.seen(

@@ -1,6 +1,5 @@
 """Verdicts and their grades."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -11,9 +10,6 @@ from replab.analysis.tables.files import Table
 from replab.analysis.verdicts.coverage import Panel
 from replab.launchers.evidence.batch import Attempt
 from replab.launchers.terminal.lists import abridged
-
-#: An amendment that changed more keys than this names only their claims and arms.
-MOST_KEYS_NAMED = 3
 
 
 class Verdict(StrEnum):
@@ -66,7 +62,7 @@ class Amendment:
     number: int
     time: str
     reason: str
-    #: The keys and files that it changed.
+    #: The keys and files that it changed, as `described_changes` gives them.
     changes: list[str]
     after_results: bool
     #: Whether it was made where no evidence was at hand, so that only this evidence says what came before it.
@@ -75,10 +71,7 @@ class Amendment:
     @property
     def text(self) -> str:
         when = "after results existed" if self.after_results else "before any result"
-        parts = (re.sub(r"^((claims|arms)\.[^.]+)\..*", r"\1", key) for key in self.changes)
-        changed = (
-            abridged(self.changes if len(self.changes) <= MOST_KEYS_NAMED else parts) or "no rule, setting or code"
-        )
+        changed = abridged(self.changes) or "no rule, setting, code or data"
         doubt = " Results in other output folders are unknown." * (self.made_elsewhere and not self.after_results)
         reason = self.reason.rstrip(".")
         return f"Amendment {self.number}, made {when}: {reason}. On {self.time[:10]} it changed {changed}.{doubt}"

@@ -1,6 +1,6 @@
 """Panels: a planned set of seeds of one cell, and which of them the evidence covers."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +21,8 @@ class Panel:
     seeds: Sequence[int]
     #: The seeds that had a result before the lock, with these settings or with fewer or more keys.
     seen: Collection[int] = ()
+    #: Whether a result came from code or data that an amendment has replaced since.
+    is_superseded: Callable[[Attempt], bool] | None = None
 
     @property
     def declared(self) -> bool:
@@ -63,10 +65,12 @@ class Panel:
             return "ran under another lock"
         if attempt.unit.exploratory or attempt.unit.seed in self.seen:
             return "ran before the lock planned them"
+        if self.is_superseded and self.is_superseded(attempt):
+            return "ran on the code or data of before the amendment"
         later = lock.entries[lock.hashes.index(ran_under) :]
-        return (
-            "ran other code than the lock's" if all(conflicts(attempt.code, e.get("code", {})) for e in later) else ""
-        )
+        if all(conflicts(attempt.code, entry.get("code", {})) for entry in later):
+            return "ran other code than the lock's"
+        return ""
 
 
 def panels(evidence: Evidence) -> list[Panel]:

@@ -5,19 +5,32 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from replab.launchers.evidence.formats import locked_before_format_3, locks_arms_alone
 from replab.launchers.model.attempt import AttemptRecord, Status
 from replab.launchers.model.config import Config, differing, fingerprint, flatten, without
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.protocol import TUNING, Entry, LockedArm, Protocol, arm_on_task
+from replab.launchers.model.source import Code, same_meaning
 from replab.launchers.model.units import ENV_SET, Cell, Standing
+
+
+class Scope(NamedTuple):
+    """What an entry holds and enforces, beyond its arms."""
+
+    rules: bool
+    variables: bool
+    unseen_seeds: bool
+
+
+def scope_of(entry: Mapping[str, Any]) -> Scope:
+    return Scope(not locks_arms_alone(entry), *[not locked_before_format_3(entry)] * 2)
 
 
 def digest(entry: Mapping[str, Any]) -> str:
     whole = {key: value for key, value in entry.items() if key != "sha256"}
-    return fingerprint(entry["cells"] if locks_arms_alone(entry) else whole)
+    return fingerprint(whole if scope_of(entry).rules else entry["cells"])
 
 
 def fixed_by(protocol: Protocol, settings: Config) -> Config:
@@ -27,6 +40,17 @@ def fixed_by(protocol: Protocol, settings: Config) -> Config:
 
 def settings_key(settings: Config) -> str:
     return fingerprint(flatten(settings))
+
+
+def locked_values(entry: Entry) -> Config:
+    """An entry's rules and its arms' settings, by the dotted keys that an amendment names."""
+    protocol = entry.get("protocol", {})
+    claims = {claim["name"]: claim for claim in protocol.get("claims", [])}
+    arms = {
+        name: {**arm["settings"], "seeds": arm["cohorts"], "drawn_trials": arm.get("trials")}
+        for name, arm in entry.get("cells", {}).items()
+    }
+    return flatten({**protocol, "claims": claims}) | flatten(arms, "arms.")
 
 
 def variants_of(arm: LockedArm) -> list[Config]:
@@ -93,13 +117,27 @@ class Lock:
 
     def protocol_at(self, index: int) -> Protocol:
         """An entry that locks the arms alone had its rules in code. The entry after it has the same ones as data."""
-        return next((entry["protocol"] for entry in self.entries[index:] if not locks_arms_alone(entry)), Protocol())
+        return next((entry["protocol"] for entry in self.entries[index:] if scope_of(entry).rules), Protocol())
 
     def fixed(self, settings: Config, index: int = -1) -> Config:
         """Those of a cell's settings that an entry fixes."""
-        if locked_before_format_3(self.entries[index]):
+        if not scope_of(self.entries[index]).variables:
             settings = {key: value for key, value in settings.items() if not key.startswith(ENV_SET)}
         return fixed_by(self.protocol_at(index), settings)
+
+    def locked_names(self, code: Code) -> dict[str, str]:
+        """Each of an attempt's files that the lock covers, with the lock's name for it.
+
+        One file has two names where it lies below two folders of the search path, as `model.py` and `src/model.py`.
+        """
+        entries = [entry.get("code", {}) for entry in self.entries]
+        names = {name: name for name in code if any(name in locked for locked in entries)}
+        for name in code.keys() - names.keys():
+            for other, file in (item for locked in entries for item in locked.items()):
+                same_place = other.endswith(f"/{name}") or name.endswith(f"/{other}")
+                if same_place and other not in code and same_meaning(code[name], file):
+                    names[name] = other
+        return names
 
     def extends(self, other: "Lock") -> bool:
         return self.hashes[: len(other.hashes)] == other.hashes

@@ -2,10 +2,10 @@
 
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from replab.launchers.evidence.formats import FORMAT as FORMAT
 from replab.launchers.evidence.formats import upgraded_plan
@@ -37,18 +37,36 @@ class Execution:
     verbose: bool | str | list[str] = False
 
 
+class Kept(NamedTuple):
+    """Says that the results which had one version of an input count for another version too."""
+
+    kind: str
+    name: str
+    old: str
+    #: None if the input is gone.
+    new: str | None
+    time: float
+    #: The inputs that came with the new version, such as a module that it imports: their kinds, names and versions.
+    brings: Sequence[tuple[str, str, str]] = ()
+    #: The one cell that it holds for. Without one, it holds for the whole study.
+    cell: str = ""
+    #: The attempt that was repeated and gave the same, where it rests on that and not on the user's word.
+    repeated: str = ""
+
+
 @dataclass(frozen=True)
 class Rulings:
     """What a batch puts on record about results that were stored before it."""
 
-    #: The cells whose results were kept although their inputs had changed, by `code=keep` or for want of a check.
-    kept: list[str] = field(default_factory=list)
-    #: The inputs that had changed then: each one's kind, its name, and its new version or None.
-    accepted: list[tuple[str, str, str | None]] = field(default_factory=list)
+    #: The changes that `code=keep` has settled.
+    settled: list[Kept] = field(default_factory=list)
     #: The ids of the units that `replab discard` marks, or whose mark it takes back, and the user's reason.
     discarded: list[str] = field(default_factory=list)
     restored: list[str] = field(default_factory=list)
     why: str = ""
+    #: Set where `settled` was not recorded. It then follows from the batch's repetitions, or from the `cells` whose
+    #: results it kept and the new `versions` of their inputs, each of which is a kind, a name and a version.
+    unlisted: Json | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +88,8 @@ class Plan:
     #: The version of each unit that `code=rerun` or `force=true` started anew. A cell's id stands for all its units.
     versions: dict[str, int] = field(default_factory=dict)
     rulings: Rulings = field(default_factory=Rulings)
+    #: Stored cells that have gained keys or begun to ignore some, as they are now.
+    reformed: list[Cell] = field(default_factory=list)
     #: The ids of the sweep's other units, which were settled already.
     skipped: list[str] = field(default_factory=list)
     #: For each unit that goes on from a checkpoint, the folder that holds it, below `raw`.
@@ -107,6 +127,7 @@ class Plan:
             "rulings": vars(self.rulings),
             "about": asdict(self.about),
             "cells": {cell.id: _as_json(cell) for cell in self.cells},
+            "reformed": list(map(_as_json, self.reformed)),
             "units": units,
         }
 
@@ -117,12 +138,20 @@ class Plan:
         units = [_unit(cells, **unit) for unit in plan.pop("units")]
         source = plan.pop("source")
         about: Json = {key: tuple(v) if isinstance(v, list) else v for key, v in plan.pop("about").items()}
-        plan |= {"execution": Execution(**plan["execution"]), "rulings": Rulings(**plan["rulings"])}
+        plan["execution"] = Execution(**plan["execution"])
+        plan["rulings"] = _rulings(**plan["rulings"])
+        plan["reformed"] = [_cell(**cell) for cell in plan.get("reformed", [])]
         return cls(**plan, units=units, source=Source(**source) if source else None, about=About(**about))
 
 
 def version_of(unit: Unit, versions: Mapping[str, int]) -> int:
     return max(versions.get(unit.id, 0), versions.get(unit.cell.id, 0))
+
+
+def _rulings(settled: list[Any] | None = None, **rest: Any) -> Rulings:
+    if settled is None and "unlisted" not in rest:
+        rest["unlisted"] = {"cells": rest.pop("kept", []), "versions": rest.pop("accepted", [])}
+    return Rulings([Kept(*kept) for kept in settled or []], **rest)
 
 
 def _unit(cells: Mapping[str, Cell], cell: str, unit_id: str = "", **rest: Any) -> Unit:

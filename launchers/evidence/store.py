@@ -17,6 +17,7 @@ from replab.launchers.evidence.lock import Lock
 from replab.launchers.evidence.plan import version_of
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.model.errors import EvidenceError
+from replab.launchers.model.options import About
 from replab.launchers.model.units import Cell, Unit, name_cells
 
 
@@ -62,7 +63,8 @@ class Evidence:
 
     def _name_cells(self) -> None:
         """A cell's name tells it from the other cells, so it depends on which batches are here."""
-        cells = name_cells(cell for batch in self.all_batches for cell in batch.plan.cells)
+        plans = (batch.plan for batch in self.all_batches)
+        cells = self._named = name_cells(cell for plan in plans for cell in (*plan.cells, *plan.reformed))
         named = {batch: batch.with_cells(cells) for batch in self.all_batches}
         self.batches, self.repeats, self.live = (
             [named.get(batch, batch) for batch in batches] for batches in (self.batches, self.repeats, self.live)
@@ -174,14 +176,22 @@ class Evidence:
     @cached_property
     def cells(self) -> dict[str, Cell]:
         """In the order in which they were first launched, each as it was launched last."""
-        plans = ((unit, batch) for batch in self.batches for unit in batch.plan.units)
-        cells = {unit.cell.id: unit.cell for unit, batch in plans if not self.is_discarded(unit, batch)}
+        cells: dict[str, Cell] = {}
+        for batch in self.batches:
+            cells |= {unit.cell.id: unit.cell for unit in batch.plan.units if not self.is_discarded(unit, batch)}
+            cells |= {cell.id: self._named[cell] for cell in batch.plan.reformed if cell.id in cells}
         # A key that the study gained later shows once a repetition has confirmed a result with it.
         for repeat in (a for batch in self.repeats for a in batch.attempts.values() if a.status is Status.SUCCEEDED):
             old, new, stored = cells.get(repeat.unit.cell.id), repeat.unit.cell, self.counted(repeat.unit)
-            if old and stored and set(old.added) < set(new.added) and not _disagree(stored, repeat):
+            if old and stored and set(old.added) < set(new.added) and not self._disagree(stored, repeat):
                 cells[old.id] = replace(old, config=new.config, implied=new.implied, added=new.added)
         return cells
+
+    @cached_property
+    def about(self) -> About:
+        """How to read the results, as the latest launch said it."""
+        launches = (b.plan for b in reversed(self.batches) if b.plan.source and not b.plan.submitted_by)
+        return next((plan.about for plan in launches), About())
 
     def versions_under(self, lock_hashes: Collection[str] | None) -> dict[str, int]:
         versions: dict[str, int] = {}
@@ -221,7 +231,7 @@ class Evidence:
     def conflicts_with(self, attempt: Attempt) -> list[Attempt]:
         """The other successes of its unit and version that have other metrics, as a colleague's batch may hold."""
         rivals = (a for a in self.attempts_of(attempt.unit) if a is not attempt and a.version == attempt.version)
-        return [a for a in rivals if a.status is attempt.status is Status.SUCCEEDED and _disagree(attempt, a)]
+        return [a for a in rivals if a.status is attempt.status is Status.SUCCEEDED and self._disagree(attempt, a)]
 
     def status(self, unit: Unit) -> Status:
         attempt = self.counted(unit)
@@ -231,11 +241,9 @@ class Evidence:
         settled = {Status.SUCCEEDED} if retry else {Status.SUCCEEDED, Status.FAILED}
         return [unit for unit in units if self.status(unit) not in settled]
 
-
-def _disagree(one: Attempt, other: Attempt) -> bool:
-    varying = (*one.batch.plan.about.varying, *other.batch.plan.about.varying)
-    ours, theirs = one.steady_metrics(varying), other.steady_metrics(varying)
-    return any(theirs.get(name, value) != value for name, value in ours.items())
+    def _disagree(self, one: Attempt, other: Attempt) -> bool:
+        ours, theirs = one.steady_metrics(self.about.varying), other.steady_metrics(self.about.varying)
+        return any(theirs.get(name, value) != value for name, value in ours.items())
 
 
 def _contradiction(batch: Batch) -> str:

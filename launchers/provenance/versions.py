@@ -1,71 +1,46 @@
-"""Which stored results rest on the same inputs, and which of them a spot check has carried over to other inputs."""
+"""Which stored results rest on the same inputs, and which of them still count although their inputs have changed."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from enum import StrEnum
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
-from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.batch import Attempt, Batch, Status
+from replab.launchers.evidence.plan import Kept
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.model.config import fingerprint
-from replab.launchers.model.source import UNSETTLED, Code
+from replab.launchers.model.source import UNSETTLED, Code, file_of
 from replab.launchers.model.units import Cell
+from replab.launchers.provenance.inputs import Input as Input
+from replab.launchers.provenance.inputs import Inputs as Inputs
+from replab.launchers.provenance.inputs import Kind as Kind
+from replab.launchers.provenance.inputs import config_version as config_version
+from replab.launchers.provenance.inputs import inputs_of as inputs_of
+from replab.launchers.provenance.inputs import origin_of
+
+#: In place of an input's new version, where the unit was seen to need it no longer.
+UNUSED = "no longer used"
+#: The start of the name of an input that is one key of the config, and the versions of one that is in no identity.
+KEY, NO_KEY, SET, IGNORED = "the key ", "absent", "set", "ignored"
 
 
-class Kind(StrEnum):
-    CODE = "code"
-    #: The config as the unit got it, which has more to it than the unit's identity.
-    CONFIG = "config"
-    LIBRARY = "library"
-    DATA = "data"
-    UPSTREAM = "upstream"
+class Change(NamedTuple):
+    input: Input
+    old: str
+    #: None if it is gone.
+    new: str | None
 
 
-#: No spot check can vouch for a change to these.
-UNCHECKABLE = (Kind.DATA, Kind.UPSTREAM)
-
-
-class Input(NamedTuple):
-    kind: Kind
-    name: str
-
-
-#: All that a result depends on, each with its version.
-Inputs = dict[Input, str]
-
-
-def inputs_of(attempt: Attempt) -> Inputs:
-    unit = attempt.unit
-    by_kind = {
-        Kind.CODE: {name: file["fingerprint"] for name, file in attempt.code.items()},
-        Kind.CONFIG: {unit.cell.id: config_version(unit.cell)},
-        Kind.LIBRARY: attempt.libraries,
-        Kind.DATA: attempt.data,
-        Kind.UPSTREAM: {f"{name} ({other['unit_id']})": other["attempt_id"] for name, other in unit.upstream.items()},
-    }
-    return {Input(kind, name): version for kind, versions in by_kind.items() for name, version in versions.items()}
-
-
-def config_version(cell: Cell) -> str:
-    return fingerprint(repr((cell.config if cell.delivery.exact is None else cell.delivery.exact, cell.added)))[:16]
-
-
-def origin_of(attempt: Attempt) -> tuple[str, ...]:
-    """Attempts with the same value have the same inputs. It is much quicker to get than they are."""
-    upstream = (other["attempt_id"] for other in attempt.unit.upstream.values())
-    return attempt.batch.id, attempt.unit.cell.id, attempt.code_id, attempt.data_id, attempt.libraries_id, *upstream
-
-
-def accepted_in(plan: Plan) -> dict[Input, str | None]:
-    """The new versions of the inputs, where a launch kept results that had others."""
-    return {Input(Kind(kind), name): version for kind, name, version in plan.rulings.accepted}
-
-
-def conflicting(one: Inputs, other: Inputs) -> list[Input]:
-    """The inputs that both have, in another version."""
-    return [key for key, version in one.items() if other.get(key, version) != version]
+def key_changes(stored: Cell, cell: Cell) -> list[Change]:
+    """Of two forms of one cell: the keys that it has gained, and those that are no longer part of it."""
+    before, now = stored.texts, cell.texts
+    if before == now:
+        return []
+    gained = [
+        Change(Input(Kind.CONFIG, KEY + key), before.get(key, NO_KEY), text)
+        for key, text in now.items()
+        if before.get(key) != text
+    ]
+    return gained + [Change(Input(Kind.CONFIG, KEY + key), SET, IGNORED) for key in before if key not in now]
 
 
 def other_metrics(stored: Attempt, repeat: Attempt) -> list[str]:
@@ -76,81 +51,138 @@ def other_metrics(stored: Attempt, repeat: Attempt) -> list[str]:
     return [f"{key} was {value} and is {now.get(key)}" for key, value in before.items() if value != now.get(key)]
 
 
-def other_data(old: Inputs, new: Inputs) -> list[str]:
-    """The data in which a repetition differs. A file that has only moved is none."""
-    before, now = ({v: key.name for key, v in side.items() if key.kind is Kind.DATA} for side in (old, new))
-    replaced = [name for version, name in before.items() if version not in now] if now.keys() - before.keys() else []
-    return list(dict.fromkeys([*(key.name for key in conflicting(old, new) if key.kind in UNCHECKABLE), *replaced]))
-
-
-class Check(NamedTuple):
-    """A repetition that gave a stored result again, with the inputs of both."""
-
-    stored: Attempt
-    old: Inputs
-    new: Inputs
-
-    def carry(self, inputs: Inputs) -> Inputs:
-        """Another result's inputs, as this check vouches for them. Those that it did not use stay as they are."""
-        gained = {key: version for key, version in self.new.items() if key in inputs or key not in self.old}
-        kept = {key: version for key, version in inputs.items() if key not in self.old}
-        return kept | {key: version for key, version in gained.items() if kept.get(key, version) == version}
-
-
 class Versions:
+    """What the evidence's `Kept` records say about its attempts."""
+
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        by_id = {attempt.id: attempt for attempt in evidence.attempts}
-        #: For each cell, the checks that passed.
-        self.checks: dict[str, list[Check]] = defaultdict(list)
-        #: The stored attempts that some repetition did not give again.
-        self.contradicted: set[Attempt] = set()
-        for repeat in (attempt for batch in evidence.repeats for attempt in batch.attempts.values()):
-            if not (stored := by_id.get(repeat.batch.plan.repeats[repeat.unit.id])) or not stored.code:
-                continue
-            check = Check(stored, inputs_of(stored), inputs_of(repeat))
-            if other_metrics(stored, repeat) or other_data(check.old, check.new):
-                self.contradicted.add(stored)
-            elif stored.steady_metrics(repeat.batch.plan.about.varying):
-                self.checks[stored.unit.cell.id].append(check)
-        self._states: dict[tuple[str, ...], list[Inputs]] = {}
+        self._records: dict[Input, list[Kept]] = defaultdict(list)
+        for batch in evidence.all_batches:
+            for kept in _kept_in(batch, evidence):
+                self._records[Input(Kind(kept.kind), kept.name)].append(kept)
+        self._applying: dict[tuple[str, ...], list[Kept]] = {}
 
-    def states(self, attempt: Attempt) -> list[Inputs]:
-        """The attempt's inputs, and all that checks have carried it over to."""
-        if (origin := origin_of(attempt)) not in self._states:
-            found = self._states[origin] = [inputs_of(attempt)]
-            for check in self.checks.get(attempt.unit.cell.id, []) if attempt.code else []:
-                carried = [check.carry(inputs) for inputs in found if not conflicting(inputs, check.old)]
-                found += [inputs for inputs in carried if inputs not in found]
-        return self._states[origin]
+    def counts_for(self, change: Change, cell: Cell) -> bool:
+        """Whether a result of that cell still counts after this change."""
+        return any(kept.new in (change.new, UNUSED) for kept in self._leading_on(change.input, change.old, cell))
 
-    def equivalents(self, attempt: Attempt) -> list[Code]:
-        """The code of each of the attempt's states, by fingerprint alone."""
-        states = self.states(attempt)
-        return [{key.name: {"fingerprint": v} for key, v in found.items() if key.kind is Kind.CODE} for found in states]
+    def inputs(self, attempt: Attempt) -> Inputs:
+        """The attempt's own, and those that came with the changes which it was kept through."""
+        brought = [item for kept in self.applying_to(attempt) for item in kept.brings]
+        return {Input(Kind(kind), name): version for kind, name, version in brought} | inputs_of(attempt)
+
+    def applying_to(self, attempt: Attempt) -> list[Kept]:
+        """The records of changes that came after an attempt, and that it was kept through."""
+        if not self._records:
+            return []
+        if (origin := origin_of(attempt)) not in self._applying:
+            cell = attempt.unit.cell
+            had = inputs_of(attempt)
+            had |= {change.input: change.old for change in key_changes(cell, self.evidence.cells.get(cell.id, cell))}
+            self._applying[origin] = [
+                kept
+                for key in self._records
+                if key in had
+                for kept in self._leading_on(key, had[key], cell)
+                if kept.time > attempt.batch.plan.created
+            ]
+        return self._applying[origin]
 
     def is_carried_over(self, attempt: Attempt) -> bool:
-        """Whether it counts for other code, libraries or keys than its own, on the word of a spot check."""
-        if not self.checks.get(attempt.unit.cell.id):
-            return False
-        own, *later = self.states(attempt)
-        return any(conflicting(own, inputs) for inputs in later)
+        """Whether it counts for other inputs than its own, on the word of one repetition in its cell."""
+        return any(kept.repeated and kept.new != UNUSED for kept in self.applying_to(attempt))
 
     def was_repeated(self, attempt: Attempt) -> bool:
-        checks = self.checks.get(attempt.unit.cell.id, [])
-        return any(check.stored is attempt and conflicting(check.old, check.new) for check in checks)
+        return any(kept.repeated == attempt.id and kept.new != UNUSED for kept in self.applying_to(attempt))
 
-    def mixed(self, attempts: Iterable[Attempt]) -> list[str]:
-        """The files of code that differ among attempts, where no check found the difference to be without effect."""
-        distinct = {(attempt.unit.cell.id, attempt.code_id): attempt for attempt in attempts if attempt.code}
-        if len(distinct) < 2:
+    def confirmed_code(self, attempt: Attempt) -> Code:
+        """By fingerprint alone: the attempt's code, or the latest code that a repetition found to give the same."""
+        code = {name: {"fingerprint": file["fingerprint"]} for name, file in attempt.code.items()}
+        for kept in sorted(self.applying_to(attempt), key=lambda kept: kept.time):
+            if not kept.repeated:
+                continue
+            code |= {name: {"fingerprint": version} for kind, name, version in kept.brings if kind == Kind.CODE}
+            if kept.kind == Kind.CODE and kept.new == UNUSED:
+                code.pop(kept.name, None)
+            elif kept.kind == Kind.CODE and kept.new:
+                code[kept.name] = {"fingerprint": kept.new}
+        return code
+
+    def equivalents(self, attempt: Attempt) -> list[Code]:
+        return [self.confirmed_code(attempt)]
+
+    def mixed(self, attempts: Collection[Attempt]) -> list[str]:
+        """The files of code that differ among attempts, where no repetition found that to be without effect."""
+        if len({attempt.code_id for attempt in attempts}) < 2:
             return []
-        states = [[_only(Kind.CODE, inputs) for inputs in self.states(attempt)] for attempt in distinct.values()]
-        names: set[str] = set()
-        for ones, others in combinations({str(found): found for found in states}.values(), 2):
-            if all(conflicting(one, other) for one in ones for other in others):
-                names.update(key.name for key in conflicting(ones[0], others[0]))
+        names = set()
+        for key, by_attempt in _differing(attempts).items():
+            if key.kind is Kind.CODE:
+                distinct = {
+                    self._versions_for(a, key, version, by_repetition=True) for a, version in by_attempt.items()
+                }
+                if any(_are_apart(*pair) for pair in combinations(distinct, 2)):
+                    names.add(file_of(key.name))
         return sorted(names)
+
+    def unsettled(self, attempts: Collection[Attempt]) -> dict[Input, dict[Attempt, int]]:
+        """The inputs that these attempts had in several versions, although nobody has said that both count.
+
+        Each has a number for every attempt that had it. Equal numbers stand for versions that count as one.
+        """
+        found = {}
+        for key, by_attempt in _differing(attempts).items():
+            versions = {attempt: self._versions_for(attempt, key, version) for attempt, version in by_attempt.items()}
+            versions = {attempt: own for attempt, own in versions.items() if UNUSED not in own}
+            classes: list[frozenset[str | None]] = []
+            for own in dict.fromkeys(versions.values()):
+                joined = own.union(*(other for other in classes if other & own))
+                classes = [*(other for other in classes if not other & own), joined]
+            if len(classes) > 1:
+                numbers = {version: number for number, members in enumerate(classes) for version in members}
+                found[key] = {attempt: numbers[by_attempt[attempt]] for attempt in versions}
+        return found
+
+    def _versions_for(
+        self, attempt: Attempt, key: Input, version: str, by_repetition: bool = False
+    ) -> frozenset[str | None]:
+        """Those versions of one input for which an attempt counts."""
+        later = self._leading_on(key, version, attempt.unit.cell, by_repetition)
+        return frozenset([version, *(kept.new for kept in later)])
+
+    def _leading_on(self, key: Input, version: str, cell: Cell, by_repetition: bool = False) -> Iterator[Kept]:
+        """The records that lead from one version of an input to later ones."""
+        reached: set[str | None] = {version}
+        for kept in sorted(self._records.get(key, []), key=lambda kept: kept.time):
+            if kept.old in reached and kept.cell in ("", cell.id) and (kept.repeated or not by_repetition):
+                reached.add(kept.new)
+                yield kept
+
+
+def _are_apart(one: frozenset[str | None], other: frozenset[str | None]) -> bool:
+    return one.isdisjoint(other) and UNUSED not in one | other
+
+
+def _sharing_inputs(attempts: Iterable[Attempt]) -> Collection[list[Attempt]]:
+    """The attempts, in groups with the same inputs apart from their configs."""
+    groups = defaultdict(list)
+    for attempt in attempts:
+        groups[origin_of(attempt)[2:]].append(attempt)
+    return groups.values()
+
+
+def _differing(attempts: Iterable[Attempt]) -> dict[Input, dict[Attempt, str]]:
+    """Each input, other than a config, that the attempts had in several versions, with the version of each."""
+    if len(groups := _sharing_inputs(attempts)) < 2:
+        return {}
+    inputs = [(inputs_of(group[0]), group) for group in groups]
+    first: Inputs = {}
+    keys = {key for own, _ in inputs for key, version in own.items() if first.setdefault(key, version) != version}
+    return {
+        key: {attempt: own[key] for own, group in inputs if key in own for attempt in group}
+        for key in sorted(keys)
+        if key.kind is not Kind.CONFIG
+    }
 
 
 def in_several_versions(attempts: Iterable[Attempt], locked: Mapping[str, str] | None = None) -> dict[Input, list[str]]:
@@ -158,20 +190,59 @@ def in_several_versions(attempts: Iterable[Attempt], locked: Mapping[str, str] |
 
     `locked` has the version of each file of data that a lock covers, which counts as one more.
     """
+    groups = _sharing_inputs(attempts)
+    if len(groups) == 1 and not locked and UNSETTLED not in next(iter(groups))[0].data.values():
+        return {}
     seen: dict[Input, dict[str, None]] = defaultdict(dict)
-    for attempt in {origin_of(attempt)[2:]: attempt for attempt in attempts}.values():
-        for key, version in inputs_of(attempt).items():
+    for group in groups:
+        for key, version in inputs_of(group[0]).items():
             if key.kind is Kind.DATA and locked and key.name in locked:
                 seen[key][locked[key.name]] = None
             if key.kind not in (Kind.CODE, Kind.CONFIG):
                 seen[key][version] = None
-    return {key: list(versions) for key, versions in sorted(seen.items()) if len(versions) > 1 or UNSETTLED in versions}
+    several = [key for key, versions in seen.items() if len(versions) > 1 or UNSETTLED in versions]
+    return {key: list(seen[key]) for key in sorted(several)}
 
 
-def _only(kind: Kind, inputs: Inputs) -> Inputs:
-    return {key: version for key, version in inputs.items() if key.kind is kind}
+def _kept_in(batch: Batch, evidence: Evidence) -> Iterable[Kept]:
+    """A batch's records. Where it does not list them, they follow from its attempts and from the earlier ones."""
+    rulings = batch.plan.rulings
+    if rulings.unlisted is None:
+        return rulings.settled
+    if batch.plan.repeats:
+        by_id = {attempt.id: attempt for attempt in evidence.attempts}
+        pairs = [(by_id.get(batch.plan.repeats[repeat.unit.id]), repeat) for repeat in batch.attempts.values()]
+        return [kept for stored, repeat in pairs if stored for kept in _confirmed_by(repeat, stored)]
+    return _kept_in_cells(batch, evidence) if rulings.unlisted["cells"] else []
 
 
-def unrecorded(attempts: Collection[Attempt]) -> bool:
-    """Whether any of them is too old to have recorded its code."""
-    return not all(attempt.records_code for attempt in attempts)
+def _confirmed_by(repeat: Attempt, stored: Attempt) -> list[Kept]:
+    """The changes that a repetition vouches for in its cell: none, unless it read the same and gave the same."""
+    old, new = inputs_of(stored), inputs_of(repeat)
+    changed = [key for key, version in old.items() if new.get(key) != version]
+    contents, contents_now = set(stored.data.values()), set(repeat.data.values())
+    read_other = any(key.kind in (Kind.DATA, Kind.UPSTREAM) and key in new for key in changed) or (
+        contents - contents_now and contents_now - contents
+    )
+    compared = stored.code and stored.steady_metrics(repeat.batch.plan.about.varying)
+    if read_other or not compared or other_metrics(stored, repeat):
+        return []
+    brings = [(*key, version) for key, version in new.items() if key not in old]
+    time, cell = repeat.batch.plan.created, stored.unit.cell.id
+    return [Kept(*key, old[key], new.get(key, UNUSED), time, brings, cell, stored.id) for key in changed]
+
+
+def _kept_in_cells(batch: Batch, evidence: Evidence) -> list[Kept]:
+    """The batch names cells, whose earlier results count for the versions that it names or that its units had."""
+    unlisted, time = batch.plan.rulings.unlisted or {}, batch.plan.created
+    accepted: set[tuple[Input, str | None]] = {
+        (Input(Kind(kind), name), new) for kind, name, new in unlisted["versions"]
+    }
+    accepted.update(item for group in _sharing_inputs(batch.attempts.values()) for item in inputs_of(group[0]).items())
+    earlier = (a for a in evidence.attempts if a.unit.cell.id in unlisted["cells"] and a.batch.plan.created < time)
+    found = []
+    for attempt in {origin_of(attempt): attempt for attempt in earlier}.values():
+        had = inputs_of(attempt)
+        changes = [(key, new) for key, new in accepted if had.get(key, new) != new]
+        found += [Kept(*key, had[key], new, time, cell=attempt.unit.cell.id) for key, new in changes]
+    return found

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from replab.launchers.evidence.batch import PLAN, Status
 from replab.launchers.evidence.files import replacing, write_json
-from replab.launchers.evidence.formats import locked_before_format_3, locks_arms_alone
-from replab.launchers.evidence.lock import Lock, digest
+from replab.launchers.evidence.lock import Lock, digest, locked_values, scope_of
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.model.config import Config, differing, flatten
+from replab.launchers.model.config import differing
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.protocol import Entry
 from replab.launchers.model.source import Source, conflicts
@@ -32,15 +31,28 @@ class Lockable(typing.Protocol):
     def lock_file(self) -> Path: ...
     @property
     def registration(self) -> Lock | None: ...
+    @property
+    def typed_name(self) -> str: ...
     def source(self) -> Source: ...
 
 
-def lock(study: Lockable, entry: Entry, evidence: Evidence, reason: str | None, results_exist: bool = False) -> Lock:
-    """Writes the first entry, or with a reason appends one. `results_exist` is for results that `evidence` lacks."""
+def lock(
+    study: Lockable,
+    entry: Entry,
+    evidence: Evidence,
+    reason: str | None,
+    results_exist: bool = False,
+    other_inputs: Collection[str] = (),
+) -> Lock:
+    """Writes the first entry, or with a reason appends one.
+
+    `results_exist` is for results that `evidence` lacks. `other_inputs` names what has changed for the results under
+    the last entry, also where that entry does not list it.
+    """
     old = study.registration
     require_same_history(study, evidence)
+    changed = list(dict.fromkeys([*changes(old.last, entry), *other_inputs])) if old else []
     if old and reason is None:
-        changed = changes(old.last, entry)
         require(not changed, f"{study.lock_file} exists, and {abridged(changed)} changed since: {how_to_amend(study)}")
         return old
     require(old or reason is None, f"there is no {study.lock_file} to amend: lock the protocol first")
@@ -51,10 +63,10 @@ def lock(study: Lockable, entry: Entry, evidence: Evidence, reason: str | None, 
     entry = entry.copy()
     if old and reason:
         ran = any(not a.unit.exploratory and a.status is not Status.RUNNING for a in evidence.attempts)
-        # Every lock of the first release has had results since.
-        existed = results_exist or ran or revealing or old.last.get("results_existed", locks_arms_alone(old.last))
+        # A lock that holds no rules was published with its results.
+        existed = results_exist or ran or revealing or old.last.get("results_existed", not scope_of(old.last).rules)
         known = True if existed else False if evidence.batches else None
-        entry |= {"reason": reason, "changes": changes(old.last, entry), "results_existed": known}
+        entry |= {"reason": reason, "changes": changed, "results_existed": known}
     entry |= {"time": datetime.now(UTC).isoformat(timespec="seconds"), "previous": old.hashes[-1] if old else None}
     entry["sha256"] = digest(entry)
     entries = [*(old.entries if old else []), entry]
@@ -91,30 +103,18 @@ def require_same_history(study: Lockable, evidence: Evidence) -> None:
 
 def changes(old: Entry, new: Entry) -> list[str]:
     """The keys and files in which two entries differ, as far as the older one covers them."""
-    if locks_arms_alone(old):
+    scope = scope_of(old)
+    if not scope.rules:
         new = {"cells": new["cells"]}
-    keys = differing(_flat(old), _flat(new))
-    keys = [key for key in keys if not (ENV_SET in key and locked_before_format_3(old))]
+    keys = differing(locked_values(old), locked_values(new))
+    keys = [key for key in keys if scope.variables or ENV_SET not in key]
     code, other = old.get("code", {}), new.get("code", {})
     data = [name for name, sha256 in old.get("data", {}).items() if new["data"].get(name, sha256) != sha256]
     return [*keys, *data, *sorted({*conflicts(code, other), *(code.keys() ^ other.keys())})]
 
 
-def _flat(entry: Entry) -> Config:
-    protocol = entry.get("protocol", {})
-    claims = {claim["name"]: claim for claim in protocol.get("claims", [])}
-    arms = {
-        name: {**arm["settings"], "seeds": arm["cohorts"], "drawn_trials": arm.get("trials")}
-        for name, arm in entry.get("cells", {}).items()
-    }
-    return flatten({**protocol, "claims": claims}) | flatten(arms, "arms.")
-
-
 def typed_name(study: Lockable) -> str:
-    """The study as `replab lock` and `replab run` take it."""
-    source = study.source()
-    in_package = source.script and "/" in source.file
-    return shlex.quote(source.file.removesuffix(".py").replace("/", ".") if in_package else source.script or study.name)
+    return shlex.quote(study.typed_name)
 
 
 def how_to_amend(study: Lockable) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 from replab.commands.evidence import add_command
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.model.protocol import Entry, arm_on_task, tasks_of
+from replab.launchers.registration.amendments import described_changes
 from replab.launchers.registration.locking import lock, typed_name
 from replab.launchers.registration.protocol import cohort_of, sharing_note, tests_of
 from replab.launchers.terminal import say, warn
@@ -22,7 +23,8 @@ WHEN = {
 def add_commands(commands: argparse._SubParsersAction) -> None:
     command = add_command(commands, "lock", "record a protocol, its settings and its code, before any of it runs")
     command.add_argument(
-        "study", help="an installed study, or a script or module as you run it, with :function if it has several"
+        "study",
+        help="an installed study, a study's file, or a script or module as you run it (add :function to name one)",
     )
     command.add_argument("--amend", metavar="REASON", help="record a change to a protocol that is locked already")
     command.set_defaults(run=_lock)
@@ -30,20 +32,22 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
 def _lock(args: argparse.Namespace) -> int:
     from replab.launchers.planning.arms import entry_of
+    from replab.pipeline.checks.outdated import changed_under_lock
     from replab.pipeline.checks.present import known_data
     from replab.studies.finding import planner_for  # Other commands are spared the import of Hydra.
 
     planner = planner_for(args.study)
     study = planner.study
     before, evidence = study.registration, Evidence(StudyFolder(args.output_dir.expanduser(), study.name))
-    after = lock(study, entry_of(planner, partial(known_data, study, evidence)), evidence, args.amend)
+    entry = entry_of(planner, partial(known_data, study, evidence))
+    after = lock(study, entry, evidence, args.amend, other_inputs=changed_under_lock(study, evidence))
     entry, path = after.last, study.lock_file.resolve()
     if after == before:
         say(f"{path} holds already: nothing differs from it")
         return 0
     if before:
-        say(f"Amendment {len(before.entries)} changes {abridged(entry['changes']) or 'nothing'}.")
-        say(f"{WHEN[entry['results_existed']]} The next launch takes it into the evidence, and checks that.")
+        say(f"Amendment {len(before.entries)} changes {abridged(described_changes(after, -1)) or 'nothing'}.")
+        say(f"{WHEN[entry['results_existed']]} The next launch takes it into the evidence.")
     else:
         arms = entry["cells"].values()
         units = sum(len(seeds) for arm in arms for seeds in arm["cohorts"].values())

@@ -38,36 +38,29 @@ def counted(lab):
     return [(row["score"], row["mixed_code"]) for row in lab.table(study="mine") if row["counted"] == "true"]
 
 
-def test_a_change_without_effect_is_checked_once_and_each_version_is_stored_once(lab, sweep):
+def test_a_comment_is_no_change_and_each_version_is_stored_once(lab, sweep):
     lab.edit("helper.py", "2\n", "2  # why\n")
-    assert "other code" not in sweep()
-    lab.edit("helper.py", "2 ", "1 + 1 ")
-    assert "would repeat 1" in sweep("dry_run=true")
-    assert "metrics are equal" in sweep("seed=range(0,3)")
-    assert "other code" not in sweep("seed=range(0,4)")
-    assert counted(lab) == [(f"{score}.0", "false") for score in (2, 4, 6, 8)] and len(lab.table(study="mine")) == 4
+    assert "other code" not in sweep("seed=range(0,3)")
+    assert counted(lab) == [(f"{score}.0", "false") for score in (2, 4, 6)]
     stored = list(lab.files("mine/runs/raw/*/code/*").values())
-    assert len(stored) == len(set(stored)) == 3 and b"FACTOR = 2\n" in stored
+    assert len(stored) == len(set(stored)) == 3
+    assert b"FACTOR = 2\n" in stored
 
 
-def test_a_change_with_effect_is_refused_until_it_is_kept_or_run_again(lab, sweep):
+def test_kept_code_is_mixed_until_it_is_run_again(lab, sweep):
     first, before = lab.evidence("mine").attempts[0], (lab.path / "helper.py").stat()
     lab.edit("helper.py", "2", "3")
     os.utime(lab.path / "helper.py", ns=(before.st_atime_ns, before.st_mtime_ns))
-    refusal = sweep("seed=range(0,3)", code=2).splitlines()[-1]
-    assert (
-        all(text in refusal for text in ("helper.py changed", "code=rerun", "code=keep")) and "mine.py" not in refusal
-    )
-    sweep("seed=range(0,3)", "code=keep")
+    assert "3 to run" in sweep("seed=range(0,3)", "dry_run=true")
+    assert "although helper.py changed" in sweep("seed=range(0,3)", "code=keep")
     assert counted(lab) == [("2.0", "true"), ("4.0", "true"), ("9.0", "true")]
     assert "mixed" in lab.run("replab", "compare")
-    assert "0 to run" in sweep()
 
-    assert "3 to run" in sweep("seed=range(0,3)", "code=rerun")
+    assert "2 to run" in sweep("seed=range(0,3)", "code=rerun")
     assert "0 to run" in sweep("seed=range(0,3)", "code=rerun")
-    assert counted(lab) == [("3.0", "false"), ("6.0", "false"), ("9.0", "false")] and len(lab.table(study="mine")) == 6
+    assert counted(lab) == [("3.0", "false"), ("6.0", "false"), ("9.0", "false")]
 
-    latest, tables = lab.evidence("mine").attempts[-3], lab.files("mine/runs/tables/*")
+    latest, tables = lab.evidence("mine").result_of(first.unit), lab.files("mine/runs/tables/*")
     difference = lab.run("replab", "diff", first.id[:8], latest.id)
     assert "-FACTOR = 2\n+FACTOR = 3" in difference and "2.0 → 3.0" in difference and "config: the same" in difference
     assert first.code["helper.py"]["fingerprint"] in lab.run("replab", "show", first.id[:8])
@@ -77,26 +70,6 @@ def test_a_change_with_effect_is_refused_until_it_is_kept_or_run_again(lab, swee
     assert "metrics are equal" in lab.run("replab", "rerun", first.id)
     assert lab.files("mine/runs/tables/*") == tables
     lab.run("replab", "verify")
-
-
-def test_a_slow_unit_is_not_repeated_as_a_check(lab, sweep):
-    lab.write("sitecustomize.py", "import replab.pipeline.checks.guard as guard\nguard.LONGEST_CHECK_SECONDS = 0")
-    lab.env["PYTHONPATH"] = str(lab.path)
-    lab.edit("helper.py", "2", "1 + 1")
-    assert "too long to repeat" in sweep(code=2)
-    assert not lab.evidence("mine").repeats
-
-
-def test_a_resumed_unit_is_as_slow_as_all_its_attempts(lab):
-    lab.write("sitecustomize.py", "import replab.pipeline.checks.guard as guard\nguard.LONGEST_CHECK_SECONDS = 1")
-    lab.env["PYTHONPATH"] = str(lab.path)
-    lab.write("helper.py", "FACTOR = 2\n")
-    first = "if not run.checkpoint: run.save_checkpoint(b'1'); time.sleep(1); raise ValueError"
-    sweep = lab.study(f"import time\nfrom helper import FACTOR\n{first}\nreturn FACTOR")
-    sweep("seed=0", code=1)
-    sweep("seed=0", "retry=true")
-    lab.edit("helper.py", "2", "1 + 1")
-    assert "too long to repeat" in sweep("seed=0", code=2)
 
 
 def test_a_repetition_on_another_kind_of_machine_says_so(lab):

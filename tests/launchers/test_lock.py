@@ -4,11 +4,12 @@ import shutil
 import pytest
 
 from lab import REPOSITORY, Lab
-from replab.launchers.evidence.lock import digest
+from replab.launchers.evidence.lock import Lock, digest
 from replab.launchers.model.errors import InputError
 from replab.launchers.planning.arms import entry_of
 from replab.launchers.planning.study import load_study
 from replab.launchers.registration import locking
+from replab.launchers.registration.amendments import described_changes
 from replab.launchers.registration.protocol import read_protocol
 from replab.studies.finding import planner_for
 
@@ -116,16 +117,47 @@ def test_after_results_the_first_verdict_stays_beside_the_amended_one(done):
 def test_other_code_needs_an_amendment_and_gives_a_second_verdict_only_if_results_change(done):
     done.edit("helper.py", "0", "1 - 1")
     done.run("replab", "lock", "mine.py", "--amend", "tidied")
-    assert "metrics are equal" in done.run(*RUN)
-    assert (
-        verdicts(done) == [("gains", "supported", 34.5)] and "tidied" in done.table("claims", "mine")[0]["amendments"]
-    )
+    assert "Running 8 stored units again" in done.run(*RUN)
+    assert verdicts(done) == [("gains", "supported", 34.5)]
+    assert "tidied" in done.table("claims", "mine")[0]["amendments"]
     done.edit("helper.py", "1 - 1", "-2")
     assert "--amend" in done.run(*RUN, "code=rerun", code=2)
     done.run("replab", "lock", "mine.py", "--amend", "a bug")
-    assert "code=rerun" in done.run(*RUN, code=2)
-    done.run(*RUN, "code=rerun")
+    done.run(*RUN)
     assert verdicts(done) == [("gains", "supported", 34.5), ("gains (amendment 2)", "not_supported", -11.5)]
+
+
+def test_an_amended_verdict_is_incomplete_until_its_results_are_there_or_kept(done):
+    (done.path / "helper.py").unlink()
+    done.edit("mine.py", "from helper import OFFSET", "OFFSET = 0")
+    done.run("replab", "lock", "mine.py", "--amend", "one file")
+    assert "code=keep" in done.run(*RUN, code=2)
+    assert [verdict for _, verdict, _ in verdicts(done)] == ["supported", "incomplete"]
+    done.run(*RUN, "code=keep")
+    assert verdicts(done) == [("gains", "supported", 34.5)]
+
+
+def entry(seeds=(1, 2), alpha=0.05, extra=None, arms=("low", "high"), claims=("gains",)):
+    rules = [{"name": name, "test": "paired_t", "alpha": alpha} for name in claims]
+    settings = {"extra": extra} if extra else {}
+    cells = {arm: {"settings": {"name": arm, **settings}, "cohorts": {"protocol": list(seeds)}} for arm in arms}
+    protocol = {"seeds": list(seeds), "arms": {arm: {"name": arm} for arm in arms}, "claims": rules}
+    return {"protocol": protocol, "cells": cells, "code": {}, "data": {}}
+
+
+@pytest.mark.parametrize(
+    ("amended", "described"),
+    [
+        (entry(alpha=0.01), ["claims.gains.alpha (from 0.05 to 0.01)"]),
+        (entry(seeds=[1, 2, 3]), ["seeds (from [1, 2] to [1, 2, 3])"]),
+        (entry(extra=4), ["every arm's extra (new: 4)"]),
+        (entry(arms=["low", "high", "top"]), ["arms.top (new)"]),
+        (entry(claims=["other"]), ["claims.other (new)", "claims.gains (removed)"]),
+    ],
+)
+def test_an_amendment_gives_the_old_and_new_value_of_what_changed(amended, described):
+    lock = Lock([entry(), amended | {"changes": locking.changes(entry(), amended)}])
+    assert described_changes(lock, 1) == described
 
 
 def test_a_removed_batch_and_mixed_code_are_named_beside_the_verdict(done):
@@ -221,7 +253,7 @@ def test_env_set_is_under_a_new_lock_and_free_under_a_released_one(lab):
 def test_a_new_default_under_an_amendment_keeps_the_one_verdict(done):
     done.edit("mine.py", "    gain: float", "    extra: int = 1\n    gain: float")
     done.run("replab", "lock", "mine.py", "--amend", "a new field")
-    assert "carried over" in done.run(*RUN)
+    assert "0 to run" in done.run(*RUN, "code=keep")
     assert verdicts(done) == [("gains", "supported", 34.5)]
 
 
@@ -237,3 +269,9 @@ def test_data_that_changes_between_the_arms_needs_an_amendment_and_makes_the_gra
     assert "changes data.txt" in lab.run("replab", "lock", "mine.py", "--amend", "new data")
     lab.run(*RUN, "code=keep")
     assert [(row["grade"], "data.txt" in row["notes"]) for row in lab.table("claims", "mine")] == [("mixed", True)]
+
+
+def test_a_file_with_two_names_is_under_the_lock_and_another_file_of_its_name_is_not():
+    locked = {"src/model.py": {"fingerprint": "a"}, "src/data.py": {"fingerprint": "b"}, "s.py": {"fingerprint": "c"}}
+    loaded = {"model.py": {"fingerprint": "a"}, "data.py": {"fingerprint": "other"}, "s.py": {"fingerprint": "c"}}
+    assert Lock([{"code": locked}]).locked_names(loaded) == {"s.py": "s.py", "model.py": "src/model.py"}

@@ -65,10 +65,9 @@ def test_a_study_in_a_notebooks_cell_is_tied_to_its_code_and_its_globals(lab):
         run("# A comment is no change." + CELL.format(bonus=100, extra=0))
         assert run(SWEEP % "") == "[116.0, 109.0]" and len(lab.evidence("cell").attempts) == 2
         run(CELL.format(bonus=200, extra=0))
-        assert "InputError" in (refusal := run(SWEEP % "")) and "BONUS" in refusal
+        assert run(SWEEP % "") == "[216.0, 209.0]"
         run(CELL.format(bonus=100, extra=1))
-        assert "InputError" in (refusal := run(SWEEP % "")) and "size" in refusal
-        assert run(SWEEP % ", code='rerun'") == "[117.0, 110.0]"
+        assert run(SWEEP % "") == "[117.0, 110.0]"
 
         lab.write("joblib.py", "OWN = 7")  # In a notebook it shadows the installed library.
         run("@replab.study(Config)\ndef near(config, run):\n    import joblib\n    return joblib.OWN")
@@ -136,7 +135,7 @@ def test_upstream_units_run_first_and_once_and_their_failure_is_named(lab):
     assert len(lab.evidence("base").attempts) == 3
 
     lab.run("base.py", "mlflow=false", "size=3", "seed=0", "force=true")
-    assert "upstream" in sweep("gain=1,2", code=2)
+    assert "upstream result base changed. Running 2" in sweep("gain=1,2")
 
 
 def test_a_circle_of_needs_is_refused(lab):

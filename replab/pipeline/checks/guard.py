@@ -1,37 +1,40 @@
 """What a launch does about stored results whose inputs have changed since."""
 
-from collections import defaultdict
+import contextlib
+import io
+import math
+import re
+import shlex
+import time
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from enum import Enum, auto
+from typing import Any
 
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.plan import Plan, Rulings, version_of
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.batches import plan_for
 from replab.launchers.execution.repeat import put_on_record
-from replab.launchers.model.errors import InputError, require
+from replab.launchers.model.errors import InputError
+from replab.launchers.model.options import LONG_FORM, About
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.units import Unit
 from replab.launchers.planning.study import BaseStudy
-from replab.launchers.provenance.versions import (
-    UNCHECKABLE,
-    Input,
-    Kind,
-    Versions,
-    accepted_in,
-    inputs_of,
-    origin_of,
-    unrecorded,
-)
+from replab.launchers.provenance.inputs import Kind
+from replab.launchers.registration.locking import how_to_amend
 from replab.launchers.terminal import print_table, say, warn, working
 from replab.launchers.terminal.lists import abridged
-from replab.pipeline.checks import spot_check
+from replab.pipeline.checks.defaults import twins_of
 from replab.pipeline.checks.defaults import with_new_defaults as with_new_defaults
-from replab.pipeline.checks.present import Changes, Present
+from replab.pipeline.checks.outdated import Inspector, Outdated, by_change, is_missing, seconds_from_scratch
 from replab.pipeline.checks.resuming import usable_checkpoints
 
-LONGEST_CHECK_SECONDS = 60.0
-AMEND = 'use `replab lock --amend "reason"`'
+#: Outdated units run again unasked if their stored times add up to less than this.
+UNASKED_SECONDS = 300.0
+MOST_LINES_OF_DIFF = 20
+OVERRIDE = re.compile(r"[+~]*\w[\w./@]*=")
 WORDS = {
     Kind.CODE: "code",
     Kind.CONFIG: "config",
@@ -39,19 +42,47 @@ WORDS = {
     Kind.LIBRARY: "libraries",
     Kind.UPSTREAM: "upstream results",
 }
-#: Results that came from other inputs than today's, each with what has changed.
-Outdated = dict[Attempt, Changes]
+
+
+class Action(Enum):
+    RERUN = auto()
+    KEEP = auto()
+    #: Stop, and let the user choose between the two above.
+    ASK = auto()
+    #: Stop, since neither is allowed without an amendment.
+    AMEND = auto()
+
+
+def action_for(code: str, *, seconds: float, missing: bool, on_cluster: bool, locked: bool) -> Action:
+    """What to do about outdated results.
+
+    Args:
+        code: The value of the launcher's key `code`.
+        seconds: The sum of their stored times.
+        missing: Whether one of their inputs is gone, as when a drive is not mounted.
+        on_cluster: Whether the launcher is a cluster's.
+        locked: Whether one of them ran under the lock's last entry.
+    """
+    if locked:
+        return Action.AMEND
+    if code == "keep":
+        return Action.KEEP
+    if code == "rerun" or (seconds < UNASKED_SECONDS and not missing and not on_cluster):
+        return Action.RERUN
+    return Action.ASK
 
 
 @dataclass(frozen=True)
 class Decision:
     #: The units that start anew, each with its new version.
     versions: dict[str, int] = field(default_factory=dict)
+    #: Those among them that have to run although the sweep does not name their seeds.
+    others: list[Unit] = field(default_factory=list)
 
     def view(self, evidence: Evidence) -> Evidence:
         """The evidence as this launch sees it: a unit that starts anew has no result yet."""
         evidence.require_intact()
-        return evidence.with_versions(self.versions)
+        return evidence.with_versions(self.versions) if self.versions else evidence
 
     def complete(self, plan: Plan, study: BaseStudy, evidence: Evidence) -> Plan:
         """The plan of a batch that counts, with all that was decided about its units."""
@@ -62,175 +93,253 @@ class Decision:
 
 
 def decide(study: BaseStudy, sweep: Sweep, evidence: Evidence) -> Decision:
-    """Raises InputError if the launch may not go on."""
+    """Puts on record what the launch changes about stored results. Raises InputError if it may not go on."""
+    if not evidence.batches and not study.registration:
+        return Decision()
     with working("reading the inputs of stored results"):
-        guard = Guard(study, sweep, evidence)
-        guard.require_locked_data()
-        anew = guard.to_start_anew()
-        outdated = guard.outdated([attempt for attempt in guard.results if attempt.unit.id not in anew])
-    guard.warn_of_unknowns([attempt for attempt in guard.results if attempt.unit.id not in anew])
-    if outdated and sweep.options.code == "keep":
-        guard.require_amendment(f"{sweep.key('code')}=keep", list(outdated))
-        guard.keep(outdated, "as asked")
-    elif outdated:
-        guard.check(outdated)
-    return Decision({key: version_of(unit, evidence.versions) + 1 for key, unit in anew.items()})
+        return Guard(study, sweep, evidence).decide()
 
 
 class Guard:
     def __init__(self, study: BaseStudy, sweep: Sweep, evidence: Evidence) -> None:
-        self.study, self.sweep, self.evidence, self.lock = study, sweep, evidence, study.registration
-        self.present, self.versions = Present(study, evidence, sweep.units), Versions(evidence)
+        self.study, self.sweep, self.evidence, self.options = study, sweep, evidence, sweep.options
+        self.inspector = Inspector(study, evidence, sweep.units)
+        self.cells = {cell.id: cell for cell in sweep.cells}
+        self.named = {unit.id for unit in sweep.units}
         #: All results of the sweep's cells, also of seeds that it does not name: a table would show them together.
-        self.results = [attempt for key in self.present.cells for attempt in evidence.results.get(key, [])]
-        self.keepers = [batch for batch in evidence.batches if batch.plan.rulings.kept]
+        self.results = [attempt for key in self.cells for attempt in evidence.results.get(key, [])]
+        self.tried = [attempt for unit in sweep.units if (attempt := evidence.counted(unit))]
 
-    def outdated(self, attempts: list[Attempt], as_stored: bool = False) -> Outdated:
-        """`as_stored` passes over whatever a check or `code=keep` has said since."""
-        by_origin: dict[object, Changes] = {}
-        found: Outdated = {}
-        for attempt in attempts:
-            if (origin := origin_of(attempt)) not in by_origin or attempt.unit.upstream:
-                states = [inputs_of(attempt)] if as_stored else reversed(self.versions.states(attempt))
-                changes = (self.present.changes(attempt, inputs) for inputs in states)
-                by_origin[origin] = min((c if as_stored else self._unaccepted(attempt, c) for c in changes), key=len)
-            found |= {attempt: by_origin[origin]} if by_origin[origin] and attempt.code else {}
-        return found
+    def decide(self) -> Decision:
+        self._require_locked_data()
+        forced = self._forced()
+        candidates = [attempt for attempt in (*self.results, *self._failures()) if attempt not in forced]
+        outdated = self.inspector.outdated(candidates, as_stored=self.options.code == "rerun")
+        stale = [*outdated, *self._of_unknown_origin(candidates, outdated)]
+        action = self._action(stale, outdated)
+        if action in (Action.ASK, Action.AMEND):
+            self._stop(action, stale, outdated)
+            return Decision()
+        again = stale if action is Action.RERUN else []
+        others = self._announce(again, outdated)
+        anew = {attempt.unit.id: attempt.unit for attempt in (*forced, *again)}
+        decision = Decision({key: version_of(unit, self.evidence.versions) + 1 for key, unit in anew.items()}, others)
+        self._warn_of_unknowns([attempt for attempt in self.results if attempt.unit.id not in anew])
+        self._record(decision, self._to_keep(outdated) if action is Action.KEEP else {})
+        return decision
 
-    def _unaccepted(self, attempt: Attempt, changes: Changes) -> Changes:
-        for batch in self.keepers if changes else ():
-            if attempt.unit.cell.id in batch.plan.rulings.kept and attempt.batch.plan.created < batch.plan.created:
-                newer = (item for later in batch.attempts.values() for item in inputs_of(later).items())
-                accepted = {*accepted_in(batch.plan).items(), *newer}
-                changes = {key: version for key, version in changes.items() if (key, version) not in accepted}
-        return changes
-
-    def named(self, outdated: Outdated) -> str:
-        firsts = {change: attempt for attempt, changes in outdated.items() for change in changes.items()}
-        ordered = sorted(firsts, key=lambda change: (change[0].kind not in UNCHECKABLE, change[0]))
-        return abridged(self.present.describe(*change, firsts[change]) for change in ordered)
-
-    def require_locked_data(self) -> None:
-        """A lock fixes the data that it lists, and whatever its units have read first, also in its other arms."""
-        if not self.lock or not (cells := {unit.cell for unit in self.sweep.units if not unit.exploratory}):
-            return
-        locked, views = self.lock.last.get("data", {}), {self.present.files(cell) for cell in cells}
-        now = {(name, self.present.data(name, files)) for files in views for name in locked}
-        names = sorted(name for name, version in now if version not in (None, locked[name]))
-        results = [a for a in self.evidence.all_results if a.data and self._is_locked(a)]
-        for attempt, changes in self.outdated(results, as_stored=True).items():
-            changed = (change for change in changes.items() if change[0].kind is Kind.DATA and change[1])
-            names += [] if names else [self.present.describe(*change, attempt) for change in changed]
-        cause = f"the lock covers other data: {abridged(names)} changed. Put it back, or {AMEND}"
-        if names and self.sweep.options.dry_run:
-            say(f"A launch would stop, since {cause}")
-        require(not names or self.sweep.options.dry_run, cause)
-
-    def _is_locked(self, attempt: Attempt) -> bool:
-        """Whether it ran under the lock as it is now, with no amendment since."""
-        unit = attempt.unit
-        return bool(self.lock and not unit.exploratory and unit.cell.standing.protocol_hash == self.lock.hashes[-1])
-
-    def require_amendment(self, setting: str, attempts: list[Attempt]) -> None:
-        if locked := [attempt for attempt in attempts if self._is_locked(attempt)]:
-            changed = self.named(self.outdated(locked, as_stored=True))
+    def _forced(self) -> set[Attempt]:
+        if not self.options.force:
+            return set()
+        if locked := self.inspector.under_last_entry(a for a in self.tried if a.status is Status.SUCCEEDED):
             raise InputError(
-                f"{setting} needs an amendment first, since {locked[0].unit.name} ran under this very lock"
-                + (f" and {changed} changed: {AMEND}" if changed else f": {AMEND}")
+                f"{self.sweep.key('force')}=true needs an amendment first, since {locked[0].unit.name} ran under this "
+                f"very lock: {how_to_amend(self.study)}"
+            )
+        return set(self.tried)
+
+    def _failures(self) -> list[Attempt]:
+        """Those that other inputs would make outdated. `retry` runs all anyway, and under a lock only it may."""
+        failed = [attempt for attempt in self.tried if attempt.status is Status.FAILED]
+        if self.options.code == "rerun":
+            return failed
+        locked = set(self.inspector.under_last_entry(failed))
+        return [] if self.options.retry else [attempt for attempt in failed if attempt not in locked]
+
+    def _of_unknown_origin(self, candidates: list[Attempt], outdated: Outdated) -> list[Attempt]:
+        """The attempts with no record of their code that count as outdated.
+
+        A failed one does if its cell's code has changed. A result does only for `code=rerun`.
+        """
+        cells = {a.unit.cell.id for a, changes in outdated.items() if any(c.input.kind is Kind.CODE for c in changes)}
+        return [
+            attempt
+            for attempt in candidates
+            if not attempt.code
+            and (attempt.unit.cell.id in cells if attempt.status is Status.FAILED else self.options.code == "rerun")
+        ]
+
+    def _action(self, stale: list[Attempt], outdated: Outdated) -> Action:
+        if not stale:
+            return Action.KEEP if self.options.code == "keep" else Action.RERUN
+        return action_for(
+            self.options.code,
+            seconds=self._seconds(stale),
+            missing=any(map(is_missing, by_change(outdated))),
+            on_cluster=self._on_cluster,
+            locked=bool(self._locked(outdated)),
+        )
+
+    @property
+    def _on_cluster(self) -> bool:
+        return self.sweep.backend["name"] != "local"
+
+    def _locked(self, attempts: Collection[Attempt]) -> list[Attempt]:
+        return self.inspector.under_last_entry(a for a in attempts if a.status is Status.SUCCEEDED)
+
+    def _seconds(self, attempts: Collection[Attempt]) -> float:
+        return sum(seconds_from_scratch(attempt, self.evidence.attempts_of(attempt.unit)) for attempt in attempts)
+
+    def _require_locked_data(self) -> None:
+        """A lock fixes the data that it lists, and whatever its units have read first, also in its other arms."""
+        lock, present = self.study.registration, self.inspector.present
+        if not lock or not (cells := {unit.cell for unit in self.sweep.units if not unit.exploratory}):
+            return
+        locked, views = lock.last.get("data", {}), {present.files(cell) for cell in cells}
+        now = {(name, present.data(name, files)) for files in views for name in locked}
+        names = sorted(name for name, version in now if version not in (None, locked[name]))
+        if not names:
+            results = self.inspector.under_last_entry(attempt for attempt in self.evidence.all_results if attempt.data)
+            of_data = {
+                attempt: [change for change in changes if change.input.kind is Kind.DATA and change.new]
+                for attempt, changes in self.inspector.outdated(results, as_stored=True).items()
+            }
+            names = self.inspector.names(of_data)
+        if names:
+            self._refuse(
+                f"the lock covers other data: {abridged(names)} changed. Put it back, or {how_to_amend(self.study)}"
             )
 
-    def to_start_anew(self) -> dict[str, Unit]:
-        """By their ids, the units that `force=true` or `code=rerun` runs again."""
-        options, again = self.sweep.options, list[Attempt]()
-        if options.force:
-            again = [attempt for unit in self.sweep.units if (attempt := self.evidence.counted(unit))]
-            self.require_amendment(
-                f"{self.sweep.key('force')}=true", [a for a in again if a.status is Status.SUCCEEDED]
-            )
-        if options.code == "rerun":
-            tried = (self.evidence.counted(unit) for unit in self.sweep.units)
-            attempts = [*self.results, *(a for a in tried if a and a.status is Status.FAILED)]
-            outdated = self.outdated(attempts, as_stored=True)
-            self.require_amendment(f"{self.sweep.key('code')}=rerun", [a for a in self.results if a in outdated])
-            # Other code starts its whole cell anew, also a unit that was killed and so has no record of its inputs.
-            cells = {a.unit.cell.id for a, changes in outdated.items() if any(k.kind is Kind.CODE for k in changes)}
-            cells |= {attempt.unit.cell.id for attempt in self.results if unrecorded([attempt])}
-            again += [attempt for attempt in attempts if attempt in outdated or attempt.unit.cell.id in cells]
-            if outdated and options.dry_run:
-                self._show(outdated)
-            if left_out := [attempt for attempt in again if attempt.unit.id not in self.present.units]:
-                warn(f"{len(left_out)} outdated results of seeds that this sweep does not name no longer count")
-        return {attempt.unit.id: attempt.unit for attempt in again}
+    def _refuse(self, cause: str) -> None:
+        if not self.options.dry_run:
+            raise InputError(cause)
+        say(f"A launch would stop, since {cause}")
 
-    def warn_of_unknowns(self, results: list[Attempt]) -> None:
+    def _cause(self, outdated: Outdated) -> str:
+        kinds = {change.input.kind for change in by_change(outdated)}
+        what = " and ".join(word for kind, word in WORDS.items() if kind in kinds)
+        return f"stored results came from other {what}: {self.inspector.named(outdated)} changed"
+
+    def _stop(self, action: Action, stale: list[Attempt], outdated: Outdated) -> None:
+        """Raises InputError, except in a dry run."""
+        if self.options.dry_run:
+            self._show(outdated)
+        lines = self.inspector.diff(outdated)
+        if len(lines) > MOST_LINES_OF_DIFF:
+            lines[MOST_LINES_OF_DIFF:] = [f"… and {len(lines) - MOST_LINES_OF_DIFF} more lines"]
+        if lines:
+            say("\n".join(lines))
+        if action is Action.AMEND:
+            name = self._locked(outdated)[0].unit.name
+            self._refuse(
+                f"{self._cause(outdated)}. That needs an amendment first, since {name} ran under this very lock: "
+                f"restore it, or {how_to_amend(self.study)}"
+            )
+            return
+        say(self._cost(stale))
+        say(f"To run them again as a new version:\n  {self._command_with('rerun')}")
+        say(f"To keep them, if the change cannot affect a result:\n  {self._command_with('keep')}")
+        self._take_in_amendment()
+        if any(map(is_missing, by_change(outdated))):
+            reason = "What is gone may only be out of reach"
+        else:
+            reason = "That takes a cluster's time" if self._on_cluster else "That takes too long to start unasked"
+        key = self.sweep.key("code")
+        self._refuse(f"{self._cause(outdated)}, and would have to run again. {reason}: add {key}=rerun or {key}=keep")
+
+    def _command_with(self, choice: str) -> str:
+        program, *words = shlex.split(self.sweep.command) or [""]
+        if program.endswith(".sweep"):
+            return f'{program}(..., code="{choice}")'
+        return shlex.join([program, *with_override(words, self.sweep.key("code"), choice)])
+
+    def _cost(self, stale: list[Attempt]) -> str:
+        seconds = self._seconds(stale)
+        if math.isinf(seconds):
+            duration = "an unknown time"
+        elif seconds < 60:
+            duration = f"about {seconds:.1f} s"
+        else:
+            duration = f"about {timedelta(seconds=round(seconds))} (h:min:s)"
+        unnamed = sum(attempt.unit.id not in self.named for attempt in stale)
+        aside = f" Of those, this command names {len(stale) - unnamed}." if unnamed else ""
+        return f"Running {_units(len(stale))} again would take {duration}, one at a time.{aside}"
+
+    def _show(self, outdated: Outdated) -> None:
+        rows = [
+            (change.input.kind, self.inspector.describe(change, attempts[0]), len(attempts))
+            for change, attempts in by_change(outdated).items()
+        ]
+        print_table("Changed since the stored results", ["kind", "input", "units"], rows)
+
+    def _announce(self, again: list[Attempt], outdated: Outdated) -> list[Unit]:
+        """Says what starts anew. Returns the units among those that run although the sweep does not name them."""
+        if not again:
+            return []
+        unnamed = [attempt.unit for attempt in again if attempt.unit.id not in self.named]
+        # A protocol runs its seeds in its own order, and only the units that a sweep names get their upstream results.
+        free = [unit for unit in unnamed if unit.exploratory and not unit.upstream and self.options.code != "rerun"]
+        others = [replace(unit, cell=self.cells[unit.cell.id], link="") for unit in free]
+        left_out = len(unnamed) - len(others)
+        if outdated and self.options.dry_run:
+            self._show(outdated)
+            say(self._cost(again))
+        elif outdated:
+            running = f". Running {_units(len(again) - left_out)} again" if len(again) > left_out else ""
+            say(self._cause(outdated) + running)
+        if left_out:
+            warn(f"{left_out} outdated results of seeds that this sweep does not name no longer count")
+        return others
+
+    def _warn_of_unknowns(self, results: list[Attempt]) -> None:
         renew = f"{self.sweep.key('force')}=true runs them again"
-        if unrecorded(results):
+        if not all(attempt.records_code for attempt in results):
             warn(f"some stored results are of format 1, which did not record their code or data. {renew}")
         elif not all(attempt.records_data for attempt in results):
             warn(f"the data of some stored results is unknown, since an earlier release did not record it. {renew}")
         if back := [u for u in self.sweep.units if u.id in self.evidence.marks and not self.evidence.counted(u)]:
             say(f"{len(back)} of these units were discarded, so they run anew. `replab discard --undo` restores them")
 
-    def check(self, outdated: Outdated) -> None:
-        """Carries the results over by a spot check, or raises InputError."""
-        key, dry_run = self.sweep.key("code"), self.sweep.options.dry_run
-        kinds = {key.kind for changes in outdated.values() for key in changes}
-        what = " and ".join(word for kind, word in WORDS.items() if kind in kinds)
-        cause = f"stored results came from other {what}: {self.named(outdated)} changed"
-        ways = f"Use {key}=rerun to run them again as a new version, or {key}=keep to mix versions"
-        if dry_run:
-            self._show(outdated)
-        try:
-            drawn, unchecked = self._draw(outdated)
-        except InputError as error:
-            refusal = f"{cause}{f', and {error}' if str(error) else ''}. {ways}"
-            require(dry_run, refusal)
-            say(f"A launch would stop, since {refusal}")
+    def _to_keep(self, outdated: Outdated) -> Outdated:
+        """Where nothing has ever changed for the sweep's own settings, `code=keep` speaks of the study's others."""
+        if not self.inspector.outdated(self.results, as_stored=True) and not outdated:
+            locked = set(self.inspector.under_last_entry(self.evidence.all_results))
+            outdated = self.inspector.outdated(a for a in self.evidence.all_results if a not in locked)
+        if outdated:
+            warn(f"keeping {len(outdated)} results as asked, although {self.inspector.named(outdated)} changed")
+        return outdated
+
+    def _record(self, decision: Decision, kept: Outdated) -> None:
+        """Stores what no batch of units will: kept changes, new keys, new versions and how to read the metrics."""
+        if self.options.dry_run or not self.evidence.batches:
             return
-        if drawn:
-            say(f"{'A launch would repeat' if dry_run else f'{cause}. Repeating'} {_units(len(drawn))} as a check")
-        if drawn and not dry_run and (objection := spot_check.objection(drawn, self.present, self.sweep)):
-            raise InputError(f"{cause}. {objection}. {ways}")
-        if unchecked:
-            self.keep(unchecked, f"since no check is possible ({key}=rerun runs them again)")
+        stored = self.evidence.cells
+        reformed = [cell for key, cell in self.cells.items() if key in stored and cell.texts != stored[key].texts]
+        twins = twins_of(reformed, self.evidence)
+        if twins:
+            warn(f"{len(twins)} units differ from others only in ignored keys, so they are discarded")
+        is_news = decision.versions or _reading(self.study.about) != _reading(self.evidence.about)
+        runs = decision.others or decision.view(self.evidence).to_run(self.sweep.units, self.options.retry)
+        if kept or reformed or (is_news and not runs):
+            why = "they differ from others only in ignored keys" if twins else ""
+            rulings = Rulings(self.inspector.records(kept, time.time()), [unit.id for unit in twins], why=why)
+            self._put_on_record(rulings=rulings, reformed=reformed, versions=decision.versions)
 
-    def _draw(self, outdated: Outdated) -> tuple[list[Attempt], Outdated]:
-        """One result for each cell and set of changes, and those with other libraries of which none can be repeated."""
-        groups: dict[object, list[Attempt]] = defaultdict(list)
-        for attempt, changes in outdated.items():
-            # A file that is gone may have moved, which a repetition shows.
-            require(not any(key.kind in UNCHECKABLE and now is not None for key, now in changes.items()), "")
-            then = self.versions.states(attempt)[-1]
-            groups[attempt.unit.cell.id, frozenset((key, then.get(key)) for key in changes)].append(attempt)
-        drawn, unchecked = [], Outdated()
-        for group in groups.values():
-            try:
-                drawn.append(spot_check.draw(group, self.present, self.versions, LONGEST_CHECK_SECONDS))
-            except spot_check.NoCheckError:
-                if any(key.kind is not Kind.LIBRARY for key in outdated[group[0]]):
-                    raise
-                unchecked |= {attempt: outdated[attempt] for attempt in group}
-        return drawn, unchecked
+    def _take_in_amendment(self) -> None:
+        """So that the tables show the amended verdict as incomplete while the launch waits for the user."""
+        lock, stored = self.study.registration, self.evidence.lock
+        if lock and stored and lock.hashes != stored.hashes and not self.options.dry_run:
+            from replab.analysis.report.publish import publish  # Few launches need the analysis this early.
 
-    def keep(self, outdated: Outdated, reason: str) -> None:
-        """Puts on record that these results go on counting, so that tables and verdicts can say so."""
-        warn(f"keeping {len(outdated)} results {reason}, although {self.named(outdated)} changed")
-        if not self.sweep.options.dry_run:
-            accepted = {(*key, now): None for changes in outdated.values() for key, now in changes.items()}
-            cells = sorted({attempt.unit.cell.id for attempt in outdated})
-            plan = replace(plan_for(self.study, self.sweep, []), rulings=Rulings(cells, list(accepted)))
-            put_on_record(self.evidence.folder, plan)
+            self._put_on_record()
+            with contextlib.redirect_stdout(io.StringIO()):
+                publish(self.evidence.folder, self.study, report=False)
 
-    def _show(self, outdated: Outdated) -> None:
-        affected: dict[tuple[Input, str | None], list[Attempt]] = defaultdict(list)
-        for attempt, changes in outdated.items():
-            for change in changes.items():
-                affected[change].append(attempt)
-        rows = [(key.kind, self.present.describe(key, now, a[0]), len(a)) for (key, now), a in affected.items()]
-        print_table("Changed since the stored results", ["kind", "input", "units"], rows)
-        seconds = sum(attempt.wall_seconds or 0 for attempt in outdated)
-        time = f"{seconds:.1f} s" if seconds < 60 else f"{timedelta(seconds=round(seconds))} (h:min:s)"
-        say(f"Running {_units(len(outdated))} again would take about {time}, one at a time.")
+    def _put_on_record(self, **fields: Any) -> None:
+        put_on_record(self.evidence.folder, replace(plan_for(self.study, self.sweep, []), **fields))
+
+
+def with_override(words: list[str], key: str, value: str) -> list[str]:
+    """A command's words with that override beside its others, since a parser may take none after a flag or `--`."""
+    end = words.index("--") if "--" in words else len(words)
+    own = [word for word in words[:end] if word.partition("=")[0] not in (key, LONG_FORM + key)]
+    after_overrides = [place for place, word in enumerate(own, 1) if OVERRIDE.match(word)]
+    own.insert(max(after_overrides, default=len(own)), f"{key}={value}")
+    return [*own, *words[end:]]
+
+
+def _reading(about: About) -> object:
+    return about.metric, about.lower_is_better, about.varying
 
 
 def _units(count: int) -> str:
