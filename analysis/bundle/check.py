@@ -6,40 +6,28 @@ import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from replab.analysis.bundle.data import tally
+from replab.analysis.bundle.differences import CLAIMS, Difference, differences
 from replab.analysis.bundle.pack import INDEX, LIMITS, MOST_BYTES, MOST_FILES
 from replab.analysis.bundle.rerun import rerun
 from replab.analysis.report.publish import publish
-from replab.launchers.evidence.files import read_manifest, sha256_of
+from replab.launchers.evidence.files import read_manifest
+from replab.launchers.evidence.plan import FORMAT
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.verify import compare_files, problems
 from replab.launchers.model.config import Json
 from replab.launchers.model.errors import EvidenceError, InputError, require
 from replab.launchers.planning.study import installed_for
+from replab.launchers.provenance.installation import distribution
 from replab.launchers.terminal import say
-
-#: Another release may word these differently.
-PROSE = {
-    "reason",
-    "assumptions",
-    "deviations",
-    "code",
-    "notes",
-    "amendments",
-    "gaps",
-    "cell",
-    "treated",
-    "machine_kind",
-}
 
 
 def check(bundle: Path, reruns: int, data: Path | None = None) -> int:
+    """Prints what it finds, and returns the exit code."""
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch, "bundle").resolve()
         _unpack(bundle, root)
@@ -54,9 +42,11 @@ def check(bundle: Path, reruns: int, data: Path | None = None) -> int:
             say(tally(inputs))
         tables, left_out = len(list(root.glob("*/runs/tables/*.csv"))), len(index.get("left_out", ()))
         say(f"{folder.study}: {tables} tables derived again, {left_out} files left out, {len(set(found))} problems")
-        if found and reruns:
-            say("Nothing is repeated from a bundle that has problems.")
-        return int(bool(found) or bool(reruns and rerun(evidence, reruns, inputs, data)))
+        if found:
+            if reruns:
+                say("Nothing is repeated from a bundle that has problems.")
+            return 1
+        return int(rerun(evidence, reruns, inputs, data)) if reruns else 0
 
 
 def _check_study(folder: StudyFolder, claimed: Path, index: Json, found: list[str]) -> Evidence:
@@ -69,16 +59,39 @@ def _check_study(folder: StudyFolder, claimed: Path, index: Json, found: list[st
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             evidence = publish(folder, installed_for(evidence), report=False)
-        found += _differences(claimed, folder.tables)
     except EvidenceError as error:
         found.append(f"the tables cannot be derived: {error}")
     if evidence.lock and not evidence.lock.intact:
         if index.get("lock_redacted"):
-            say("The lock held a local path or name, which was redacted, so its hashes cannot be checked.")
+            say("The lock held something private, which was redacted, so its hashes cannot be checked.")
         else:
             found.append("changed: the lock no longer matches its hashes")
+    different = list(differences(claimed, folder.tables))
+    # In a bundle that has been changed, nothing passes for a correction.
+    if not found and _is_of_an_earlier_release(index, evidence) and all(one.may_be_corrected for one in different):
+        _say_corrections(different)
+    else:
+        found += [difference.text for difference in different]
     _summarise(evidence, claimed)
     return evidence
+
+
+def _is_of_an_earlier_release(index: Json, evidence: Evidence) -> bool:
+    """A bundle that names no release is older than this rule, unless it holds what only this one can have written."""
+    if "release" in index:
+        return _numbers(index["release"]) < _numbers(distribution().version)
+    return FORMAT not in (index["format"], *(batch.plan.format for batch in evidence.all_batches))
+
+
+def _numbers(release: str) -> list[int]:
+    return list(map(int, re.findall(r"\d+", release)[:3]))
+
+
+def _say_corrections(corrections: list[Difference]) -> None:
+    for correction in corrections:
+        say(f"corrected: {correction.text}", style="yellow")
+    if corrections:
+        say("An earlier release made this bundle. Its values cannot be derived today, so rely on the corrected ones.")
 
 
 def _unpack(bundle: Path, root: Path) -> None:
@@ -98,39 +111,11 @@ def _unpack(bundle: Path, root: Path) -> None:
         raise InputError(f"{bundle} is not a readable zip: {error}") from error
 
 
-def _differences(claimed: Path, derived: Path) -> Iterator[str]:
-    for path in sorted(derived.glob("*.csv")):
-        if not (theirs := claimed / path.name).exists() or sha256_of(theirs) == sha256_of(path):
-            continue
-        try:
-            old, new = (pd.read_csv(file, dtype=str, keep_default_na=False) for file in (theirs, path))
-        except ValueError:
-            yield f"{path.name} is not a readable table"
-            continue
-        if path.name == "claims.csv" and {"claim", "verdict"} <= set(old):
-            said, got = (dict(zip(table["claim"], table["verdict"], strict=True)) for table in (old, new))
-            for name in (name for name in said | got if said.get(name) != got.get(name)):
-                stated, found = (verdicts.get(name, "absent") for verdicts in (said, got))
-                yield f"verdict changed: {name} is {stated} in the bundle, and {found} by its rows"
-        if len(old) != len(new):
-            yield f"{path.name} has {len(old)} rows, and the raw rows give {len(new)}"
-        elif columns := [
-            name for name in old if name in new and name not in PROSE and not _agree(old[name], new[name])
-        ]:
-            yield f"{path.name} differs from what the raw rows give, in {', '.join(columns)}"
-
-
-def _agree(old: pd.Series, new: pd.Series) -> bool:
-    """Another SciPy may round the last digits of a statistic differently."""
-    before, now = (pd.to_numeric(column[old != new], errors="coerce") for column in (old, new))
-    return bool(np.isclose(before, now, rtol=1e-9, atol=0).all())
-
-
 def _summarise(evidence: Evidence, claimed: Path) -> None:
     tables = evidence.folder.tables
     derived = sorted(path.name for path in tables.glob("*.csv"))
-    if "claims.csv" in derived:
-        for row in pd.read_csv(tables / "claims.csv", dtype=str, keep_default_na=False).itertuples():
+    if CLAIMS in derived:
+        for row in pd.read_csv(tables / CLAIMS, dtype=str, keep_default_na=False).itertuples():
             say(f"{row.claim}: {row.verdict}")
     if evidence.lock:
         say(f"The lock's first entry is {evidence.lock.hashes[0]}: compare it with the one that was registered.")
