@@ -4,46 +4,33 @@ import hashlib
 import json
 import os
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from fnmatch import fnmatch
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from replab.analysis.bundle.private import assigned_in, named_in
+from replab.analysis.bundle import scanning, streams
+from replab.analysis.bundle.choices import Choices, matches
 from replab.analysis.bundle.redaction import NAME, SECRET, Redaction, is_among
 from replab.launchers.evidence import ledger
 from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Batch
 from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, append_lines, files_under, sha256_of, write_json
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.execution.project_copy import stand_ins_for_written
+from replab.launchers.execution.stored_inputs import data_files, distinct_inputs, variables_of
 from replab.launchers.model.config import flatten
 from replab.launchers.model.errors import require
-from replab.launchers.model.secrets import is_secret
-from replab.launchers.provenance import watcher
-from replab.launchers.provenance.data import WRITTEN_LIST, split
-from replab.launchers.provenance.recorder import CODE_FOLDER, stored_in
+from replab.launchers.model.secrets import Secrecy, is_hidden, secrecy_of_file
+from replab.launchers.provenance.data import split
+from replab.launchers.provenance.recorder import CODE_FOLDER
 from replab.launchers.provenance.tree import digests
 from replab.launchers.terminal import warn
+from replab.launchers.terminal.lists import abridged
 
-SHORTEST_NAME = 4
-
-
-@dataclass(frozen=True)
-class Choices:
-    """What the user asked of a bundle."""
-
-    leave_out: Sequence[str] = ()
-    #: In bytes.
-    largest: float = 1e8
-    redact: Sequence[str] = ()
-    keep: Sequence[str] = ()
-    with_data: bool = False
-
-    def leaves_out(self, name: str) -> bool:
-        return any(fnmatch(name, glob) or fnmatch(Path(name).name, glob) for glob in self.leave_out)
+#: A batch's own records, which are redacted as JSON.
+RECORD_FILES = (PLAN, ENVIRONMENT, RECORDS)
 
 
 class Copy:
@@ -52,43 +39,118 @@ class Copy:
     def __init__(self, studies: Sequence[Evidence], root: Path, choices: Choices) -> None:
         self.studies, self.root, self.choices = studies, root, choices
         self.batches = [batch for evidence in studies for batch in evidence.all_batches]
-        cells = [cell for batch in self.batches for cell in batch.plan.cells]
-        variables = {name for cell in cells for name in cell.delivery.secrets} - set(choices.keep)
-        #: Secrets that units were given, and that cannot be searched for here.
-        self.unknown = sorted(variables - set(os.environ))
-        known = sorted(variables - set(self.unknown))
-        self.redaction = Redaction(list(self._named()), [*choices.redact, *known], choices.keep)
+        #: For each batch, whether each of its code's and its units' files goes in.
+        self.chosen = {batch.id: self._choose(batch) for batch in self.batches}
+        self._require_a_file_for_each_glob()
+        hidden = [*choices.redact, *self._secret_variables()]
+        self.redaction = Redaction(list(self._named()), list(self._found()), hidden, choices.keep)
         #: The original SHA-256 of each file that is not here as it was, by its path below `raw`.
         self.redacted: dict[str, str] = {}
         self.left_out: dict[str, str] = {}
+        #: The names of the files that were chosen, and that hold something private which cannot be taken out.
+        self.withheld: set[str] = set()
         #: An identity is a hash of the config, so it follows what is taken out of that.
-        self.ids: dict[str, str] = {}
+        self.ids = self._new_ids()
+        for evidence in studies:
+            self._require_same_cells(evidence)
+        #: The paths that the code and the configs name, and what takes their place.
+        self.paths_in_use = self._paths_in_use()
+
+    def write(self) -> None:
+        for evidence in self.studies:
+            target = StudyFolder(self.root, evidence.folder.study)
+            target.raw.mkdir(parents=True)
+            append_lines(target.runs / ledger.LEDGER, list(map(ledger.Line, evidence.removed)))
+            for batch in evidence.all_batches:
+                self._write_batch(batch, target.raw / batch.id)
+
+    def _choose(self, batch: Batch) -> dict[str, bool]:
+        """Whatever is neither code nor a unit's stays out. A cluster's logs name nodes that nobody here knows."""
+        names = (name for name in files_under(batch.folder) if name not in (*RECORD_FILES, MANIFEST))
+        chosen = {name: _is_code(name) for name in names}
+        for name in filter(_own_name, chosen):
+            attempt = batch.attempts.get(name.split("/")[1])
+            chosen[name] = attempt is not None and self.choices.holds(attempt, _own_name(name))
+        return chosen
+
+    def _files(self) -> Iterator[tuple[Batch, str]]:
         for batch in self.batches:
+            yield from ((batch, name) for name, goes_in in self.chosen[batch.id].items() if goes_in)
+
+    def _require_a_file_for_each_glob(self) -> None:
+        names = sorted({_own_name(name) for chosen in self.chosen.values() for name in chosen} - {""})
+        for glob in self.choices.with_files:
+            is_matched = any(matches(name, [glob]) for name in names)
+            require(is_matched, f"--with-files {glob} matches no file in a unit's folder. There are {abridged(names)}")
+
+    def _secret_variables(self) -> list[str]:
+        """Those that units were given. A secret can be taken out of a file only by someone who knows it."""
+        given = {name for batch in self.batches for cell in batch.plan.cells for name in cell.delivery.secrets}
+        given -= set(self.choices.keep)
+        unset = ", ".join(sorted(given - set(os.environ)))
+        require(
+            not (unset and self.choices.with_files),
+            f"the units were given the secret {unset}, which may be in their files. Set it here, so that it can be "
+            "searched for, or name it with --keep",
+        )
+        return sorted(given & set(os.environ))
+
+    def _named(self) -> Iterator[tuple[str, Any]]:
+        """All that has a name in the records, which may show it to be a secret, and the paths that they hold."""
+        for batch in self.batches:
+            yield from scanning.named_in_command(shlex.split(batch.plan.command))
+            for cell in batch.plan.cells:
+                yield from scanning.named_in([cell.settings, cell.resources, cell.delivery.variables])
+            yield from scanning.named_in([attempt.facts for attempt in batch.attempts.values()])
+            yield from scanning.named_in(batch.plan.source.path if batch.plan.source else [])
+            for attempt in distinct_inputs(batch.attempts.values()):
+                yield from variables_of(attempt).items()
+                yield from scanning.named_in([split(name)[1] for name in [*attempt.data, *attempt.wrote]])
+
+    def _found(self) -> Iterator[scanning.Found]:
+        """The secrets in all that goes in, and in the project's files of secrets, which a unit may have printed."""
+        attempts = [attempt for batch in self.batches for attempt in batch.attempts.values()]
+        codes = {attempt.code_id: attempt.code for attempt in attempts}.values()
+        code_names = {file["sha256"]: name for code in codes for name, file in code.items()}
+        for batch in self.batches:
+            yield from scanning.secrets_in_text("\n".join(_texts_on_record(batch)))
+        for batch, name in self._files():
+            path = batch.folder / name
+            if not streams.is_text(path):
+                continue
+            if _is_code(name):
+                text = path.read_text(encoding="utf-8", errors="surrogateescape")
+                yield from scanning.secrets_in_code(text, code_names.get(path.stem, path.name))
+            else:
+                for block in streams.text_blocks(path):
+                    yield from scanning.secrets_in_text(block)
+        for path in sorted(self._files_near_the_code()):
+            if secrecy_of_file(path) is not Secrecy.PLAIN and path.is_file() and os.access(path, os.R_OK):
+                yield from scanning.secrets_in_file(path)
+
+    def _files_near_the_code(self) -> set[Path]:
+        """The single files that units read, and those in the script's folder and beside the output folder."""
+        paths: set[Path] = set()
+        folders = {evidence.folder.output_dir.absolute().parent for evidence in self.studies}
+        for batch in self.batches:
+            for attempt in distinct_inputs(batch.attempts.values()):
+                files = data_files(attempt)
+                folders.add(Path(files.home))
+                paths |= {Path(files.path_of(name)) for name in attempt.data if not split(name)[0]}
+        return paths | {path for folder in folders for path in folder.glob("*")}
+
+    def _new_ids(self) -> dict[str, str]:
+        ids: dict[str, str] = {}
+        for batch in self.batches:
+            cells = {}
             for cell in batch.plan.cells:
                 new = replace(cell, **self.redaction.values({"config": cell.config, "implied": cell.implied}))
                 if new.id != cell.id:
-                    self.ids[cell.id] = new.id
-                    self.ids |= {u.id: replace(u, cell=new).id for u in batch.plan.units if u.cell is cell}
-        for evidence in studies:
-            self._require_same_cells(evidence)
-            for path in stored_in(evidence.folder.raw).values():
-                self.redaction.text(path.read_text(encoding="utf-8", errors="replace"), names=False)
-        self.redaction.values([cell.delivery.exact for cell in cells])
-        #: The paths that the code and the configs name, and what takes their place.
-        self.paths_in_use = {path: new for path, new in self.redaction.paths.items() if path.count("/") > 1}
-
-    def _named(self) -> Iterator[tuple[str, Any]]:
-        """Everything in the evidence that has a name, and so might be known for a secret."""
-        for batch in self.batches:
-            for name in files_under(batch.folder):
-                if (batch.folder / name).stat().st_size <= self.choices.largest:
-                    text = (batch.folder / name).read_text(encoding="utf-8", errors="surrogateescape")
-                    yield from () if "\0" in text else assigned_in(text, name.endswith(".py"))
-            yield from named_in({"command": batch.plan.command})
-            cells = [[cell.settings, cell.resources, cell.delivery.variables] for cell in batch.plan.cells]
-            yield from named_in([cells, [attempt.facts for attempt in batch.attempts.values()]])
-            inputs = [split(name)[1] for attempt in batch.attempts.values() for name in attempt.data]
-            yield from named_in([batch.plan.source and batch.plan.source.path, sorted(set(inputs))])
+                    cells[cell], ids[cell.id] = new, new.id
+            for unit in batch.plan.units:
+                if unit.cell in cells:
+                    ids[unit.id] = replace(unit, cell=cells[unit.cell]).id
+        return ids
 
     def _require_same_cells(self, evidence: Evidence) -> None:
         """A setting that tells cells apart is part of the result. Only a path in it may change, as two stay two."""
@@ -100,86 +162,127 @@ class Copy:
             for key, value in flatten(cell.settings).items():
                 values[key].add(json.dumps(value))
         for key in (key for key in values if len(values[key]) > 1):
-            after = json.dumps([self.redaction.values(json.loads(value)) for value in sorted(values[key])])
-            agreed = is_secret(key) and is_among(key, self.choices.redact)
-            other_way = f", or --redact {key} to put a number in each value's place" * is_secret(key)
+            before = [json.loads(value) for value in sorted(values[key])]
+            after = json.dumps(self.redaction.values(before))
+            if SECRET not in after and NAME not in after:
+                continue
+            is_secret = any(is_hidden(key, str(value)) for value in before)
+            other_way = f", or --redact {key} to put a number in each value's place" if is_secret else ""
             require(
-                agreed or not (SECRET in after or NAME in after),
+                is_secret and is_among(key, self.choices.redact),
                 f"{key} tells cells apart, so a bundle does not change it, but it holds a secret, or the name of "
                 f"this user or machine. Add --keep {key} if its values may be seen{other_way}",
             )
 
-    def write(self) -> None:
-        for evidence in self.studies:
-            target = StudyFolder(self.root, evidence.folder.study)
-            target.raw.mkdir(parents=True)
-            append_lines(target.runs / ledger.LEDGER, list(map(ledger.Line, evidence.removed)))
-            for batch in evidence.all_batches:
-                self._batch(batch, target.raw / batch.id)
-            # A repetition makes these folders, which the code takes for granted.
-            names = [name for attempt in evidence.all_results[-1:] for name in stand_ins_for_written(attempt)]
-            if names := [name for name in names if self.redaction.text(name) == name]:
-                watcher.append(str(target.runs / WRITTEN_LIST), *names)
+    def _paths_in_use(self) -> dict[str, str]:
+        for batch, name in self._files():
+            if _is_code(name) and streams.is_text(batch.folder / name):
+                self.redaction.text((batch.folder / name).read_text(encoding="utf-8", errors="replace"), names=False)
+        self.redaction.values([cell.delivery.exact for batch in self.batches for cell in batch.plan.cells])
+        return {path: new for path, new in self.redaction.paths.items() if path.count("/") > 1}
 
-    def _batch(self, batch: Batch, folder: Path) -> None:
+    def _write_batch(self, batch: Batch, folder: Path) -> None:
         folder.mkdir()
-        names = set(files_under(batch.folder)) - {PLAN, ENVIRONMENT, RECORDS, MANIFEST}
-        hashes = {name: self._file(batch, name, folder / name) for name in sorted(names)}
+        hashes = {}
+        for name, goes_in in self.chosen[batch.id].items():
+            label, original = f"{batch.id}/{name}", _recorded_hash(batch, name)
+            digest = self._write_file(batch, name, folder / name) if goes_in else None
+            if digest is None:
+                self.left_out[self.redaction.text(label)] = original
+                continue
+            hashes[name] = digest
+            if digest != original:
+                self.redacted[label] = original
         for name in (PLAN, ENVIRONMENT):
             write_json(folder / name, self._json((batch.folder / name).read_text()))
-        records = [self._json(line) for line in (batch.folder / RECORDS).read_text().split("\n")[:-1]]
-        for record in (record for record in records if "files" in record):
-            now = {name: hashes.get(f"attempts/{record['attempt_id']}/{name}") for name in record["files"]}
-            record["files"] = {name: digest for name, digest in now.items() if digest}
-        (folder / RECORDS).write_text("".join(json.dumps(record) + "\n" for record in records))
-        for name in (PLAN, ENVIRONMENT, RECORDS):
-            if (original := sha256_of(batch.folder / name)) != sha256_of(folder / name):
+        with (folder / RECORDS).open("w") as records:
+            for line in (batch.folder / RECORDS).read_text().split("\n")[:-1]:
+                records.write(json.dumps(self._record(line, hashes)) + "\n")
+        for name in RECORD_FILES:
+            if (original := _recorded_hash(batch, name)) != sha256_of(folder / name):
                 self.redacted[f"{batch.id}/{name}"] = original
         with BatchWriter.adopt(folder) as writer:
             writer.seal()
+
+    def _record(self, line: str, hashes: dict[str, str]) -> Any:
+        """An attempt's record lists only the files that are here, by their hashes in the copy."""
+        record = self._json(line)
+        if "files" in record:
+            paths = {name: f"attempts/{record['attempt_id']}/{name}" for name in record["files"]}
+            record["files"] = {name: hashes[path] for name, path in paths.items() if path in hashes}
+        return record
 
     def _json(self, text: str) -> Any:
         renamed = re.sub(r'(?<=")[0-9a-f]{16}(?=")', lambda match: self.ids.get(match[0], match[0]), text)
         return self.redaction.values(json.loads(renamed))
 
-    def _file(self, batch: Batch, name: str, target: Path) -> str | None:
-        """Its hash in the copy, unless it is left out."""
-        source, label = batch.folder / name, f"{batch.id}/{name}"
-        own = name.split("/", 2)[2] if name.startswith("attempts/") else ""
-        unwanted = self.choices.leaves_out(own) or source.stat().st_size > self.choices.largest
-        # Where a secret cannot be searched for, only the files that hold results go in.
-        unsafe = self.unknown and own != CURVE_FILE and not own.endswith(".csv")
-        optional = own not in ("", RESULT_FILE) and (unwanted or unsafe)
-        # A cluster's logs name its nodes, which this machine does not know.
-        private = name.startswith("logs/") or self.redaction.text(name) != name
-        original = b"" if optional or private else source.read_bytes()
-        content = None if optional or private else self._redacted(original, name, own)
-        if content is None:
-            self.left_out[self.redaction.text(label)] = sha256_of(source)
+    def _write_file(self, batch: Batch, name: str, target: Path) -> str | None:
+        """Its hash in the copy, or None if it has to be withheld."""
+        source = batch.folder / name
+        is_text = streams.is_text(source)
+        # The lengths and offsets in a binary file would not survive an edit.
+        is_searched = not is_text and not matches(_own_name(name), self.choices.keep)
+        if self.redaction.text(name) != name or (
+            is_searched and streams.holds_any(source, self.redaction.telling_texts())
+        ):
+            self.withheld.add(_own_name(name) or "compiled code")
             return None
-        if content != original:
-            self.redacted[label] = sha256_of(source)
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(content)
-        return hashlib.sha256(content).hexdigest()
+        if not is_text:
+            target.symlink_to(source.absolute())
+            return _recorded_hash(batch, name)
+        digest = hashlib.sha256()
+        with target.open("wb") as file:
+            for block in self._redacted_blocks(source, name):
+                content = block.encode(errors="surrogateescape")
+                file.write(content)
+                digest.update(content)
+        return digest.hexdigest()
 
-    def _redacted(self, content: bytes, name: str, own: str) -> bytes | None:
-        text = content.decode(errors="surrogateescape")
-        if b"\0" in content:
-            # Its lengths and offsets would not survive an edit. Short words turn up in any bytes by chance.
-            runs = "\n".join(re.findall(r"[ -~]{8,}", text))
-            named = any(len(name) >= SHORTEST_NAME for name in self.redaction.name.findall(runs))
-            return None if named or self.redaction.text(runs, names=False) != runs else content
-        redacted = self.redaction.text(text)
-        if redacted != text and own in (RESULT_FILE, CURVE_FILE):
-            redacted = "".join(json.dumps(self._json(line)) + "\n" for line in text.split("\n")[:-1])
-        elif redacted != text and name.startswith(f"{CODE_FOLDER}/"):
-            unnamed = self.redaction.text(text, names=False)
-            if len({digests(t.encode(errors="surrogateescape"))["fingerprint"] for t in (redacted, unnamed)}) > 1:
-                warn("the name of this user or machine is also a word of the code, so it stays in the code")
-                redacted = unnamed
-        return redacted.encode(errors="surrogateescape")
+    def _redacted_blocks(self, source: Path, name: str) -> Iterator[str]:
+        if _is_code(name):
+            yield self._redacted_code("".join(streams.text_blocks(source)))
+            return
+        for block in streams.text_blocks(source):
+            redacted = self.redaction.text(block)
+            if redacted != block and _own_name(name) in (RESULT_FILE, CURVE_FILE):
+                redacted = "\n".join(map(self._redacted_json_line, block.split("\n")))
+            yield redacted
+
+    def _redacted_json_line(self, line: str) -> str:
+        try:
+            return json.dumps(self._json(line))
+        except ValueError:  # It is empty, or was cut off by a kill.
+            return self.redaction.text(line)
+
+    def _redacted_code(self, text: str) -> str:
+        with_names, redacted = self.redaction.text(text, names=False), self.redaction.text(text)
+        if redacted != with_names and _meaning(redacted) != _meaning(with_names):
+            warn("the name of this user or machine is also a word of the code, so it stays in the code")
+            return with_names
+        return redacted
 
 
-def readable_name(name: str) -> Path:
-    return Path(*(part for part in Path(name).parts if part not in ("..", "/")))
+def _texts_on_record(batch: Batch) -> Iterator[str]:
+    """The values alone, since the names of replab's own fields say nothing of secrets."""
+    records = [batch.plan.to_json(), batch.environment, batch.described, batch.job_events]
+    causes = [[attempt.cause, attempt.facts] for attempt in batch.attempts.values()]
+    yield from dict.fromkeys(value for _, value in scanning.named_in([records, causes]) if isinstance(value, str))
+
+
+def _is_code(name: str) -> bool:
+    return name.startswith(f"{CODE_FOLDER}/")
+
+
+def _own_name(name: str) -> str:
+    """Of a batch's file: its path below its attempt's folder. It is empty for any other file."""
+    parts = name.split("/", 2)
+    return parts[2] if parts[0] == "attempts" and len(parts) == 3 else ""
+
+
+def _recorded_hash(batch: Batch, name: str) -> str:
+    return batch.manifest["files"][name] if batch.manifest else sha256_of(batch.folder / name)
+
+
+def _meaning(code: str) -> str:
+    return digests(code.encode(errors="surrogateescape"))["fingerprint"]

@@ -6,22 +6,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict
 
+from replab.analysis.bundle import streams
+from replab.analysis.bundle.choices import matches
 from replab.analysis.bundle.copy import Copy
-from replab.analysis.bundle.private import assigned_in
+from replab.analysis.bundle.scanning import secrets_in_text
 from replab.launchers.evidence.batch import Attempt
-from replab.launchers.execution.project_copy import data_files
+from replab.launchers.execution.stored_inputs import data_files, distinct_inputs, files_of
 from replab.launchers.model.errors import require
-from replab.launchers.model.secrets import holds_secret
-from replab.launchers.provenance.data import NAMES_IN, DataFiles, files_below, split
+from replab.launchers.model.secrets import Secrecy, secrecy_of_file
+from replab.launchers.model.source import ABSENT
+from replab.launchers.provenance.data import FILES_IN, NAMES_IN, DataFiles, files_below, split
 from replab.launchers.provenance.hashes import hash_files
 
 #: The bundle's folder for packed data.
 DATA = "data-files"
-#: In bytes. Only so much of each file of data is searched for secrets.
-SEARCHED = 10**6
 
 
-class Input(TypedDict):
+class Listed(TypedDict):
     """One version of a file or folder that units read."""
 
     #: As `provenance.data` explains it.
@@ -32,24 +33,33 @@ class Input(TypedDict):
     aliases: list[str]
 
 
-def list_inputs(copy: Copy) -> list[Input]:
+def list_inputs(copy: Copy) -> list[Listed]:
     """With `--with-data`, it also packs the files that the results rest on."""
-    inputs: dict[tuple[str, str], Input] = {}
+    inputs: dict[tuple[str, str], Listed] = {}
     for evidence in copy.studies:
         counted = {attempt.data_id for attempt in evidence.all_results}
-        for attempt in {(a.data_id, a.unit.cell.id): a for a in evidence.attempts if a.data}.values():
-            files, wanted = data_files(attempt), copy.choices.with_data and attempt.data_id in counted
-            for name, sha256 in attempt.data.items():
+        for attempt in distinct_inputs(evidence.attempts):
+            wanted = copy.choices.with_data and attempt.data_id in counted
+            files = files_of(attempt)
+            for name, sha256 in _files_read(attempt).items():
                 shown = copy.redaction.text(name)
-                entry = inputs.setdefault((shown, sha256), Input(name=shown, sha256=sha256, packed=False, aliases=[]))
-                if not name.startswith("<"):  # Such a name is that of a notebook's variable.
-                    entry["aliases"] = sorted({*entry["aliases"], *_aliases(name, files, copy)})
-                    if wanted and not entry["packed"]:
-                        entry["packed"] = _pack(name, entry, data_files(attempt, name), copy)
+                entry = inputs.setdefault((shown, sha256), Listed(name=shown, sha256=sha256, packed=False, aliases=[]))
+                entry["aliases"] = sorted({*entry["aliases"], *_aliases(name, files, copy)})
+                if wanted and not entry["packed"]:
+                    entry["packed"] = _pack(name, entry, data_files(attempt, name), copy)
     return [inputs[key] for key in sorted(inputs)]
 
 
-def tally(inputs: Sequence[Input]) -> str:
+def _files_read(attempt: Attempt) -> dict[str, str]:
+    """The attempt's data that lies in files. A name in angle brackets is that of a notebook's variable."""
+    return {
+        name: version
+        for name, version in attempt.data.items()
+        if split(name)[0] in ("", NAMES_IN, FILES_IN) and version != ABSENT and not re.match(r"<(?!path-)", name)
+    }
+
+
+def tally(inputs: Sequence[Listed]) -> str:
     return f"{len(inputs)} inputs are listed by hash, of which {sum(entry['packed'] for entry in inputs)} are packed."
 
 
@@ -61,34 +71,43 @@ def _aliases(name: str, files: DataFiles, copy: Copy) -> Iterator[str]:
             yield kind + copy.redaction.text(replacement + path.removeprefix(folder))
 
 
-def _pack(name: str, entry: Input, files: DataFiles, copy: Copy) -> bool:
+def _pack(name: str, entry: Listed, files: DataFiles, copy: Copy) -> bool:
+    """Returns whether all the files of that name are packed."""
     members = _members(name, files)
     if any(copy.choices.leaves_out(os.path.normpath(f"{_stem(name)}/{below}")) for below in members):
+        return False
+    only_names = name.startswith(NAMES_IN)
+    private = [path for path in members.values() if not only_names and secrecy_of_file(path) is not Secrecy.PLAIN]
+    copy.withheld |= {path.name for path in private}
+    if private and len(private) == len(members):
         return False
     advice = f"or add --leave-out '{Path(split(name)[1]).name}*'"
     now = files.version(name)
     require(now and now.sha256 == entry["sha256"], f"{name} is not as the units read it. Restore it, {advice}")
     for below, path in members.items():
+        if path in private:
+            continue
         target = Path(os.path.normpath(copy.root / DATA / _portable(_stem(entry["name"])) / below))
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.is_symlink():
-            if not target.samefile(path) and not name.startswith(NAMES_IN):
+            if not target.samefile(path) and not only_names:
                 return False  # An ignored key has led to two files under one name.
-        elif name.startswith(NAMES_IN):
+        elif only_names:
             target.touch()  # A file that was listed and never read is not given away.
         else:
-            fit = path.name in copy.redaction.kept or not _has_secret(path, copy)
+            fit = matches(path.name, copy.choices.keep) or not _has_secret(path, copy)
             require(fit, f"{path} seems to hold a secret, and data is never edited. Add --keep {path.name}, {advice}")
             target.unlink(missing_ok=True)
             target.symlink_to(path)
-    return True
+    return not private
 
 
 def _has_secret(path: Path, copy: Copy) -> bool:
-    with path.open("rb") as file:
-        text = file.read(SEARCHED).decode(errors="surrogateescape")
-    named = (value for key, value in assigned_in(text, is_python=False) if holds_secret(key, value))
-    return bool({*named, *copy.redaction.secret.findall(text)} - copy.redaction.kept)
+    """A secret that is known is looked for in all of the file, and a new one in the start of a text."""
+    start = next(streams.text_blocks(path), "") if streams.is_text(path) else ""
+    if any(secret not in copy.redaction.kept for _, secret in secrets_in_text(start)):
+        return True
+    return streams.holds_any(path, copy.redaction.telling_secrets())
 
 
 def _portable(place: str) -> str:
@@ -109,7 +128,7 @@ def _members(name: str, files: DataFiles) -> dict[str, Path]:
 
 
 def locate(
-    attempt: Attempt, inputs: Sequence[Input], folders: Sequence[Path], search: Path | None
+    attempt: Attempt, inputs: Sequence[Listed], folders: Sequence[Path], search: Path | None
 ) -> tuple[dict[str, Path], list[str]]:
     """Where the attempt's data lies, in the form that `run_again` takes, and the names that were not found.
 
@@ -119,7 +138,7 @@ def locate(
     places: dict[str, Path] = {}
     missing = []
     # Listings come first, so that a file that was read takes the place of its bare name.
-    for name, sha256 in sorted(attempt.data.items(), key=lambda item: not item[0].startswith(NAMES_IN)):
+    for name, sha256 in sorted(_files_read(attempt).items(), key=lambda item: not item[0].startswith(NAMES_IN)):
         members = _find(name, sha256, data_files(attempt), folders, search)
         if members is None and search and not split(name)[0]:
             hashed = hash_files(list(files_below(str(search))))

@@ -4,16 +4,18 @@ import contextlib
 import itertools
 import json
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from replab.analysis.bundle.data import DATA, Input, locate
+from replab.analysis.bundle.data import DATA, Listed, locate
 from replab.analysis.bundle.redaction import NAME, PATH, SECRET
+from replab.analysis.verdicts import judging
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.repeat import outcome, run_again
 from replab.launchers.model.config import without
-from replab.launchers.model.errors import require
+from replab.launchers.model.errors import InputError, require
 from replab.launchers.provenance import machine
 from replab.launchers.provenance.recorder import stored_in
 from replab.launchers.provenance.tree import digests
@@ -21,31 +23,26 @@ from replab.launchers.provenance.versions import other_metrics
 from replab.launchers.terminal import say
 from replab.launchers.terminal.lists import abridged
 
-#: Bundles of release 2f69128 have `<token>` in a secret's place.
+#: Some stored bundles have `<token>` in a secret's place.
 REDACTED = re.compile(f"{PATH}\\w+>|{SECRET}\\d+>|{NAME}|<token>")
 
 
-def rerun(evidence: Evidence, count: int, inputs: Sequence[Input], data: Path | None) -> bool:
+def rerun(evidence: Evidence, count: int, inputs: Sequence[Listed], data: Path | None) -> bool:
     """Returns whether any unit gave other metrics, where no other kind of machine could explain it."""
-    in_turn = [attempt for turn in itertools.zip_longest(*evidence.results.values()) for attempt in turn if attempt]
-    require(in_turn, "the bundle has no result to repeat")
-    say(f"Running the bundle's own code, with your rights, to repeat {len(in_turn[:count])} units.", style="bold")
-    folders = [(evidence.folder.output_dir / DATA).absolute(), data or Path.cwd()]
+    attempts = in_order(evidence)
+    require(attempts, "the bundle has no result to repeat")
+    say(f"Running the bundle's own code, with your rights, to repeat {len(attempts[:count])} units.", style="bold")
     obstacles: dict[str, str] = {}
     repeated, unexplained = 0, False
-    for attempt in (a for a in in_turn if repeated < count and a.unit.cell.id not in obstacles):
-        places, missing = locate(attempt, inputs, folders, data)
-        if obstacle := _obstacle(attempt, missing):
-            obstacles[attempt.unit.cell.id] = obstacle
-            say(f"{attempt.unit.name} cannot be repeated: {obstacle}")
+    for attempt in attempts:
+        if repeated == count or attempt.unit.cell.id in obstacles:
             continue
         redacted = _take_code_as_it_is(attempt)
-        with contextlib.chdir(folders[1]):  # Where no data is on record, a unit reads what lies there.
-            again = run_again(attempt, places if attempt.records_data else None)
-        if again.status is not Status.SUCCEEDED and (redacted or attempt.unit.cell.delivery.secrets):
-            lacks = ", ".join([*redacted, *attempt.unit.cell.delivery.secrets])
-            obstacles[attempt.unit.cell.id] = f"it failed ({again.cause}), and may need what the bundle hides: {lacks}"
-            say(f"{attempt.unit.name} cannot be repeated: {obstacles[attempt.unit.cell.id]}")
+        try:
+            again = _repeat(attempt, redacted, inputs, data)
+        except InputError as obstacle:
+            obstacles[attempt.unit.cell.id] = str(obstacle)
+            say(f"{attempt.unit.name} cannot be repeated: {obstacle}")
             continue
         repeated += 1
         say(f"{attempt.unit.name}: {outcome(attempt, again)}")
@@ -58,11 +55,40 @@ def rerun(evidence: Evidence, count: int, inputs: Sequence[Input], data: Path | 
     return unexplained
 
 
-def _obstacle(attempt: Attempt, missing: Sequence[str]) -> str:
-    if (source := attempt.batch.plan.source) and source.loader.startswith("replab.studies.notebook"):
-        return "its study was defined in a notebook or in a calling script, and a bundle holds no pickle of it"
-    names = abridged(missing)
-    return names and f"it read {names}, and that version is not here. Name the folder that has it with --data DIR"
+def in_order(evidence: Evidence) -> list[Attempt]:
+    """The results that verdicts rest on, then the protocol's others, and then the rest."""
+    results = evidence.all_results
+    decisive = [attempt for claim in judging.claims(evidence) for attempt in claim.attempts]
+    decisive = [attempt for attempt in decisive if attempt.status is Status.SUCCEEDED]
+    planned = [attempt for attempt in results if not attempt.unit.exploratory]
+    ordered = [*_by_turns(decisive), *_by_turns(planned), *_by_turns(results)]
+    return list({attempt.id: attempt for attempt in ordered}.values())
+
+
+def _by_turns(attempts: Iterable[Attempt]) -> list[Attempt]:
+    """One of each cell, then another of each, and so on."""
+    cells: dict[str, list[Attempt]] = defaultdict(list)
+    for attempt in dict.fromkeys(attempts):
+        cells[attempt.unit.cell.id].append(attempt)
+    return [attempt for turn in itertools.zip_longest(*cells.values()) for attempt in turn if attempt]
+
+
+def _repeat(attempt: Attempt, redacted: list[str], inputs: Sequence[Listed], data: Path | None) -> Attempt:
+    """Raises InputError if something is in the way that the bundle is not to blame for."""
+    source, root = attempt.batch.plan.source, attempt.batch.folder.parents[3].absolute()
+    is_pickled = source and source.loader.startswith("replab.studies.notebook")
+    require(not is_pickled, "its study was defined in a notebook or a calling script, whose pickle no bundle holds")
+    places, missing = locate(attempt, inputs, [root / DATA, data or Path.cwd()], data)
+    advice = "Name the folder that has it with --data DIR"
+    require(not missing, f"it read {abridged(missing)}, and that version is not here. {advice}")
+    with contextlib.chdir(data or Path.cwd()):
+        again = run_again(attempt, places)
+    lacks = [*redacted, *attempt.unit.cell.delivery.secrets]
+    if any(other["folder"] in again.cause for other in attempt.unit.upstream.values()):
+        lacks.append("a file of the unit that it builds on, which the author can add with --with-files")
+    if again.status is not Status.SUCCEEDED and lacks:
+        raise InputError(f"it failed ({again.cause}), and may need what the bundle hides: {', '.join(lacks)}")
+    return again
 
 
 def _take_code_as_it_is(attempt: Attempt) -> list[str]:
@@ -73,6 +99,6 @@ def _take_code_as_it_is(attempt: Attempt) -> list[str]:
     for name, file in attempt.code.items():
         content = stored[file["sha256"]].read_bytes() if file["sha256"] in stored else b""
         if replaced := REDACTED.findall(content.decode(errors="replace")):
-            file["fingerprint"] = digests(content, name)["fingerprint"]
+            file.update(digests(content, name), sha256=file["sha256"])
             found += [f"{text} in {name}" for text in replaced]
     return list(dict.fromkeys(found))

@@ -1,142 +1,205 @@
-"""Finds a stored attempt's code and data again, and lays them out in a folder of their own."""
+"""The copy of a project in which a repetition runs, with the attempt's own code in the place of today's."""
 
+import json
 import os
-import shutil
-from collections.abc import Iterable, Mapping
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from replab.launchers.evidence.batch import Attempt
-from replab.launchers.evidence.store import StudyFolder
-from replab.launchers.model.config import Config, map_text
-from replab.launchers.model.errors import EvidenceError, require
-from replab.launchers.model.source import Source
+from replab.launchers.execution.overlay import Overlay
+from replab.launchers.execution.stored_inputs import files_of, folder_of, launch_directory, way_to_script
+from replab.launchers.execution.stored_inputs import stored_file as stored_file
+from replab.launchers.model.config import map_text
+from replab.launchers.model.errors import InputError
+from replab.launchers.model.source import Source, same_meaning
 from replab.launchers.model.units import Cell
-from replab.launchers.provenance.data import NAMES_IN, DataFiles, split, texts_in
-from replab.launchers.provenance.recorder import stored_in
-from replab.launchers.provenance.tree import Tree, digests
+from replab.launchers.provenance.data import CACHE_VARIABLES, split, texts_in
+from replab.launchers.provenance.tree import ARITHMETIC, Tree, digests, is_library
+
+#: A path that does not start from the working directory, alone or as the value of a program's option.
+ABSOLUTE = re.compile(r"(?P<option>[-+\w.]+=)?(?P<path>~?/.+)")
 
 
-class Copy(NamedTuple):
+class WritesOutsideError(InputError):
+    """A repetition would write to the user's files."""
+
+
+class ProjectCopy(NamedTuple):
     source: Source
     #: The working directory that stands for the launch's.
     directory: Path
-    #: The attempt's cell, with the paths of its ignored keys leading into the copy.
+    #: The attempt's cell, and some environment variables, with paths that lead into the copy.
     cell: Cell
+    variables: dict[str, str]
+    #: The folders outside the copy that a repetition may write to.
+    writable: list[Path]
 
 
-def lay_out(attempt: Attempt, source: Source, data: Mapping[str, Path], scratch: Path) -> Copy:
-    written = stand_ins_for_written(attempt)
-    home, directory = _lay_out_folders(source, [*attempt.code, *data_places(attempt), *written], scratch)
-    _lay_out_code(attempt, source, home, scratch)
-    cell = _with_resources(attempt.unit.cell, _lay_out_data(data, attempt.unit.cell.resources, home, scratch))
-    for folder in ((home / name).resolve().parent for name in written):
-        if folder.is_relative_to(scratch):  # Or else it lies in a folder of data, which is only linked.
-            folder.mkdir(parents=True, exist_ok=True)
-    # No search path leads to a package from `pip install -e`: a finder does, and it knows only the original.
-    packages = {Path(name).parent for name in attempt.code if name.startswith("../") and name.endswith("/__init__.py")}
-    holders = sorted(os.path.normpath(home / top.parent) for top in packages if top.parent not in packages)
-    return Copy(replace(source, path=[str(home), str(directory), *holders, *source.path]), directory, cell)
+def copy_of_project(attempt: Attempt, source: Source, scratch: Path) -> ProjectCopy:
+    """Of the project as it is now. All that is not copied can be read through links."""
+    overlay, files = Overlay(scratch / "copy"), files_of(attempt, source)
+    directory, home = launch_directory(source), Path(files.home)
+    projects = [str(folder) for folder in (directory, home) if folder != Path("/")]
+    writable = _folders_of_tools(projects)
+    written = [files.path_of(name) for name in attempt.wrote]
+    written = [path for path in written if not _lies_in(path, writable)]
+    #: The folders and files that the config or a variable names, and that are led into the copy.
+    led: list[str] = []
+
+    def into_copy(text: str) -> str:
+        match = ABSOLUTE.fullmatch(text)
+        path = os.path.normpath(os.path.expanduser(match["path"])) if match else ""  # noqa: PTH111
+        if not match or not (_lies_in(path, projects) or any(_lies_in(other, [path]) for other in written)):
+            return text
+        led.append(path)
+        return f"{match['option'] or ''}{overlay.of(path)}" + ("/" if text.endswith("/") else "")
+
+    cell = _with_texts(attempt.unit.cell, into_copy)
+    read = [split(name)[1] for name in attempt.data if split(name)[0] == "variable "]
+    variables = {name: into_copy(os.environ[name]) for name in read if name in os.environ}
+    variables = {name: value for name, value in variables.items() if value != os.environ[name]}
+    texts = [json.dumps(cell.delivery.exact), *_code_texts(attempt, source)]
+    for path in written:
+        is_far = files.name_of(path).startswith(("/", "~")) and not _lies_in(path, led)
+        if is_far or any(spells_out(text, path) for text in texts):
+            raise _writes_outside(attempt, path)
+
+    overlay.show(overlay.root, Path("/"))
+    for folder in dict.fromkeys(projects):
+        overlay.copy_near(overlay.of(folder), passed_over=[overlay.of(folder_of(attempt).output_dir)])
+    for path in written:
+        overlay.own(overlay.of(path))
+    search_path = [str(overlay.of(entry)) for entry in source.path]
+    source = replace(source, path=search_path, behind=[str(overlay.of(entry)) for entry in source.behind])
+    if entries := os.environ.get("PYTHONPATH"):  # For the programs that the unit starts.
+        variables["PYTHONPATH"] = os.pathsep.join(map(into_copy, entries.split(os.pathsep)))
+    source = _with_stored_code(attempt, source, overlay)
+    return ProjectCopy(source, overlay.real_folder(overlay.of(directory)), cell, variables, writable)
 
 
-def as_moved(source: Source, folder: StudyFolder) -> Source:
-    """If the project has moved since the launch, its script is looked for beside the outputs, and then from here."""
-    if not (source.script and source.path) or Path(source.path[0], source.file).exists():
-        return source
-    scripts = (Path(os.path.normpath(top / source.script)) for top in (folder.output_dir.absolute().parent, Path.cwd()))
-    if not (script := next(filter(Path.is_file, scripts), None)):
-        return source
-    home = script.parents[len(Path(source.file).parts) - 1]
-    gone = [entry for entry in source.path if entry == source.path[0] or not Path(entry).exists()]
-    moved = {entry: os.path.normpath(home / os.path.relpath(entry, source.path[0])) for entry in gone}
-    path, behind = ([moved.get(entry, entry) for entry in entries] for entries in (source.path, source.behind))
-    return replace(source, path=path, behind=behind)
+def copy_from_parts(attempt: Attempt, source: Source, data: Mapping[str, Path], scratch: Path) -> ProjectCopy:
+    """Of a project that is not here, from its stored code and from `data`, which has the file for each name.
 
-
-def data_files(attempt: Attempt, name: str = "") -> DataFiles:
-    """The attempt's data as it was launched. It tells where each name lies, and which version is there now.
-
-    If the data of that `name` is gone from there, it is the data in the place that the project has moved to.
+    Where the attempt's data is not on record, the copy shows what lies in the working directory.
     """
-    plan, folder = attempt.batch.plan, StudyFolder.holding(attempt.batch.folder)
-    assert plan.source
-    then, now = (
-        DataFiles(source, plan.about, folder.runs, attempt.unit.cell.resources).declaring(attempt.declared)
-        for source in (plan.source, as_moved(plan.source, folder))
+    overlay, writable = Overlay(scratch / "copy"), _folders_of_tools([str(Path.cwd())])
+    home, directory = _lay_out_folders(source, [*attempt.code, *data, *attempt.wrote], overlay)
+    if not attempt.records_data:
+        overlay.show(directory, Path.cwd())
+    for name, path in data.items():
+        if not name.startswith(("/", "~")):
+            overlay.link(home / name, path)
+    for name in attempt.wrote:
+        if not name.startswith(("/", "~")):
+            overlay.own(home / name)
+        elif not _lies_in(name, writable):
+            raise _writes_outside(attempt, name)
+    # What lay below an ignored key's path now lies in a folder that is named after the key.
+    keyed = {text: home / f"${{{key}}}" for key, text in texts_in(attempt.unit.cell.resources)}
+    keyed = {text: path for text, path in keyed.items() if os.path.lexists(path)}
+    moved = {text: str(path.rename(home / f"data-{number}")) for number, (text, path) in enumerate(keyed.items())}
+    cell = _with_texts(attempt.unit.cell, lambda text: moved.get(text, text))
+    source = _with_stored_code(attempt, replace(source, path=[str(home), str(directory)], behind=[]), overlay)
+    return ProjectCopy(source, directory, cell, {}, writable)
+
+
+def spells_out(text: str, path: str) -> bool:
+    """Whether code or a config names an absolute path, or a folder above it that is not at the very top."""
+    home = str(Path.home())
+    spellings = [path, "~" + path.removeprefix(home)] if _lies_in(path, [home]) else [path]
+    for spelled in spellings:
+        start = "/".join(spelled.split("/")[: 2 if spelled.startswith("~") else 3])
+        for match in re.finditer(rf"(?<![\w.]){re.escape(start)}", text):
+            rest = text[match.start() : match.start() + len(spelled) + 1]
+            shared = os.path.commonprefix([rest, spelled])  # noqa: RUF071
+            if not re.match(r"[\w./-]", rest[len(shared) :]):
+                return True
+    return False
+
+
+def _writes_outside(attempt: Attempt, path: str) -> WritesOutsideError:
+    return WritesOutsideError(
+        f"attempt {attempt.id} wrote to {path} by an absolute path, which a copy of the project cannot take in. "
+        "A repetition never changes your files. To run the unit again in place, launch it with force=true"
     )
-    return now if name and now.home != then.home and not any(map(os.path.exists, then.members(name))) else then
 
 
-def data_places(attempt: Attempt) -> dict[str, Path]:
-    """Each file of the attempt's data, and each folder that has one hash for all its files, with its path."""
-    places: dict[str, Path] = {}
-    for name in attempt.data:
-        kind, place = split(name)
-        if kind != NAMES_IN and not name.startswith("<"):
-            files = data_files(attempt, name)
-            paths = files.members(name) if kind and not place.endswith("/") else []
-            places |= {files.name_of(path): Path(path) for path in paths} or {place: Path(files.path_of(place))}
-    return places
+def _lies_in(path: str, folders: Iterable[str | Path]) -> bool:
+    return any(Path(path).is_relative_to(folder) for folder in folders)
 
 
-def stand_ins_for_written(attempt: Attempt) -> list[str]:
-    """A made-up file's name in each folder of the project that units wrote into, and did not make themselves."""
-    if not attempt.batch.plan.source:
-        return []
-    files = data_files(attempt)
-    written = {os.path.normpath(path) for path in files.written}
-    folders = [folder for folder in {*map(os.path.dirname, written)} - written if not files.is_foreign(f"{folder}/")]
-    return sorted(f"{name}/_" for name in map(files.name_of, folders) if not name.startswith(("/", "$")))
+def _folders_of_tools(projects: list[str]) -> list[Path]:
+    """Where libraries keep their caches and temporary files, unless the project lies there too."""
+    hidden = [folder for folder in Path.home().glob(".*") if folder.is_dir()]
+    caches = [Path(os.environ[name]) for name in CACHE_VARIABLES if os.environ.get(name)]
+    folders = [*hidden, *caches, Path(tempfile.gettempdir()), *map(Path, ("/tmp", "/var/tmp", "/dev", "/proc"))]
+    return [folder for folder in folders if not any(_lies_in(project, [folder.resolve()]) for project in projects)]
 
 
-def _lay_out_folders(source: Source, names: Iterable[str], scratch: Path) -> tuple[Path, Path]:
+def _with_texts(cell: Cell, change: Callable[[str], str]) -> Cell:
+    """The same cell, whose units get other texts. Its identity stays."""
+    given = cell.config if cell.delivery.exact is None else cell.delivery.exact
+    cell = cell.delivering(exact=map_text(given, change), variables=map_text(cell.delivery.variables, change))
+    return replace(cell, resources=map_text(cell.resources, change))
+
+
+def _lay_out_folders(source: Source, names: Iterable[str], overlay: Overlay) -> tuple[Path, Path]:
     """The script's folder and the working directory, placed as in the launch. `_` is a folder of unknown name."""
-    way = Path(source.script).parts[: -len(Path(source.file).parts)]
+    way = way_to_script(source)
     down = [part for part in way if part not in ("..", "/")]
-    top = scratch.joinpath(*["_"] * (max((name.count("../") for name in names), default=0) - len(down)))
-    home, directory = top.joinpath(*down), top.joinpath(*["_"] * way.count(".."))
-    for folder in (home, directory):
-        folder.mkdir(parents=True, exist_ok=True)
+    highest = max((name.count("../") for name in names), default=0)
+    top = overlay.root.joinpath(*["_"] * (highest - len(down)))
+    home = overlay.real_folder(top.joinpath(*down))
+    directory = overlay.real_folder(top.joinpath(*["_"] * way.count("..")))
     (top / ".project-root").touch()  # Many scripts find their project by this file, which none of them opens.
     return home, directory
 
 
-def _lay_out_code(attempt: Attempt, source: Source, home: Path, scratch: Path) -> None:
-    for package in source.packages:
-        if present := Tree.of(source).find(f"{package}/__init__.py"):  # For the files in it that are not code.
-            shutil.copytree(present.parent, home / package, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in attempt.code:
-        target = _below(home, name, scratch)
-        shutil.copyfile(stored_file(attempt, name), target)
+def _files_of_code(attempt: Attempt) -> list[str]:
+    """A notebook's functions travel in its pickle, and replab's own arithmetic cannot be exchanged."""
+    return [name for name in attempt.code if not name.startswith(("<", ARITHMETIC))]
+
+
+def _as_it_ran(attempt: Attempt, name: str, present: Path | None) -> Path:
+    """The present file will do while it means the same, also where the batch that stores it is not here."""
+    if present and same_meaning(digests(present.read_bytes(), name), attempt.code[name]):
+        return present
+    return stored_file(attempt, name)
+
+
+def _code_texts(attempt: Attempt, source: Source) -> list[str]:
+    tree = Tree.of(source)
+    paths = (_as_it_ran(attempt, name, tree.find(name)) for name in _files_of_code(attempt))
+    return [path.read_text(encoding="utf-8", errors="replace") for path in paths]
+
+
+def _with_stored_code(attempt: Attempt, source: Source, overlay: Overlay) -> Source:
+    """Writes each file where the source's search path, which leads into the overlay, finds it."""
+    tree, home = Tree.of(source), Path(source.path[0])
+    ahead = []
+    for name in _files_of_code(attempt):
+        present = tree.find(name)
+        origin = _as_it_ran(attempt, name, present)
+        place = home / name if present is None else Path(os.path.normpath(present))
+        if not place.is_relative_to(overlay.root) or is_library(str(place)):
+            if origin == present:
+                continue
+            # It is installed like a library. The rest of its package may hold files that are not code.
+            package = Path(name).parts[0]
+            if not (home / package).exists():
+                overlay.link(home / package, Path(str(place).removesuffix(name), package))
+            place = home / name
+        content = origin.read_bytes()
+        target = overlay.remove(place)
+        target.write_bytes(content)
         target.chmod(0o755)  # It may be a script that the unit runs.
-
-
-def _lay_out_data(places: Mapping[str, Path], resources: Config, home: Path, scratch: Path) -> dict[str, str]:
-    """Links to the data, beside the code. Returns, for each path of an ignored key, the one that takes its place."""
-    for name, path in places.items():
-        if not name.startswith("/") and path.exists() and not (target := _below(home, name, scratch)).exists():
-            target.symlink_to(path.absolute())
-    keyed = {text: home / f"${{{key}}}" for key, text in texts_in(resources)}
-    return {text: str(path.rename(home / f"data-{n}")) for n, (text, path) in enumerate(keyed.items()) if path.exists()}
-
-
-def _with_resources(cell: Cell, paths: Mapping[str, str]) -> Cell:
-    def moved(value: Any) -> Any:
-        return map_text(value, lambda text: paths.get(text, text))
-
-    return replace(cell, resources=moved(cell.resources)).delivering(exact=moved(cell.delivery.exact))
-
-
-def _below(home: Path, name: str, scratch: Path) -> Path:
-    target = Path(os.path.normpath(home / name))
-    require(target.parent.resolve().is_relative_to(scratch), f"the stored file {name} would leave its folder")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    return target
-
-
-def stored_file(attempt: Attempt, name: str) -> Path:
-    path = stored_in(attempt.batch.folder.parent).get(attempt.code[name]["sha256"])
-    if not path or digests(path.read_bytes(), name)["fingerprint"] != attempt.code[name]["fingerprint"]:
-        raise EvidenceError(f"the stored {name} was changed or removed, or is in a batch that is not here")
-    return path
+        ahead.append(str(place).removesuffix(f"/{name}"))
+    # No search path leads to a package from `pip install -e`: a finder does, and it knows only the original.
+    packages = {Path(name).parent for name in attempt.code if name.startswith("../") and name.endswith("/__init__.py")}
+    holders = sorted(os.path.normpath(home / top.parent) for top in packages if top.parent not in packages)
+    behind = [entry for entry in source.behind if entry not in ahead]
+    return replace(source, path=[*source.path, *holders], behind=behind)

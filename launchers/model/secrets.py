@@ -40,10 +40,12 @@ SHORTEST_SECRET = 8
 NEVER_SECRET = re.compile(r"(?i:|[01]|true|false|yes|no|on|off|none|null)|\$\{.*\}|[<\[].*[>\]]")
 #: A key in base 64 may start with a slash too.
 PATH = re.compile(r"(?![A-Za-z0-9/+]{40,}=*$)(~|\.{0,2})/.*")
-#: Such as `val/loss`, `fine_label` or `42`. No service hands out a key that looks like this.
-PLAIN_WORDS = re.compile(r"[a-z_/. ]{,24}|(?:[A-Z]?[a-z]{1,14}\d{,3}(?:[_/. -]|$)){1,6}|[\d.]{,12}")
+#: Such as `val/loss`, a sentence or `42`. No service hands out a key that looks like this.
+PLAIN_WORDS = re.compile(r"[a-z_/.]{,24}|[\d.]{,12}|(?s:.*\s.*)")
+#: Such as `val/top5_accuracy` or `CartPole-v1`, which a `key` often is.
+IDENTIFIER = re.compile(r"(?:(?:[A-Z]{1,5}|[a-z]{1,14})?(?:[A-Z][a-z]{2,14})*\d{,3}(?:[_/.-]|$)){1,6}")
 #: Letters and digits in one long run, or a UUID.
-RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 #: The shapes of the keys that researchers have most often.
 TOKEN = re.compile(
     r"\b(?:hf_|gh[pousr]_|gsk_|dapi)[A-Za-z0-9]{30,}|\b(?:github_pat_|glpat-|xox[abprs]-|AIza)[\w-]{20,}"
@@ -82,8 +84,8 @@ def secrecy(name: str, value: str) -> Secrecy:
     if words and words[-1] in AMBIGUOUS:
         if TOKEN.match(value):
             return Secrecy.CREDENTIAL
-        is_called_secret = "secret" in words[-2:]
-        if is_called_secret or (len(value) >= SHORTEST_SECRET and not PLAIN_WORDS.fullmatch(value)):
+        is_word = PLAIN_WORDS.fullmatch(value) or (words[-1].startswith("key") and IDENTIFIER.fullmatch(value))
+        if "secret" in words[-2:] or (len(value) >= SHORTEST_SECRET and not is_word):
             return Secrecy.DOUBTFUL
     return Secrecy.DOUBTFUL if TOKEN.search(value) or PASSWORD_IN_URL.search(value) else Secrecy.PLAIN
 
@@ -167,11 +169,6 @@ def in_environment(variables: Collection[str] = ()) -> dict[str, str]:
     }
 
 
-def all_at_hand(variables: Collection[str]) -> bool:
-    """Whether these variables are set. A secret can be taken out of a text only by someone who knows it."""
-    return all(name in os.environ for name in variables)
-
-
 def placeholder(variable: str) -> str:
     """What is stored in a secret's place."""
     return f"${{oc.env:{variable}}}"
@@ -222,9 +219,5 @@ def _value_of(line: re.Match[str]) -> str:
     return line["double"] or line["single"] or line["bare"] or ""
 
 
-SECRET_WORDS = {"key", "apikey", "token", "secret", "password", "passwd", "passphrase", "credential", "credentials"}
-holds_secret = is_hidden
-
-
 def is_secret(name: str) -> bool:
-    return any(word in SECRET_WORDS or word.endswith(("password", "apikey")) for word in _words(name)[-1:])
+    return any(word in AMBIGUOUS or word.endswith(("password", "apikey")) for word in _words(name)[-1:])

@@ -14,10 +14,9 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     add("--study", help="the study to bundle; not needed if the output folder has only one")
     add("--out", type=Path, required=True, metavar="FILE.zip", help="the zip to write")
     several: Json = {"action": "append", "default": []}
-    add("--leave-out", **several, metavar="GLOB", help="leave out units' files with such names, and list their hashes")
-    add(
-        "--largest", type=float, default=100, metavar="MB", help="leave out units' files above this size (default: 100)"
-    )
+    add("--with-files", **several, metavar="GLOB", help="also pack units' logs and other files with such names")
+    add("--leave-out", **several, metavar="GLOB", help="leave out files with such names, and list their hashes")
+    add("--largest", type=float, default=100, metavar="MB", help="leave out units' larger files (default: 100)")
     add("--with-data", action="store_true", help="also pack the files of data that the units read")
     add("--redact", **several, metavar="NAME", help="also hide this setting, fact, environment variable or text")
     add("--keep", **several, metavar="NAME", help="do not hide this setting, fact, environment variable, path or text")
@@ -37,10 +36,10 @@ def _bundle(args: argparse.Namespace) -> int:
     require(args.largest > 0, "--largest must be positive")
     require(all(args.redact + args.keep), "--redact and --keep need a name or a text")
     require(set(args.redact).isdisjoint(args.keep), "--redact and --keep name the same thing. Give only one of them")
-    from replab.analysis.bundle.copy import Choices
+    from replab.analysis.bundle.choices import Choices
     from replab.analysis.bundle.pack import pack
 
-    choices = Choices(args.leave_out, args.largest * 1e6, args.redact, args.keep, args.with_data)
+    choices = Choices(args.with_files, args.leave_out, args.largest * 1e6, args.redact, args.keep, args.with_data)
     pack(args.output_dir.expanduser(), args.study, args.out.expanduser(), choices)
     return 0
 

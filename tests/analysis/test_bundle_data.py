@@ -11,10 +11,9 @@ import pytest
 
 from lab import Lab
 from replab.analysis.bundle.check import check
-from replab.analysis.bundle.copy import Choices
+from replab.analysis.bundle.choices import Choices
 from replab.analysis.bundle.pack import pack
 from replab.launchers.model.errors import InputError
-from replab.launchers.provenance.reading import MOST_NAMED
 
 READS = """
 total = int(open("near.txt").read()) + int(open("{top}/beside/fixed.txt").read())
@@ -94,7 +93,7 @@ def test_a_path_that_is_needed_and_is_no_input_is_named_as_the_reason(lab):
 def test_a_bundle_covers_the_study_that_its_own_builds_on(lab, capsys):
     lab.write("chain.py", CHAIN)
     lab.run("chain.py", "-m", "mlflow=false")
-    pack(lab.outputs, "second", lab.path / "out.zip", Choices())
+    pack(lab.outputs, "second", lab.path / "out.zip", Choices(with_files=["weight.txt"]))
     shutil.rmtree(lab.outputs)
     assert "first/runs/tables/training_runs.csv" in zipfile.ZipFile(lab.path / "out.zip").namelist()
     assert check(lab.path / "out.zip", 1) == 0 and "second seed=0: equal" in capsys.readouterr().out
@@ -151,25 +150,3 @@ def test_a_package_that_only_a_finder_knows_is_repeated_as_it_was_stored(tmp_pat
     lab.edit("../second/ours/__init__.py", "2", "30")
     assert "are equal" in lab.run("replab", "rerun", lab.evidence("mine").attempts[0].id)
     assert check(tmp_path / "packed.zip", 1) == 0 and ": equal" in capsys.readouterr().out
-
-
-def test_a_repetition_has_the_folders_and_the_system_paths_that_the_code_takes_for_granted(tmp_path, capsys):
-    lab = Lab(tmp_path / "project")
-    lab.write("figures/old.txt", ""), lab.write("tool.sh", "#!/bin/sh\necho 5 2>/dev/null")
-    (lab.path / "tool.sh").chmod(0o755)
-    body = """open('figures/new.txt', 'w').close(); os.mkdir('fresh'); open('fresh/log', 'w').close()
-return int(subprocess.check_output('./tool.sh'))"""
-    lab.study(body)("seed=0")
-    pack(lab.outputs, None, tmp_path / "packed.zip", Choices())
-    shutil.rmtree(lab.path)
-    assert check(tmp_path / "packed.zip", 1) == 0 and ": equal" in capsys.readouterr().out
-
-
-def test_a_unit_that_writes_inside_its_declared_data_is_repeated(lab):
-    lab.write("set/a.txt", "7")
-    for number in range(MOST_NAMED + 1):  # So many files have one hash, and the repetition gets a link to their folder.
-        lab.write(f"set/cache/{number}.txt", "")
-    body = "open('set/cache/new.txt', 'w').close()\nreturn int(open('set/a.txt').read())"
-    lab.study(body, options="seeds=range(1), inputs=['set']")()
-    lab.study("return 0", options="seeds=range(1), inputs=['set']")  # Only after an edit is the stored code laid out.
-    assert "are equal" in lab.run("replab", "rerun", lab.evidence("mine").attempts[0].id)

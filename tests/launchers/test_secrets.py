@@ -26,6 +26,8 @@ HUB_TOKEN = "hf_" + "aB3x" * 9
         ("SSH_AUTH_SOCK", "agent.1234", PLAIN),
         ("api_key", "${oc.env:API_KEY}", PLAIN),
         ("api_key", "", PLAIN),
+        ("env_key", "CartPole-v1", PLAIN),
+        ("MY_TOKEN", "correct-horse-battery", DOUBTFUL),
         ("CACHE_KEY", RANDOM, DOUBTFUL),
         ("WATERMARK_SECRET", RANDOM, DOUBTFUL),
         ("secret", "banana", DOUBTFUL),
