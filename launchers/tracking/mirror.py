@@ -94,7 +94,6 @@ class Pass:
         self.runs = {key: run for run in store.runs() if (key := run.tags.get("attempt_id") or run.tags.get("sweep"))}
         self.watched = {batch.id for batch in evidence.live if not batch.plan.submitted_by and batch.is_held()}
         self.sweeps = [less_discarded(sweep, evidence) for sweep in sweeps_of(evidence)]
-        self.outlines: dict[str, Outline] = {}
         #: The names that running attempts have logged.
         self.logged: dict[str, None] = {}
         self.problems: list[str] = []
@@ -112,7 +111,7 @@ class Pass:
         steps = [partial(self._open, sweep) for sweep in sweeps]
         steps += [partial(self._copy, attempt) for attempt in self.evidence.attempts]
         steps += [partial(self._link, attempt) for attempt in self.evidence.attempts]
-        steps += [partial(self._show, sweep, final) for sweep in sweeps]
+        steps += [partial(self._show, sweep, final) for sweep in sweeps if final or sweep.id in self.watched]
         if not self.store.has_description:
             for key, value in views.of_experiment(self.store.experiment_id, self.evidence.folder.study).items():
                 self.store.tag_experiment(key, value)
@@ -173,11 +172,6 @@ class Pass:
             self._write(sweep.id, content)
 
     def _outline(self, sweep: SweepRecord) -> Outline:
-        if sweep.id not in self.outlines:
-            self.outlines[sweep.id] = self._new_outline(sweep)
-        return self.outlines[sweep.id]
-
-    def _new_outline(self, sweep: SweepRecord) -> Outline:
         """A sweep's run shows the evidence as that sweep left it, whenever it is made."""
         is_latest = all(batch.plan.created <= sweep.created for batch in self.evidence.all_batches)
         then, ids = self.evidence if is_latest else self.evidence.until(sweep.created), set(sweep.units)
@@ -198,17 +192,17 @@ class Pass:
 
     def _show(self, sweep: SweepRecord, final: bool) -> None:
         """A running sweep's table has its own attempts. Once it has ended, it has all that count, and a result."""
-        _, then, units, _ = self._outline(sweep)
-        ids = set(sweep.units)
+        outline, ids = self._outline(sweep), set(sweep.units)
+        then, units = outline.evidence, outline.units
         if any(unit.id in ids for batch in then.live for unit in batch.plan.units):
             ranking = self.analyst.rank(then, units, sorted(self.logged, key=is_timing))
-            self._save_views(sweep, f"tags.sweep_id = '{sweep.id}'", ranking)
+            self._save_views(sweep, outline, f"tags.sweep_id = '{sweep.id}'", ranking)
         elif final:
             self.store.commit()
-            self._sum_up(sweep, self.analyst.sum_up(then, units))
+            self._sum_up(sweep, outline)
 
-    def _save_views(self, sweep: SweepRecord, search: str, ranking: Summary) -> None:
-        _, then, units, _ = self._outline(sweep)
+    def _save_views(self, sweep: SweepRecord, outline: Outline, search: str, ranking: Summary) -> None:
+        then, units = outline.evidence, outline.units
         saved = {sweep.id: views.saved_view(search, ranking, units)}
         if not any(other.units and other.created > sweep.created for other in self.sweeps):
             study = then.folder.study
@@ -218,11 +212,12 @@ class Pass:
         for name, state in saved.items():
             self.store.tag_experiment(views.VIEW + name, state)
 
-    def _sum_up(self, sweep: SweepRecord, summary: Summary) -> None:
-        content, then, units, counts = self._outline(sweep)
+    def _sum_up(self, sweep: SweepRecord, outline: Outline) -> None:
+        content, then, units, counts = outline
+        summary = self.analyst.sum_up(then, units)
         planned, member = len(set(sweep.units)), f"in_sweep.{sweep.id}"
         search = f"tags.`{member}` = 'true'"
-        self._save_views(sweep, search, summary)
+        self._save_views(sweep, outline, search, summary)
         numbers: dict[str, float] = {
             f"units/{status}": counts[status] for status in Status if status is not Status.RUNNING
         }

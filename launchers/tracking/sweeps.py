@@ -32,6 +32,8 @@ def sweeps_of(evidence: Evidence) -> list[SweepRecord]:
 
 def less_discarded(sweep: SweepRecord, evidence: Evidence) -> SweepRecord:
     marks = evidence.marks
+    if not marks:
+        return sweep
     return replace(sweep, units=[u for u in sweep.units if u not in marks or marks[u].plan.created < sweep.created])
 
 
