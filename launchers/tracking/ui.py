@@ -36,9 +36,7 @@ def require_servable(port: int) -> None:
         raise InputError(f"cannot listen on port {port} ({error}); choose another with --port") from error
 
 
-def serve(
-    output_dir: Path, port: int, views: dict[str, tuple[str, str]], on_change: Callable[[Path], object] = id
-) -> int:
+def serve(output_dir: Path, port: int, views: dict[str, tuple[str, str]], on_change: Callable[[Path], None]) -> int:
     """`views` gives each title its experiment's id and its key.
 
     `on_change` is given the output folder once the server answers, and again whenever its own store was written to.
@@ -70,7 +68,7 @@ def serve(
         server.wait()
 
 
-def _follow_changes(server: subprocess.Popen[bytes], output_dir: Path, on_change: Callable[[Path], object]) -> None:
+def _follow_changes(server: subprocess.Popen[bytes], output_dir: Path, on_change: Callable[[Path], None]) -> None:
     database, seen = location.database(output_dir), 0
     while server.poll() is None:
         began = time.monotonic()

@@ -39,9 +39,7 @@ NO_SECRETS: Mapping[str, str] = MappingProxyType({})
 class MirrorProcess:
     """Starts and ends the process that copies a running batch to MLflow. It also finishes the copy after a kill."""
 
-    def __init__(
-        self, folder: StudyFolder, wanted: bool, compares: bool = False, secrets: Mapping[str, str] = NO_SECRETS
-    ) -> None:
+    def __init__(self, folder: StudyFolder, wanted: bool, secrets: Mapping[str, str]) -> None:
         """`secrets` has the values of the variables that the sweep's cells hold placeholders for."""
         self.folder, self.wanted, self.secrets = folder, wanted, secrets
         self.process: subprocess.Popen[bytes] | None = None
@@ -60,9 +58,6 @@ class MirrorProcess:
             self._spawn(batch_id)
             self.announcer = threading.Thread(target=self._announce, args=[self.process, batch_id], daemon=True)
             self.announcer.start()
-
-    def begin_summary(self) -> None:
-        pass
 
     def finish(self, evidence: Evidence, units: Sequence[Unit], command: str) -> None:
         """Completes the copy, and prints the link to these units."""
