@@ -34,7 +34,7 @@ class Merged:
     task: DictConfig
     hydra: DictConfig
     #: The option of each config group.
-    choices: dict[str, str | None]
+    choices: DictConfig
     files: list[Path]
 
 
@@ -145,7 +145,8 @@ class Composer:
         else:
             task = self._compose_whole(chosen)
             self._hydra_nodes[key] = hydra_internals.detach_hydra(task)
-        return Merged(task, self._hydra_nodes[key], defaults.overrides.known_choices, self.files.paths(defaults))
+        choices = OmegaConf.create(defaults.overrides.known_choices)
+        return Merged(task, self._hydra_nodes[key], choices, self.files.paths(defaults))
 
     def _compose_whole(self, chosen: Sequence[str]) -> DictConfig:
         try:

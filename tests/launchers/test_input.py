@@ -1,3 +1,4 @@
+import os
 import random
 import re
 
@@ -205,3 +206,24 @@ def test_one_module_uses_the_private_parts_of_hydra():
     sources = (path for name in ("launchers", "analysis", "replab") for path in (REPOSITORY / name).rglob("*.py"))
     users = {path.name for path in sources if re.search(r"(import|from) (hydra|omegaconf)\._[a-z]", path.read_text())}
     assert users == {"hydra_internals.py"}
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_hidden", "counts"),
+    [
+        ("LABEL_KEY", ("coarse_label", "fine_label"), False, True),
+        ("MY_KEY", ("x7-Qp!z9", "k2-Wm!r4"), True, True),
+        ("HF_TOKEN", ("hf_" + "aB3x" * 9, "hf_" + "Zk7q" * 9), True, False),
+    ],
+)
+def test_only_a_credential_leaves_the_identity_and_planning_sets_no_variable(
+    monkeypatch, name, values, is_hidden, counts
+):
+    composer, sweeps = StudyComposer(load_study("chebyshev")), []
+    for value in values:
+        monkeypatch.setenv(name, value)
+        before = dict(os.environ)
+        sweeps.append(plan_sweep(composer, [f"env.name=${{oc.env:{name}}}", "+hydra.job.env_set.API_KEY=Zk7qaB3x9"]))
+        assert dict(os.environ) == before
+    assert (sweeps[0].units[0].id != sweeps[1].units[0].id) == counts
+    assert (values[0] not in repr(sweeps[0].cells[0].settings)) == is_hidden

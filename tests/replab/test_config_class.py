@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import InitVar, dataclass, field
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,6 +24,7 @@ from replab.launchers.execution.local.task import Given
 from replab.launchers.planning.planner import Planner
 from replab.launchers.planning.study_composer import StudyComposer
 from replab.launchers.planning.study_reader import StudyReader
+from replab.studies.function.calls import PythonReader
 
 
 class Kind(enum.Enum):
@@ -287,3 +289,48 @@ def test_what_cannot_be_called_as_a_study_is_refused_before_any_unit():
         replab.study(Layer)(lone).sweep(dry_run=True)
     with pytest.raises(TypeError, match="takes a function"):
         replab.study(Layer)(partial(function))
+
+
+@dataclass
+class Untyped:
+    anything: Any = None
+    sizes: list[int] = field(default_factory=list)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("anything", (1, 2)),
+        ("anything", {"a": (1, [2, (3,)])}),
+        ("anything", {2, 3}),
+        ("anything", Path("here")),
+        ("anything", HTTPStatus.OK),
+        ("sizes", (1, 2)),
+    ],
+)
+def test_a_value_from_python_keeps_its_type(key, value):
+    study = replab.study(Untyped)(function)
+    reader = PythonReader(study)
+    [unit] = Planner(reader).units([reader.override(key, value, sweeps=True)], [0])
+    given = json.loads(json.dumps(vars(Given.to(unit, Path(), Path()))))
+    assert repr(getattr(study.run_unit(Given(**given).as_run()), key)) == repr(value)
+
+
+@dataclass
+class Places:
+    dir: str = "a"
+
+
+@dataclass
+class WithPlaces:
+    data: Places = field(default_factory=Places)
+    output_dir: str = "a"
+
+
+def test_a_key_that_is_named_like_a_folder_sweeps():
+    configs = arrived(WithPlaces, "data.dir=a,b", "output_dir=c,d")
+    assert [config.data.dir + config.output_dir for config in configs] == ["ac", "ad", "bc", "bd"]
+
+
+def test_a_grid_may_have_over_a_thousand_settings():
+    assert len(planned(Untyped, "anything=range(1024)")[1].cells) == 1024

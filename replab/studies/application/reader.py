@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -152,12 +153,26 @@ class ApplicationReader(JobReader):
         return Launch(options, self.backend, long_keys=list(OPTION_KEYS))
 
     def link(self, job: Job, seed: int, number: int) -> str:
+        written = OmegaConf.to_container(job.merged.hydra.sweep)
+        if written == self._numbered_folders:
+            return str(Path(self._sweep_dir, str(number)))
         seed_key = self._key_of_seed(job)
         with (
             job.running(self._overrides(job, seed), {"job.num": number, "job.id": str(number)}) as hydra,
             hydra_internals.swapped(job.task, {seed_key: seed} if seed_key else {}),
         ):
             return str(Path(str(hydra.sweep.dir), str(hydra.sweep.subdir)))
+
+    @cached_property
+    def _numbered_folders(self) -> Any:
+        """The node `hydra.sweep`, if it gives each job a folder of its number in one folder, as by default."""
+        written = cast(Config, OmegaConf.to_container(self.master.hydra.sweep))
+        is_fixed = "${" not in re.sub(r"\$\{now:[^$]*?\}", "", str(written["dir"]))
+        return written if is_fixed and written["subdir"] == "${hydra.job.num}" else None
+
+    @cached_property
+    def _sweep_dir(self) -> str:
+        return str(self.master.hydra.sweep.dir)
 
     def _seed(self, job: Job) -> int | None:
         seed = OmegaConf.select(job.task, self.seed_key, throw_on_resolution_failure=False)
