@@ -79,6 +79,10 @@ class Job:
             finally:
                 HydraConfig.instance().cfg = outer
 
+    def resolving(self) -> contextlib.AbstractContextManager[object]:
+        """As `running`, for reading the task alone. Without interpolations, that needs no `hydra` node."""
+        return self.running() if self.interpolations else contextlib.nullcontext()
+
     def whole(self) -> DictConfig:
         """A config of its own with the `hydra` node, as stock Hydra composes it."""
         with self.running():

@@ -118,9 +118,9 @@ class Planner:
         options = checked_options(launch.options)
         sweep = Sweep(told_apart(units), options, self.command, launch.backend, launch.verbose, launch.long_keys)
         former, secrets = dict(self.identities.former), dict(self.identities.secrets)
-        return replace(sweep, former=former, secrets=secrets, settings_of=self._settings_of)
+        return replace(sweep, former=former, secrets=secrets, settings_of=self.settings_of)
 
-    def _settings_of(self, single_run: Sequence[str]) -> Config:
+    def settings_of(self, single_run: Sequence[str]) -> Config:
         fixed = {read(text).key_or_group for text in self.reader.composer.fixed}
         setting = Setting([text for text in single_run if read(text).key_or_group not in fixed], numbers=[0])
         return self._units(self.reader.job(setting), setting._replace(numbers=()))[0].cell.settings

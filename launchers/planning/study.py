@@ -115,6 +115,10 @@ class BaseStudy(ABC):
         """The units of other studies that this one builds on, by name."""
         return {}
 
+    def settings_of(self, single_run: Sequence[str]) -> Config:
+        """For a study that another one needs: see `Sweep.settings_of`."""
+        raise InputError(f"{self.name} cannot be planned from here")
+
     def files_named_by(self, cell: Cell) -> list[str]:
         """For a lock: the code that a cell's units may load, and that no import statement shows."""
         return [file for target in _targets_in(cell.settings) for file in files_of(target)]

@@ -98,7 +98,7 @@ class StudyReader(JobReader):
 
     def launch(self, job: Job) -> Launch:
         hydra = self._hydra(job)
-        with job.running():
+        with job.resolving():
             options = {key: job.task[key] for key in self.launch_keys} | hydra.options
         for override in map(read, job.overrides):
             if key := self.composer.option_in(override, job.task):
@@ -122,7 +122,7 @@ class StudyReader(JobReader):
         keys = [key for key in job.written if key != "seed"]
         with (
             config_errors(),
-            job.running(),
+            job.resolving(),
             hydra_internals.swapped(job.task, {"seed": seed} if _reads_seed(job) else {}),
         ):
             values = {key: _resolved(job.task[key]) for key in keys}

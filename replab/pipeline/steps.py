@@ -79,18 +79,18 @@ def run_sweep(
         returned = foreground.run(study, sweep)
         return Result(sweep, evidence, sweep.units, f"It returned {returned!r}. Nothing is stored.\n", returned)
     runnable = replace(sweep, units=[unit for unit in sweep.units if unit.id not in blocked])
-    if not options.dry_run:
-        study.pack(folder.runs)
     decision = guard.decide(study, runnable, evidence)
     evidence = decision.view(evidence)
-    due = evidence.to_run(runnable.units, options.retry)
+    sweep_due = evidence.to_run(runnable.units, options.retry)
+    due = [*sweep_due, *decision.others]
     request = executor.describe(plan_for(study, sweep, due))
     if options.dry_run:
-        return Result(sweep, evidence, due, request)
+        return Result(sweep, evidence, sweep_due, request)
     if due:
         executor.check()
     _require_writable(folder)
-    say(tally(sweep, due))
+    study.pack(folder.runs)
+    say(tally(sweep, sweep_due))
     if due and not request:
         _warn_of_surprises(sweep, evidence, due)
 

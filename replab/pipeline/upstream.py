@@ -32,7 +32,10 @@ def with_upstream(
     for other, units in wanted.items():
         say(f"{study.name} needs {len(units)} units of {other.name}")
         stored, evidence = run(
-            other, replace(sweep, units=told_apart(list(units.values())), options=options, former={}, settings_of=None)
+            other,
+            replace(
+                sweep, units=told_apart(list(units.values())), options=options, former={}, settings_of=other.settings_of
+            ),
         )
         results |= {(other, key): evidence.counted(unit) for key, unit in zip(units, stored.units, strict=True)}
     completed, blocked = [], set()

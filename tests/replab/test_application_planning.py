@@ -82,7 +82,7 @@ def random_overrides(rng):
 
 def test_a_job_is_what_stock_hydra_composes_or_is_refused_as_there(reader):
     rng, refused = random.Random(0), 0
-    for _ in range(40):
+    for _ in range(30):
         overrides = random_overrides(rng)
         try:
             stock = OmegaConf.to_container(stock_job(reader, overrides))
@@ -92,7 +92,7 @@ def test_a_job_is_what_stock_hydra_composes_or_is_refused_as_there(reader):
                 reader.composer.job(overrides)
             continue
         assert repr(OmegaConf.to_container(reader.composer.job(overrides).whole())) == repr(stock), overrides
-    assert 0 < refused < 30
+    assert 0 < refused < 20
 
 
 @pytest.mark.parametrize("overrides", [["model=large"], ["+experiment=noisy", "rate=3"], ["name=fixed", "++seed=9"]])

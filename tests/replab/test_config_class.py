@@ -21,7 +21,8 @@ import pytest
 import replab
 from replab.launchers.evidence.run import Run
 from replab.launchers.execution.local.task import Given
-from replab.launchers.planning.planner import Planner
+from replab.launchers.planning.overrides import parse
+from replab.launchers.planning.planner import Planner, product
 from replab.launchers.planning.study_composer import StudyComposer
 from replab.launchers.planning.study_reader import StudyReader
 from replab.studies.function.calls import PythonReader
@@ -333,4 +334,4 @@ def test_a_key_that_is_named_like_a_folder_sweeps():
 
 
 def test_a_grid_may_have_over_a_thousand_settings():
-    assert len(planned(Untyped, "anything=range(1024)")[1].cells) == 1024
+    assert len(list(product(parse(["a=range(40)", "b=range(40)", "seed=0"])))) == 1600

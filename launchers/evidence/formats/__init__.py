@@ -52,7 +52,8 @@ def upgraded_plan(stored: Json, place: object) -> Json:
         }
     if version < 4:
         plan["execution"] = _taken(plan, "backend workers time_limit units_per_gpu threads share_imports verbose")
-        plan["rulings"] = _taken(plan, "kept accepted discarded restored why")
+        unlisted = {"cells": plan.pop("kept", []), "versions": plan.pop("accepted", [])}
+        plan["rulings"] = _taken(plan, "discarded restored why") | {"unlisted": unlisted, "settled": []}
         plan["cells"] = {key: _in_parts(dict(cell)) for key, cell in plan["cells"].items()}
         plan["source"] = plan["source"] and _with_todays_loader(plan["source"])
     return plan
@@ -105,6 +106,11 @@ def written_before_format_4(runs: Path) -> list[str]:
     """The paths, from the script's folder, that a study's units wrote to. Format 3 kept one list for all of them."""
     path = runs / ".written"
     return os.fsdecode(path.read_bytes()).split("\0")[:-1] if path.exists() else []
+
+
+def upgraded_tables_manifest(stored: Json) -> Json:
+    """`witnessed` says whether its tables came with a list of batches and a seal of the report."""
+    return stored | {"witnessed": stored["format"] >= 2}
 
 
 def has_ledger_and_report_seal(version: int) -> bool:

@@ -183,6 +183,12 @@ class FunctionStudy(ScriptStudy):
             need.study.start = self.start  # The same script defines both.
         return {name: (need.study, upstream_unit(need, unit.seed)) for name, need in named.items()}
 
+    def settings_of(self, single_run: Sequence[str]) -> Config:
+        from replab.launchers.planning.planner import Planner
+        from replab.studies.function.calls import PythonReader
+
+        return Planner(PythonReader(self)).settings_of(single_run)
+
     def run(self, run: Run) -> Any:
         if run.device != "cpu":
             run.facts["device"] = run.device
