@@ -1,6 +1,7 @@
 """What the processes of one attempt did with paths, as either watcher noted it. Nothing here judges an event."""
 
 import os
+from collections.abc import Collection
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +27,8 @@ class Use(StrEnum):
     SEARCHED = "searched"
     #: `path` is the name of an environment variable, and `detail` the Python file that asked for it.
     VARIABLE = "variable"
+    #: Under the audit hook: `path` names a program or a library that reads files where the hook cannot see it.
+    UNSEEN = "unseen"
     #: Named by `run.input`.
     DECLARED = "declared"
     #: The kernel delivered a SIGTERM from outside the attempt. `path` is `main`, or `child` for one of its children.
@@ -66,6 +69,15 @@ class Event(NamedTuple):
         """Of the file just before the event, or 0 if there was none."""
         return int(self.stamp.split()[1]) if self.stamp else 0
 
+    @property
+    def changed(self) -> float:
+        """When the file had last been modified just before the event, or 0 if there was none."""
+        return modified_at(self.stamp)
+
+
+def modified_at(stamp: str) -> float:
+    return int(stamp.split()[2]) / 1e9 if stamp else 0
+
 
 class Events:
     def __init__(self, events: list[Event]) -> None:
@@ -73,9 +85,16 @@ class Events:
         self.all = events
 
     @cached_property
+    def by_use(self) -> dict[Use, list[Event]]:
+        found: dict[Use, list[Event]] = {use: [] for use in Use}
+        for event in self.all:
+            found[event.use].append(event)
+        return found
+
+    @cached_property
     def watcher(self) -> str:
         """`kernel` or `python`, or empty if the attempt ended before it was watched."""
-        return next((event.path for event in self.all if event.use is Use.BEGAN), "")
+        return next((event.path for event in self.by_use[Use.BEGAN]), "")
 
     @cached_property
     def writes(self) -> dict[str, list[Event]]:
@@ -97,14 +116,29 @@ def events_of(folder: Path) -> Events:
     return read_journal(journal_of(folder))
 
 
-def read_journal(journal: Path) -> Events:
+def writes_of(folder: Path) -> dict[str, list[Event]]:
+    """The same as `events_of(folder).writes`, and quicker where the attempt has read many files."""
+    return read_journal(journal_of(folder), WRITES).writes
+
+
+def read_journal(journal: Path, wanted: Collection[Use] = tuple(Use)) -> Events:
     try:
-        fields = iter(os.fsdecode(journal.read_bytes()).split("\0")[:-1])
+        return parsed(journal.read_bytes(), wanted)
     except FileNotFoundError:
         return Events([])
-    uses = {use.value: use for use in Use}
+
+
+def parsed(content: bytes, wanted: Collection[Use] = tuple(Use)) -> Events:
+    uses = {use.value: use for use in wanted}
+    fields = iter(os.fsdecode(content).split("\0")[:-1])
     records = zip(*[fields] * len(Event._fields), strict=False)  # The last may be half written.
-    return Events([Event(uses[use], path, float(time), *rest) for use, path, time, *rest in records])
+    return Events(
+        [
+            Event(uses[use], path, float(time), stamp, program, detail)
+            for use, path, time, stamp, program, detail in records
+            if use in uses
+        ]
+    )
 
 
 def kept_bytes(writes: list[Event]) -> int:

@@ -12,7 +12,7 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
-from replab.launchers.model.source import Code, Source
+from replab.launchers.model.source import Code, Source, same_meaning
 
 #: A checkout, or the folder that the wheel was installed into.
 ROOT = Path(__file__).parents[3]
@@ -82,12 +82,34 @@ class Tree:
         code: Code = {}
         waiting, asked = set(names), set[str]()
         while waiting:
-            asked.add(name := waiting.pop())
-            if (path := self.find(name)) and self.name_of(str(path)):
-                code[name] = digests(source := path.read_bytes(), name)
-                modules = imports_in(ast.parse(source), name, self.analysis_at)
+            name = waiting.pop()
+            asked.add(name)
+            path = self.find(name)
+            # An import may reach a file by another way than the one that attempts name it by.
+            own_name = self.name_of(os.path.normpath(path)) if path else None
+            if path and own_name and _is_spelt_so(path, name):
+                source = path.read_bytes()
+                code[own_name] = digests(source, name)
+                modules = imports_in(ast.parse(source), name, self.analysis_at) if _is_python(name, source) else ()
                 waiting |= {file for module in modules for file in files_of(module)} - asked
         return dict(sorted(code.items()))
+
+    def renamed(self, code: Code) -> Code:
+        """The same files by the names that attempts give them. A lock may have one by the way of an import."""
+        paths = {name: self.find(name) for name in code}
+        return {(path and self.name_of(os.path.normpath(path))) or name: code[name] for name, path in paths.items()}
+
+
+def _is_python(name: str, source: bytes) -> bool:
+    """A command that pip has installed has no suffix."""
+    first_line = source.partition(b"\n")[0]
+    return name.endswith(".py") or (first_line.startswith(b"#!") and b"python" in first_line)
+
+
+def _is_spelt_so(path: Path, name: str) -> bool:
+    """A disk that ignores case finds `models/model.py` as `models/Model.py`, and Python's importer does not."""
+    ends = [path, *path.parents][: len([part for part in Path(name).parts if part != ".."])]
+    return all(end.name in os.listdir(end.parent) for end in ends if end.name)  # noqa: PTH208
 
 
 def files_of(module: str) -> list[str]:
@@ -117,17 +139,29 @@ def _still(path: Path | None, known: dict[str, str]) -> bool:
         return False
     source = path.read_bytes()
     same_bytes = hashlib.sha256(source).hexdigest() == known["sha256"]
-    return same_bytes or digests(source, path.name)["fingerprint"] == known["fingerprint"]
+    return same_bytes or same_meaning(digests(source, path.name), known)
 
 
 @cache
 def digests(source: bytes, name: str = ".py") -> dict[str, str]:
     """Only in Python can comments and formatting be told from meaning. In other files, every byte counts."""
-    meaning = source
+    sha256 = hashlib.sha256(source).hexdigest()
     if name.endswith(".py") or name.startswith("<"):
         with contextlib.suppress(SyntaxError, ValueError, RecursionError):
-            meaning = repr(_meaning(ast.parse(source))).encode(errors="backslashreplace")
-    return {"sha256": hashlib.sha256(source).hexdigest(), "fingerprint": hashlib.sha256(meaning).hexdigest()[:16]}
+            tree = ast.parse(source)
+            return {"sha256": sha256, "fingerprint": _short(_meaning(tree)), "docstrings": _short(_docstrings(tree))}
+    return {"sha256": sha256, "fingerprint": sha256[:16]}
+
+
+def _short(value: object) -> str:
+    return hashlib.sha256(repr(value).encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def _docstrings(tree: ast.Module) -> list[str]:
+    """Each with the name of what it belongs to. A program may use them, as prompts for example."""
+    holders = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+    texts = ((node, ast.get_docstring(node, clean=False)) for node in ast.walk(tree) if isinstance(node, holders))
+    return [ascii((getattr(node, "name", ""), text)) for node, text in texts if text is not None]
 
 
 def _meaning(node: object) -> object:

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from replab.commands.evidence import add_command
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.execution.project_copy import stored_file
 from replab.launchers.execution.repeat import outcome, run_again
+from replab.launchers.execution.stored_inputs import stored_file
 from replab.launchers.model.config import differing, flatten
 from replab.launchers.model.errors import require
-from replab.launchers.model.source import conflicts
+from replab.launchers.model.source import conflicts, same_meaning
 from replab.launchers.provenance.versions import other_metrics
 from replab.launchers.terminal import say
 from replab.launchers.terminal.lists import abridged
@@ -24,15 +24,20 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         command.add_argument("ids", nargs=count, metavar="ID", help="an attempt's id, or any unique start of it")
         command.add_argument("--study", help="default: every study there")
         command.set_defaults(run=lambda args, function=function: function(*_found(args)))
+        if function is show:
+            command.add_argument("--all", action="store_true", help="also what it wrote, and what is no input and why")
+            command.set_defaults(run=lambda args: show(_found(args)[0], args.all))
 
 
-def show(attempt: Attempt) -> int:
+def show(attempt: Attempt, everything: bool = False) -> int:
     """show an attempt's config, code, data, libraries, machine and metrics"""
     record = {
         "unit": attempt.unit.name,
         "status": f"{attempt.status}: {attempt.cause}" if attempt.cause else attempt.status,
         "started": datetime.fromtimestamp(attempt.started, UTC).isoformat(timespec="seconds"),
         **{key: getattr(attempt, key) for key in ("wall_seconds", "peak_memory_mb", "resumed_from", "version")},
+        "hash_seed": "" if attempt.hash_seed is None else str(attempt.hash_seed),
+        "watched_by": attempt.watcher,
         "repeats": attempt.batch.plan.repeats.get(attempt.unit.id),
         "cohort": attempt.unit.cohort,
         "command": attempt.batch.plan.command,
@@ -45,8 +50,9 @@ def show(attempt: Attempt) -> int:
         _print(title, part)
     if not attempt.records_data:
         say("Its data is unknown, since an earlier release did not record it.")
-    if attempt.unseen_readers:
-        say(f"It loaded {', '.join(attempt.unseen_readers)} and named no input, so it may have read data unseen.")
+    if everything:
+        _print("wrote", attempt.wrote)
+        _print("left out", attempt.left_out)
     return 0
 
 
@@ -93,7 +99,7 @@ def _parts(attempt: Attempt, beside: Attempt) -> dict[str, Mapping[str, object]]
     return {
         "config": flatten(attempt.unit.config),
         "project": {key: commit for key, commit in commits.items() if commit not in ("", "unknown")},
-        "code": {name: file["fingerprint"] for name, file in attempt.code.items()},
+        "code": {name: _meaning(file, beside.code.get(name, file)) for name, file in attempt.code.items()},
         "data": attempt.data,
         "libraries": attempt.libraries if recorded else environment["packages"],
         "upstream": {name: f"{up['study']} {up['attempt_id']}" for name, up in attempt.unit.upstream.items()},
@@ -101,6 +107,12 @@ def _parts(attempt: Attempt, beside: Attempt) -> dict[str, Mapping[str, object]]
         "facts": attempt.facts,
         "metrics": attempt.metrics,
     }
+
+
+def _meaning(file: dict[str, str], beside: dict[str, str]) -> str:
+    """Its fingerprint, with that of its docstrings where only they tell it from the other version."""
+    only_docstrings = file["fingerprint"] == beside["fingerprint"] and not same_meaning(file, beside)
+    return f"{file['fingerprint']} with docstrings {file['docstrings']}" if only_docstrings else file["fingerprint"]
 
 
 def _print(title: str, values: Mapping[str, object]) -> None:

@@ -5,11 +5,12 @@ from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.files import sha256_of
 from replab.launchers.evidence.plan import version_of
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.source import code_versions
 from replab.launchers.model.units import Unit
 from replab.launchers.planning.study import BaseStudy
-from replab.launchers.provenance.recorder import stored_in
+from replab.launchers.provenance.inputs import Input, Kind, inputs_of
+from replab.launchers.provenance.stored_code import stored_in
 from replab.launchers.provenance.tree import digests
-from replab.launchers.provenance.versions import Input, Kind, inputs_of
 from replab.launchers.terminal import warn
 from replab.launchers.terminal.lists import abridged
 from replab.pipeline.checks.present import Present
@@ -40,7 +41,7 @@ def _objection(attempt: Attempt, sealed: str, present: Present) -> str:
         return "its code is not on record"
     inputs = {key: version for key, version in inputs_of(attempt).items() if key.kind in (Kind.CONFIG, Kind.UPSTREAM)}
     inputs |= {Input(Kind.DATA, name): version for name, version in saved.data.items()}
-    for name, sha256 in saved.code.items():
-        inputs[Input(Kind.CODE, name)] = digests(stored[sha256].read_bytes(), name)["fingerprint"]
+    code = {name: digests(stored[sha256].read_bytes(), name) for name, sha256 in saved.code.items()}
+    inputs |= {Input(Kind.CODE, name): version for name, version in code_versions(code).items()}
     changed = abridged(present.describe(*change, attempt) for change in present.changes(attempt, inputs).items())
     return f"{changed} changed since" if changed else ""
