@@ -12,8 +12,8 @@ from scipy import stats
 
 from replab.analysis import statistics
 from replab.analysis.compare.across import rank_test
-from replab.analysis.compare.comparison import Results
 from replab.analysis.compare.interval import mean_interval
+from replab.analysis.compare.observations import Results
 from replab.analysis.statistics import tasks as task_statistics
 
 TRIALS, TASKS, SIZES = 1000, 10, (3, 5, 10, 20)

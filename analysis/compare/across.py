@@ -1,7 +1,7 @@
 """Compares groups over several tasks. Raw scores of different tasks are never pooled."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,13 @@ import pandas as pd
 from replab.analysis import statistics
 from replab.analysis.compare import wording
 from replab.analysis.compare.columns import listed
-from replab.analysis.compare.comparison import Results, find_baseline, left_out, pairs_to_test, t_test
-from replab.analysis.compare.interval import mean_interval
+from replab.analysis.compare.comparison import counts_of, find_baseline, on_other_inputs, pairs_to_test, with_standing
+from replab.analysis.compare.observations import Results, mean_with_interval, results_by, t_test
 from replab.analysis.compare.result import Comparison
 from replab.analysis.compare.samples import Samples
 from replab.analysis.compare.scale import Scale, reference_scores
 from replab.analysis.statistics import ALPHA, MIN_RUNS_FOR_BOOTSTRAP, NO_SPREAD
+from replab.analysis.statistics.means import is_constant
 from replab.analysis.statistics.tasks import (
     AGGREGATES,
     Scores,
@@ -26,24 +27,29 @@ from replab.analysis.statistics.tasks import (
 )
 from replab.launchers.model.errors import require
 
-MAX_GROUPS = 30
+#: With more groups, the bootstrap would take minutes.
+MAX_GROUPS_FOR_INTERVALS = 30
 PROFILE_POINTS = 101
 PAIRS = ("a", "b", "probability_of_improvement", "ci_low", "ci_high", "tasks_won", "tasks_tied", "tasks_lost", "p")
 
+#: Each group's results on each task.
+ByGroup = Mapping[str, Sequence[Results]]
 
-def compare_across(samples: Samples, baseline: str | None, lower_is_better: bool, scale: Scale | None) -> Comparison:
-    notes, sign = list(samples.notes), -1 if lower_is_better else 1
+
+def compare_across(samples: Samples, baseline: str | None, scale: Scale | None) -> Comparison:
+    notes, sign = list(samples.notes), -1 if samples.lower_is_better else 1
     tasks, results = _shared_tasks(samples, notes)
-    names, baseline = list(results), find_baseline(baseline, list(samples.units["group"].unique()), list(results))
-    by_task = _task_table(tasks, results, sign)
-    means = pd.DataFrame(sign * by_task["mean"].to_numpy().reshape(len(names), -1).T, columns=names)
-    ranks = means.apply(
-        lambda row: statistics.ranks(-row.to_numpy(), NO_SPREAD * row.abs().max()), axis=1, result_type="broadcast"
-    )
+    names = list(results)
+    baseline, by_task = find_baseline(baseline, samples, names), _task_table(samples, tasks, results)
+    means = sign * by_task["mean"].to_numpy().reshape(len(names), -1).T
+    ranks = pd.DataFrame([statistics.ranks(-row, NO_SPREAD * np.abs(row).max()) for row in means], columns=names)
+    leader = ranks.mean().idxmin()
+    chosen, untested = pairs_to_test(names, baseline, leader, notes)
+    outdated = on_other_inputs(samples, chosen)
 
-    low, high = reference_scores(scale, str(samples.across), tasks, lower_is_better).to_numpy().T
+    low, high = reference_scores(scale, str(samples.across), tasks, samples.lower_is_better).to_numpy().T
     # The statistics take higher scores as better, and 1 as the aim. Where lower is better, they get 1 - score.
-    flipped = lower_is_better and high[0] > low[0]
+    flipped = samples.lower_is_better and high[0] > low[0]
     zero, one = (high, low) if flipped else (low, high)
     scores = {
         name: Scores([(each.values - zero[at]) / (one[at] - zero[at]) for at, each in enumerate(own)])
@@ -51,41 +57,60 @@ def compare_across(samples: Samples, baseline: str | None, lower_is_better: bool
     }
     quantiles = np.array([np.quantile(own.values, [0.02, 0.9]) for own in scores.values()])
     thresholds = None if scale is None else np.linspace(quantiles.min(), quantiles.max(), PROFILE_POINTS)
-    chosen = pairs_to_test(names, baseline)
-    estimates = stratified_bootstrap(scores, chosen, thresholds)
+    why_means = _why_means_are_tested(samples, results)
+    resample = not (samples.has_examples or samples.folds) and len(names) <= MAX_GROUPS_FOR_INTERVALS
+    estimates = stratified_bootstrap(scores, chosen, thresholds, resample)
 
     groups = pd.DataFrame({"n": by_task.groupby("group", sort=False)["n"].sum(), "mean_rank": ranks.mean()})
     profiles = pd.DataFrame()
     if thresholds is not None:
         aggregates, profiles = _on_users_scale({name: estimates[name] for name in names}, thresholds, flipped)
         groups = groups.join(aggregates)
-    groups = groups.join(left_out(samples.units), how="right").fillna({"n": 0}).astype({"n": int}).reset_index()
+    groups = groups.join(counts_of(samples.units), how="right").fillna({"n": 0}).astype({"n": int}).reset_index()
 
-    over_tasks, scaled = bool((by_task["n"] == 1).any()), means.div(np.abs(high - low), axis=0)
-    rows, undecided = [], set()
+    scaled = pd.DataFrame(means / np.abs(high - low)[:, None], columns=names)
+    rows, undecided, tolerance = [], set(), NO_SPREAD * scaled.abs().max(axis=None)
     for a, b in chosen:
         won, tied, lost = map(sum, (ranks[a] < ranks[b], ranks[a] == ranks[b], ranks[a] > ranks[b]))
-        if over_tasks:
-            direction, p = wilcoxon_test((scaled[a] - scaled[b]).to_numpy(), NO_SPREAD * scaled.abs().max(axis=None))
+        if why_means:
+            direction, p = wilcoxon_test((scaled[a] - scaled[b]).to_numpy(), tolerance)
             if direction * (won - lost) <= 0:  # One group wins more tasks, and the other wins by more.
                 undecided.add((a, b))
         else:
             p = rank_test(results[a], results[b])
         rows.append((a, b, *estimates[a, b], won, tied, lost, p))
     pairs = pd.DataFrame(rows, columns=PAIRS)
-    pairs["p_holm"] = statistics.holm(pairs["p"].tolist(), len(pairs))
+    pairs["p_holm"] = statistics.holm(pairs["p"].tolist(), len(pairs) + untested)
     if len(names) > 2:
         statistic, p = friedman_test(ranks.to_numpy())
-        undecided, so = (
-            (set(chosen), ", so no pair counts as different") if over_tasks and p >= ALPHA else (undecided, "")
-        )
+        so = ""
+        if why_means and p >= ALPHA:
+            undecided, so = set(chosen), ", so no pair counts as different"
         notes.append(f"Friedman's test of the ranks on these tasks gives {statistic:.3f}, p = {p:.3g}{so}.")
-    notes += _caveats(groups, by_task, scale is not None, over_tasks, flipped)
+    notes += _caveats(groups, by_task, scale is not None, why_means, flipped)
 
-    contrasts = [_contrast(row, back, over_tasks, undecided) for row in pairs.itertuples() for back in (False, True)]
-    lead = (ranks.mean().idxmin(), "has the best mean rank", f"over these {len(tasks)} tasks ")
-    sentence = wording.conclusion(samples.metric, lower_is_better, groups, contrasts, baseline, *lead)
-    return Comparison(samples, baseline, lower_is_better, groups, pairs, sentence, notes, by_task, profiles)
+    contrasts = [
+        _contrast(row, back, bool(why_means), (row.a, row.b) in undecided, outdated.get((row.a, row.b), ""))
+        for row in pairs.itertuples()
+        for back in (False, True)
+    ]
+    lead = wording.lead_of(-groups["mean_rank"], groups["group"] == leader, "the best mean rank")
+    scope = f"over these {len(tasks)} tasks "
+    advice = ["For aggregates, give --normalise FILE, or --normalise none if the tasks share a scale."] * (
+        scale is None
+    )
+    return Comparison(
+        samples=samples,
+        baseline=baseline,
+        lower_is_better=samples.lower_is_better,
+        groups=with_standing(groups, samples, -groups["mean_rank"], contrasts),
+        pairs=pairs,
+        sentence=wording.conclusion(samples, groups, contrasts, baseline, leader, lead, scope, "results"),
+        notes=notes,
+        advice=samples.advice + advice + wording.advice(groups, contrasts),
+        tasks=by_task.assign(task=[samples.labels.get(task, task) for task in by_task["task"]]),
+        profiles=profiles,
+    )
 
 
 def rank_test(a: Sequence[Results], b: Sequence[Results]) -> float:
@@ -102,10 +127,8 @@ def rank_test(a: Sequence[Results], b: Sequence[Results]) -> float:
 
 def _shared_tasks(samples: Samples, notes: list[str]) -> tuple[list[str], dict[str, list[Results]]]:
     """The tasks on which every group has a result, and each group's results on them."""
-    finite = samples.units[np.isfinite(samples.units["value"])]
-    found = {key: Results.of(rows) for key, rows in finite.groupby(["group", "task"], sort=False)}
-    names, tasks = list(finite["group"].unique()), list(samples.units["task"].unique())
-    require(len(names) <= MAX_GROUPS, f"--across takes up to {MAX_GROUPS} groups, not {len(names)}; use --where")
+    found = {key: own for key, own in results_by(samples.units, ["group", "task"]).items() if len(own.values)}
+    names, tasks = list(dict.fromkeys(name for name, _ in found)), list(samples.units["task"].unique())
     lacking = {task: absent for task in tasks if (absent := [name for name in names if (name, task) not in found])}
     gaps = [f"{task} (no result of {listed(absent)})" for task, absent in lacking.items()]
     advice = "choose the groups with --by and --where"
@@ -115,26 +138,43 @@ def _shared_tasks(samples: Samples, notes: list[str]) -> tuple[list[str], dict[s
     return tasks, {name: [found[name, task] for task in tasks] for name in names}
 
 
-def _task_table(tasks: Sequence[str], results: Mapping[str, Sequence[Results]], sign: int) -> pd.DataFrame:
-    """A group is `best` on a task where the comparison on that task alone finds it better than each other group."""
-    best = set()
-    for place, task in enumerate(tasks):
-        tests = {(a, b): t_test(results[a][place], results[b][place]) for a, b in combinations(results, 2)}
-        tests = {pair: test for pair, test in tests.items() if test["p"] is not None}
-        adjusted = statistics.holm([test["p"] for test in tests.values()], len(tests))
-        winners = [
-            a if sign * test["mean_difference"] > 0 else b
-            for ((a, b), test), p in zip(tests.items(), adjusted, strict=True)
-            if p < ALPHA
-        ]
-        best |= {(name, task) for name in winners if winners.count(name) == len(results) - 1}
+def _why_means_are_tested(samples: Samples, results: ByGroup) -> str:
+    """Why the runs cannot be ranked as independent observations. It is empty if they can."""
+    if single := [name for name, own in results.items() if any(len(each.values) == 1 for each in own)]:
+        return f"With a single run on a task there are no intervals ({listed(single)})"
+    if samples.has_examples or samples.folds:
+        shared = "examples" if samples.has_examples else "training data"
+        return f"The runs on a task share their {shared}, so there are no intervals over tasks"
+    constant = [name for name, own in results.items() if all(is_constant(each.values) for each in own)]
+    return f"{listed(constant)} have one value on all the seeds of a task" if len(constant) > 1 else ""
+
+
+def _task_table(samples: Samples, tasks: Sequence[str], results: ByGroup) -> pd.DataFrame:
+    best = [_best_on(samples, task, {name: own[at] for name, own in results.items()}) for at, task in enumerate(tasks)]
     rows = [
-        (name, task, len(each.values), *mean_interval(each.values), (name, task) in best)
+        (name, task, len(each.values), *mean_with_interval(each, samples.folds), name == winner)
         for name, own in results.items()
-        for task, each in zip(tasks, own, strict=True)
+        for task, each, winner in zip(tasks, own, best, strict=True)
     ]
     table = pd.DataFrame(rows, columns=["group", "task", "n", "mean", "ci_low", "ci_high", "best"])
     return table.astype({"ci_low": float, "ci_high": float})
+
+
+def _best_on(samples: Samples, task: str, results: Mapping[str, Results]) -> str | None:
+    """The group that the comparison on this task alone finds better than each other, if there is one."""
+    sign = -1 if samples.lower_is_better else 1
+    leader = max(results, key=lambda name: sign * results[name].values.mean())
+    chosen, untested = pairs_to_test(list(results), None, leader, [])
+    tests = {(a, b): t_test(results[a], results[b], samples.folds, f"{a} and {b} on {task}") for a, b in chosen}
+    tests = {pair: test for pair, test in tests.items() if test["p"] is not None}
+    adjusted = statistics.holm([test["p"] for test in tests.values()], len(tests) + untested)
+    outdated = on_other_inputs(samples, list(tests), task)
+    wins = Counter(
+        a if sign * test["mean_difference"] > 0 else b
+        for ((a, b), test), p in zip(tests.items(), adjusted, strict=True)
+        if p < ALPHA and (a, b) not in outdated
+    )
+    return next((name for name, count in wins.items() if count == len(results) - 1), None)
 
 
 def _on_users_scale(
@@ -151,32 +191,40 @@ def _on_users_scale(
     return pd.DataFrame(aggregates, index=columns).T, pd.concat(profiles, ignore_index=True)
 
 
-def _contrast(pair: Any, back: bool, over_tasks: bool, undecided: set[tuple[str, str]]) -> wording.Contrast:
-    one, other, won, lost = pair.a, pair.b, pair.tasks_won, pair.tasks_lost
-    estimate = (pair.probability_of_improvement, pair.ci_low, pair.ci_high)
+def _contrast(pair: Any, back: bool, of_means: bool, undecided: bool, other_inputs: str) -> wording.Contrast:
+    one, other, won, lost, chance = pair.a, pair.b, pair.tasks_won, pair.tasks_lost, pair.probability_of_improvement
     if back:
-        one, other, won, lost, estimate = other, one, lost, won, (1 - estimate[0], 1 - estimate[2], 1 - estimate[1])
-    figures = f"probability of improvement {estimate[0]:.2f}, ahead on {won} tasks and behind on {lost}"
-    figures += f""", {"Wilcoxon's test" if over_tasks else "rank test"}, Holm p = {wording.p_text(pair.p_holm)}"""
-    advantage = won - lost if over_tasks else estimate[0] - 0.5
-    return wording.Contrast(one, other, advantage, pair.p_holm < ALPHA and (pair.a, pair.b) not in undecided, figures)
+        one, other, won, lost, chance = other, one, lost, won, 1 - chance
+    test = "Wilcoxon's test" if of_means else "rank test"
+    figures = f"probability of improvement {chance:.2f}, ahead on {won} tasks and behind on {lost}"
+    figures += f", {test}, Holm p = {wording.p_text(pair.p_holm)}"
+    significant = pair.p_holm < ALPHA and not (undecided or other_inputs)
+    return wording.Contrast(
+        one, other, won - lost if of_means else chance - 0.5, significant, figures, "", other_inputs
+    )
 
 
-def _caveats(groups: pd.DataFrame, tasks: pd.DataFrame, scaled: bool, over_tasks: bool, flipped: bool) -> Iterator[str]:
+def _caveats(groups: pd.DataFrame, tasks: pd.DataFrame, scaled: bool, why_means: str, flipped: bool) -> Iterator[str]:
     yield from wording.left_out_notes(groups)
     runs = tasks.groupby("group", sort=False)["n"].agg(["min", "max"])
-    if len(few := runs.index[runs["min"].between(2, MIN_RUNS_FOR_BOOTSTRAP - 1)]):
+    if len(runs) > MAX_GROUPS_FOR_INTERVALS:
+        yield f"With more than {MAX_GROUPS_FOR_INTERVALS} groups, there are no intervals over tasks."
+    elif len(few := runs.index[runs["min"].between(2, MIN_RUNS_FOR_BOOTSTRAP - 1)]):
         yield f"Intervals with ~ are approximate and too narrow, at under ten runs on a task: {listed(few)}."
-    if over_tasks:
-        single = listed(runs.index[runs["min"] == 1])
-        yield f"With a single run on a task there are no intervals ({single}), and the tests are of the tasks' means."
+    if why_means:
+        yield f"{why_means}, and the tests are of the tasks' means."
     if not scaled:
-        weighs = " Wilcoxon's test gives more weight to the tasks with larger scores." * over_tasks
-        yield f"Without a common scale there are no aggregates: give --normalise FILE, or --normalise none.{weighs}"
+        weighs = " Wilcoxon's test gives more weight to the tasks with larger scores." * bool(why_means)
+        yield f"Without a common scale there are no aggregates.{weighs}"
         return
     if len(uneven := runs.index[runs["min"] < runs["max"]]):
         yield f"Tasks with more runs weigh more in the IQM, the optimality gap and the profile of {listed(uneven)}."
-    signs = {"mean_rank": -1, "optimality_gap": -1} | dict.fromkeys(["mean", "median", "iqm"], -1 if flipped else 1)
-    firsts = {name: groups["group"][(sign * groups[name]).idxmax()] for name, sign in signs.items()}
-    if others := [f"{first} by the {name}" for name, first in firsts.items() if first != firsts["mean_rank"]]:
-        yield f"The measures disagree on who leads: {firsts['mean_rank']} by mean rank, but {listed(others)}."
+    signs = {"optimality_gap": -1} | dict.fromkeys(["mean", "median", "iqm"], -1 if flipped else 1)
+    by_rank, others = wording.is_first(-groups["mean_rank"]), []
+    for name, sign in signs.items():
+        first = wording.is_first(sign * groups[name])
+        if not (first & by_rank).any():
+            others.append(f"{listed(groups['group'][first])} by the {name}")
+    if others:
+        leaders = listed(groups["group"][by_rank])
+        yield f"The measures disagree on who leads: {leaders} by mean rank, but {listed(others)}."

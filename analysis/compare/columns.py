@@ -13,6 +13,9 @@ INDEX = re.compile(r"(?i)unnamed: \d+|index|id|#|row|run|run[_ ]id|trial|repeat|
 #: As MLflow, Optuna, Ray Tune and Weights & Biases export them.
 SEED = re.compile(r"(?i)((params|config|tags|user_attrs)[._/])?(.+[./])?(seed|random[_ ]seed|random_state)")
 STATUS = re.compile(r"(?i)status|state")
+STEP = re.compile(r"(?i)(.*[/_])?(step|timesteps|epoch|iteration)")
+EXAMPLE = re.compile(r"(?i)(example|question|sample|item|doc|instance|problem)([_ ]?(id|idx|index))?|qid")
+FOLD = re.compile(r"(?i)(.*[._/])?fold([_ ]?(id|idx|index))?")
 SUCCEEDED = ("succeeded", "success", "finished", "complete", "completed", "done", "ok", "true")
 UNFINISHED = ("missing", "interrupted", "running", "scheduled", "waiting", "pending", "queued")
 FAILED = ("failed", "fail", "error", "crashed", "killed", "pruned")
@@ -64,9 +67,10 @@ def listed(names: Iterable[str], most: int = 3) -> str:
     """Such as "a, b, c and 4 more"."""
     shown = list(names)
     if len(shown) > most + 1:
-        shown[most:] = [f"{len(shown) - most} more"]
+        shown[most:] = [f"{len(shown) - most:,} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def _words(column: pd.Series) -> pd.Series:
-    return column.astype(object).map(lambda value: str(value).lower().strip(" ."), na_action="ignore")
+    values = column.astype(object)
+    return values.map({value: str(value).lower().strip(" .") for value in values.dropna().unique()})

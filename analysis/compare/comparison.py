@@ -1,63 +1,49 @@
 """Compares groups on one task: each group's summary, and t-tests between groups."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from replab.analysis import statistics
 from replab.analysis.compare import wording
+from replab.analysis.compare.ablation import effects_of
 from replab.analysis.compare.columns import find_name, listed
-from replab.analysis.compare.interval import estimate_text, mean_interval
+from replab.analysis.compare.interval import estimate_text
+from replab.analysis.compare.observations import Results, mean_with_interval, results_by, t_test
 from replab.analysis.compare.result import Comparison
 from replab.analysis.compare.samples import Samples
+from replab.analysis.tables.caveats import differing_inputs
+from replab.analysis.tables.measures import examples_text
 from replab.launchers.model.errors import require
 
-#: With more groups, only the best mean is tested against the others.
+#: With more groups, only the leader is tested against the others.
 MAX_GROUPS_FOR_ALL_PAIRS = 50
 FEW_SEEDS = 5
 SUMMARY = ("mean", "ci_low", "ci_high", "median", "iqm", "iqm_ci_low", "iqm_ci_high", "sd")
 TEST = ("mean_difference", "ci_low", "ci_high", "t", "p", "p_holm", "probability_of_improvement", "sd_difference")
 
-
-class Results(NamedTuple):
-    """The finite results of one group on one task, and their seeds, which may be None."""
-
-    values: np.ndarray
-    seeds: list[str | None]
-
-    @classmethod
-    def of(cls, units: pd.DataFrame) -> "Results":
-        values = units["value"].to_numpy()
-        return cls(values[np.isfinite(values)], units["seed"].to_numpy()[np.isfinite(values)].tolist())
-
-    @property
-    def by_seed(self) -> dict[str, float]:
-        return {seed: value for seed, value in zip(self.seeds, self.values, strict=True) if seed is not None}
+Pair = tuple[str, str]
 
 
-def compare_groups(samples: Samples, baseline: str | None, lower_is_better: bool) -> Comparison:
+def compare_groups(samples: Samples, baseline: str | None) -> Comparison:
     """Test every pair of groups, or every group against the baseline."""
-    sign, notes = -1 if lower_is_better else 1, list(samples.notes)
-    results = {name: Results.of(rows) for name, rows in samples.units.groupby("group", sort=False)}
+    sign, notes = -1 if samples.lower_is_better else 1, list(samples.notes)
+    results = results_by(samples.units, "group")
     names = [name for name in results if len(results[name].values)]
-    baseline = find_baseline(baseline, list(results), names)
-    groups = pd.DataFrame([_summary(name, results[name].values) for name in results])
-    groups = groups.astype(dict.fromkeys(SUMMARY, float)).join(left_out(samples.units), on="group")
+    baseline = find_baseline(baseline, samples, names)
+    groups = pd.DataFrame([_summary(name, results[name], samples.folds) for name in results])
+    groups = groups.astype(dict.fromkeys(SUMMARY, float)).join(counts_of(samples.units), on="group")
     # A lone result, such as a fixed policy's, does not lead groups that can be tested.
-    several = groups["n"] > 1
-    means = (sign * groups["mean"])[several | (several.sum() < 2)].dropna()
+    testable = groups["n"] > (0 if samples.has_examples else 1)
+    means = (sign * groups["mean"])[testable | (testable.sum() < 2)].dropna()
     leader = groups["group"][means.idxmax()] if len(means) else ""
 
-    chosen, untested = pairs_to_test(names, baseline), 0
-    if baseline is None and len(names) > MAX_GROUPS_FOR_ALL_PAIRS:
-        notes.append(f"Of so many groups only the best mean is tested, with p adjusted for all {len(chosen):,} pairs.")
-        # The results picked this group, so the adjustment must count the pairs that they could have picked.
-        chosen, untested = [(leader, name) for name in names if name != leader], math.comb(len(names) - 1, 2)
-    rows = [{"a": a, "b": b, **t_test(results[a], results[b])} for a, b in chosen]
+    chosen, untested = pairs_to_test(names, baseline, leader, notes)
+    rows = [{"a": a, "b": b, **t_test(results[a], results[b], samples.folds, f"{a} and {b}")} for a, b in chosen]
     pairs = pd.DataFrame(rows, columns=["a", "b", "paired", *TEST, "n_a", "n_b", "shared_seeds"])
     pairs = pairs.astype(dict.fromkeys(TEST, float) | {"paired": bool})
     pairs["probability_of_improvement"] = [
@@ -66,79 +52,151 @@ def compare_groups(samples: Samples, baseline: str | None, lower_is_better: bool
     tested = pairs["p"].dropna()
     pairs.loc[tested.index, "p_holm"] = statistics.holm(tested.to_numpy(), len(tested) + untested)
 
-    is_first = len(means) and leader == groups["group"][(sign * groups["mean"]).idxmax()]
-    lead = f"has the {'lowest' if lower_is_better else 'highest'} mean" if is_first else ""
-    contrasts = [_contrast(row, flipped, sign) for row in pairs.itertuples() for flipped in (False, True)]
-    sentence = wording.conclusion(samples.metric, lower_is_better, groups, contrasts, baseline, leader, lead)
-    return Comparison(samples, baseline, lower_is_better, groups, pairs, sentence, notes + _caveats(groups, pairs))
+    outdated = on_other_inputs(samples, chosen)
+    contrasts = [
+        _contrast(row, flipped, sign, outdated.get((row.a, row.b), ""), samples.has_examples)
+        for row in pairs.itertuples()
+        for flipped in (False, True)
+    ]
+    scores = sign * groups["mean"]
+    lead = wording.lead_of(scores, groups["group"] == leader, f"the {'lowest' if sign < 0 else 'highest'} mean")
+    scope, evidence = _scope(samples, results)
+    sentence = wording.conclusion(samples, groups, contrasts, baseline, leader, lead, scope, evidence)
+    effects, which_keys = effects_of(samples, results, tested=not outdated)
+    return Comparison(
+        samples=samples,
+        baseline=baseline,
+        lower_is_better=samples.lower_is_better,
+        groups=with_standing(groups, samples, scores, contrasts),
+        pairs=pairs,
+        sentence=sentence,
+        notes=notes + _caveats(samples, groups, pairs),
+        advice=samples.advice + wording.advice(groups, contrasts),
+        effects=effects,
+        which_keys=which_keys,
+    )
 
 
-def find_baseline(name: str | None, groups: Sequence[str], measured: Sequence[str]) -> str | None:
-    """The group of that name. Its value alone will do: `3` for `size=3`."""
+def find_baseline(name: str | None, samples: Samples, measured: Sequence[str]) -> str | None:
+    """The group of that name, with or without its labels. Its value alone will do: `3` for `size=3`."""
     if name is None:
         return None
-    short = [group for group in groups if group.partition("=")[2] == name]
-    name = short[0] if name not in groups and len(short) == 1 else find_name(name, groups, "group")
+    groups = {group: group for group in samples.settings.index}
+    groups = {old: new for old, new in samples.labels.items() if new in groups} | groups
+    short = {group for known, group in groups.items() if known.partition("=")[2] == name}
+    name = short.pop() if name not in groups and len(short) == 1 else groups[find_name(name, groups, "group")]
     require(name in measured, f"the baseline {name} has no result")
     return name
 
 
-def pairs_to_test(names: Sequence[str], baseline: str | None) -> list[tuple[str, str]]:
-    return list(combinations(names, 2)) if baseline is None else [(a, baseline) for a in names if a != baseline]
+def pairs_to_test(names: Sequence[str], baseline: str | None, leader: str, notes: list[str]) -> tuple[list[Pair], int]:
+    """Also the number of further pairs that p must be adjusted for."""
+    if baseline is not None:
+        return [(name, baseline) for name in names if name != baseline], 0
+    if len(names) <= MAX_GROUPS_FOR_ALL_PAIRS:
+        return list(combinations(names, 2)), 0
+    every = math.comb(len(names), 2)
+    notes.append(f"Of so many groups only the leader is tested, with p adjusted for all {every:,} pairs.")
+    # The results picked this group, so the adjustment must count the pairs that they could have picked.
+    return [(leader, name) for name in names if name != leader], every - (len(names) - 1)
 
 
-def left_out(units: pd.DataFrame) -> pd.DataFrame:
-    """For each group, how many runs have no result, by cause."""
+def on_other_inputs(samples: Samples, pairs: Sequence[Pair], task: str | None = None) -> dict[Pair, str]:
+    """The pairs that ran on different versions of some inputs, which nobody has said to keep, and those inputs."""
+    if not samples.unsettled or "attempt_id" not in samples.runs:
+        return {}
+    runs = samples.runs[samples.runs["value"].notna()]
+    tasks = runs["task"].unique() if task is None else [task]
+    attempts = runs.groupby(["group", "task"])["attempt_id"].agg(list).to_dict()
+    found = {}
+    for a, b in pairs:
+        sides = [(attempts.get((a, each), []), attempts.get((b, each), [])) for each in tasks]
+        if inputs := {name: None for side in sides for name in differing_inputs(samples.unsettled, *side)}:
+            found[a, b] = listed(inputs)
+    return found
+
+
+def counts_of(units: pd.DataFrame) -> pd.DataFrame:
+    """For each group, how many runs have no result, by cause, and for `steps_to` how many got there."""
     succeeded, failed = units["status"] == "succeeded", units["status"] == "failed"
-    causes = {"failed": failed, "missing": ~succeeded & ~failed, "not_finite": succeeded & ~np.isfinite(units["value"])}
-    return pd.DataFrame(causes).groupby(units["group"], sort=False).sum()
+    counts = {"failed": failed, "missing": ~succeeded & ~failed, "not_finite": succeeded & ~np.isfinite(units["value"])}
+    if "reached" in units:
+        counts["reached"] = (units["reached"] == 1) & np.isfinite(units["value"])
+    return pd.DataFrame(counts).groupby(units["group"], sort=False).sum()
 
 
-def t_test(a: Results, b: Results) -> dict[str, Any]:
-    """The columns of pairs.csv that a t-test of a - b gives."""
-    shared = statistics.pair_by_seed(a.by_seed, b.by_seed)
-    # Pairing leaves out the seeds that have no partner, so it must keep most of each group.
-    paired = len(shared) > max(len(a.values) / 2, len(b.values) / 2, 1)
-    first, second = np.transpose(list(shared.values())) if paired else (a.values, b.values)
-    test = (statistics.paired_test if paired else statistics.welch_test)(second, first)
-    counts = {"n_a": len(first), "n_b": len(second), "shared_seeds": len(shared)}
-    return vars(test) | counts | {"paired": paired, "p": test.p_value}
+def with_standing(
+    groups: pd.DataFrame, samples: Samples, scores: pd.Series, contrasts: Sequence[wording.Contrast]
+) -> pd.DataFrame:
+    """Adds each group's `rank` by these scores, whether the tests find it `best`, and its value of each key."""
+    beaten = pd.Series([each.group for each in contrasts if each.significant and each.advantage > 0]).value_counts()
+    groups = groups.assign(
+        rank=scores.rank(method="min", ascending=False).astype("Int64"),
+        best=groups["group"].map(beaten) == len(groups) - 1,
+    )
+    settings = samples.settings.drop(columns="cell", errors="ignore").reindex(groups["group"]).set_axis(groups.index)
+    return groups.assign(**{f"config.{key}" if key in groups else key: _typed(settings[key]) for key in settings})
 
 
-def _summary(name: str, results: np.ndarray) -> dict[str, Any]:
+def _typed(column: pd.Series) -> pd.Series:
+    """Numbers, where each is written as Python writes it."""
+    numbers = pd.to_numeric(column, errors="coerce")
+    return numbers if numbers.astype(str).tolist() == column.tolist() else column
+
+
+def _summary(name: str, results: Results, folds: int | None) -> dict[str, Any]:
     # Sorted, so that the bootstrap does not depend on the order of the rows.
-    values = sorted(results)
+    values = np.sort(results.values)
     row: dict[str, Any] = {"group": name, "n": len(values), **dict.fromkeys(SUMMARY)}
-    row["mean"], row["ci_low"], row["ci_high"] = mean_interval(values)
-    if values:
-        row["median"] = np.median(values)
-        row["iqm"], row["iqm_ci_low"], row["iqm_ci_high"] = statistics.interquartile_mean(values)
+    row["mean"], row["ci_low"], row["ci_high"] = mean_with_interval(results, folds)
+    if len(values):
+        row["median"] = (values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2
+        row["iqm"], *interval = statistics.interquartile_mean(values)
+        if not (results.scores or folds):  # The bootstrap takes the runs as independent.
+            row["iqm_ci_low"], row["iqm_ci_high"] = interval
     if len(values) > 1:
         row["sd"] = np.std(values, ddof=1) if values[0] < values[-1] else 0
     return row
 
 
-def _contrast(pair: Any, flipped: bool, sign: int) -> wording.Contrast:
+def _scope(samples: Samples, results: Mapping[str, Results]) -> tuple[str, str]:
+    """What the tests count, as the start of a sentence and as a noun."""
+    if not (scores := [run for each in results.values() for run in each.scores]):
+        return "", "folds" if samples.folds else "seeds"
+    if max(len(each.values) for each in results.values()) == 1:
+        return f"and counting the {examples_text(scores)} of one run each, ", "examples"
+    return f"and counting both the seeds and the {examples_text(scores)}, ", "seeds and examples"
+
+
+def _contrast(pair: Any, flipped: bool, sign: int, other_inputs: str, has_examples: bool) -> wording.Contrast:
     one, other, estimate = pair.a, pair.b, (pair.mean_difference, pair.ci_low, pair.ci_high)
     if flipped:
         one, other, estimate = other, one, (-pair.mean_difference, -pair.ci_high, -pair.ci_low)
     difference, interval = estimate_text(*estimate)
-    figures, lacks = f"difference {difference}", "seeds" if min(pair.n_a, pair.n_b) < 2 else "any spread"
-    if not math.isnan(pair.p):
+    figures, lacks = f"difference {difference}", ""
+    if math.isnan(pair.p):
+        lacks = "seeds" if min(pair.n_a, pair.n_b) < 2 and not has_examples else "any spread"
+    else:
         test = "paired t-test" if pair.paired else "Welch's test"
-        figures, lacks = f"{figures}, 95% interval {interval}, {test}, Holm p = {wording.p_text(pair.p_holm)}", ""
-    return wording.Contrast(one, other, sign * estimate[0], pair.p_holm < statistics.ALPHA, figures, lacks)
+        figures += f", 95% interval {interval}, {test}, Holm p = {wording.p_text(pair.p_holm)}"
+    significant = pair.p_holm < statistics.ALPHA and not other_inputs
+    return wording.Contrast(one, other, sign * estimate[0], significant, figures, lacks, other_inputs)
 
 
-def _caveats(groups: pd.DataFrame, pairs: pd.DataFrame) -> list[str]:
+def _caveats(samples: Samples, groups: pd.DataFrame, pairs: pd.DataFrame) -> list[str]:
     notes = wording.left_out_notes(groups)
-    if len(small := groups["group"][groups["n"].between(1, FEW_SEEDS - 1)]):
+    if samples.has_examples:
+        if len(single := groups["group"][groups["n"] == 1]):
+            notes.append(f"With one run, the interval and the tests say nothing of other seeds: {listed(single)}.")
+    elif len(small := groups["group"][groups["n"].between(1, FEW_SEEDS - 1)]):
         notes.append(f"Too small to trust an interval, with under {FEW_SEEDS} results: {listed(small)}.")
+    if not samples.has_examples and (groups["sd"] == 0).any() and not (groups["sd"] > 0).any():
+        notes.append("Each group has one value on all its seeds, so they are one observation. Is the seed used?")
     sizes = groups.set_index("group")["n"]
-    unmatched = pairs["shared_seeds"].lt(pairs["a"].map(sizes)) | pairs["shared_seeds"].lt(pairs["b"].map(sizes))
+    unmatched = pairs["n_a"].lt(pairs["a"].map(sizes)) | pairs["n_b"].lt(pairs["b"].map(sizes))
     few_shared = ~pairs["paired"] & pairs["p"].notna() & (pairs["shared_seeds"] > 0)
     for text, rows in {
-        "Paired on the seeds that both have, without the others": pairs[pairs["paired"] & unmatched],
+        "Paired on the seeds that both have, without the others": pairs[unmatched],
         "Tested as independent, since too few seeds are shared": pairs[few_shared],
     }.items():
         if len(rows):

@@ -1,95 +1,135 @@
-"""The figures of a comparison, described once for both the report and figure.pdf."""
+"""The figures of a comparison, described once for both the report and the PDF files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 
-from replab.analysis.compare.display import MEASURES, is_approximate, short_name
-from replab.analysis.compare.interval import mean_interval
+from replab.analysis.compare.curve_figures import MAX_CURVES, curve_figures
+from replab.analysis.compare.display import MEASURES, is_approximate
+from replab.analysis.compare.drawing import brief_names, lines_figure, part_note, rows_layout, spans_decades
+from replab.analysis.compare.observations import results_by
 from replab.analysis.compare.result import Comparison
-from replab.analysis.compare.samples import group_names
 from replab.analysis.figures.description import (
+    BLACK,
     LINE_STYLES,
     MOST_DOTS,
     Figure,
-    Json,
-    band,
     dots,
     estimate,
-    in_rows,
     label,
-    marked_line,
+    line,
+    rule_line,
+    thinned,
 )
 
-CURVE_IDS = ("unit_id", "attempt_id", "seed", "cell_id", "step")
-MAX_CURVES, MAX_POINTS = 2, 200
-LINES_LAYOUT = {"height": 300, "showlegend": True}
+CURVE_FILES = ["curves.pdf", *(f"curves-{number}.pdf" for number in range(2, MAX_CURVES + 1))]
+CAPTIONS = "captions.txt"
+PAPER_FILES = ("figure.pdf", "effects.pdf", "trend.pdf", *CURVE_FILES, "ranks.pdf", "profiles.pdf", CAPTIONS)
+#: So that a figure fits a column of a paper: the rows of that of the effects, and the groups in one of several panels.
+MOST_EFFECT_ROWS, MOST_GROUPS_IN_A_PANEL = 24, 8
 
 
-def figures_of(comparison: Comparison, curves: pd.DataFrame | None = None) -> list[Figure]:
+def figures_of(comparison: Comparison, curves: pd.DataFrame | None = None) -> dict[str, list[Figure]]:
+    """The panels of each figure, by the name of its file."""
     if comparison.samples.across:
-        return list(_across_tasks(comparison))
-    units = comparison.samples.units[np.isfinite(comparison.samples.units["value"])]
-    return [*_over_numeric_key(comparison), _results(comparison, units), *_logged_curves(comparison, units, curves)]
+        return _across_tasks(comparison)
+    files = {
+        "effects.pdf": [_effects(comparison)] if len(comparison.effects) else [],
+        "figure.pdf": [_results(comparison)],
+        "trend.pdf": list(_over_numeric_key(comparison)),
+    }
+    drawn = curve_figures(comparison, comparison.samples.curves if curves is None else curves)
+    files |= {name: [figure] for name, figure in zip(CURVE_FILES, drawn, strict=False)}
+    return {name: panels for name, panels in files.items() if panels}
 
 
-def for_paper(figures: Sequence[Figure]) -> list[Figure]:
-    """Without titles, which a paper's own caption replaces, and with a caption that several share only once."""
-    next_captions = [figure.caption for figure in figures[1:]]
-    return [
-        replace(figure, title="", caption="" if figure.caption == below else figure.caption)
-        for figure, below in zip_longest(figures, next_captions)
-    ]
+def pdfs_of(
+    comparison: Comparison, curves: pd.DataFrame | None = None, only: Collection[str] = PAPER_FILES
+) -> dict[str, bytes]:
+    """The figures without titles or captions, which a paper sets itself, and a file that has those as text."""
+    from replab.analysis.figures.pdf import as_pdf
+
+    files, captions = {}, []
+    for name, panels in figures_of(comparison, curves).items():
+        if name in only:
+            files[name] = as_pdf([replace(panel, title="", caption="") for panel in panels])
+            titles = "; ".join(panel.title for panel in panels)
+            captions.append(f"{name}: {titles}. {panels[0].caption}".strip() + "\n")
+    return files | {CAPTIONS: "".join(captions).encode(errors="backslashreplace")}
 
 
-def mean_curve(points: pd.DataFrame) -> np.ndarray:
-    """Rows of step, mean, low and high, over the steps that every unit spans, interpolating between its points."""
-    units = [rows.sort_values("step", kind="stable") for _, rows in points.groupby("unit_id")]
-    spans = points.groupby("unit_id")["step"]
-    steps = np.unique(points["step"][points["step"].between(spans.min().max(), spans.max().min())])
-    steps = steps[np.linspace(0, len(steps) - 1, min(len(steps), MAX_POINTS)).round().astype(int)]
-    values = np.transpose([np.interp(steps, unit["step"], unit["value"]) for unit in units])
-    return np.array([(step, *mean_interval(row)) for step, row in zip(steps, values, strict=True)], dtype=float)
-
-
-def _results(comparison: Comparison, units: pd.DataFrame) -> Figure:
-    shown, traces, metric = comparison.leading(), [], comparison.samples.metric
+def _results(comparison: Comparison) -> Figure:
+    shown, samples, traces = comparison.leading(), comparison.samples, []
+    results = results_by(samples.units[samples.units["group"].isin(shown["group"])], "group")
+    values = np.concatenate([each.values for each in results.values()])
+    logarithmic = spans_decades(values)
     for place, row in enumerate(shown.itertuples()):
         if row.n:
-            own = enumerate(units[units["group"] == row.group].sort_values(["seed", "value"]).itertuples(), 1)
-            traces.append(dots(place, {f"seed {run.seed}" if run.seed else f"run {n}": run.value for n, run in own}))
-            traces.append(estimate(place, "mean", row.mean, row.ci_low, row.ci_high))
-    caption = f"A dot for each run, up to {MOST_DOTS}, and the mean of all with its 95% interval."
-    layout = in_rows([f"{row.group} (n\xa0=\xa0{row.n})" for row in shown.itertuples()])
+            own = results[row.group]
+            runs = thinned(sorted(zip((seed or "" for seed in own.seeds), own.values.tolist(), strict=True)), MOST_DOTS)
+            named = {f"seed {seed}" if seed else f"run {n}": value for n, (seed, value) in enumerate(runs, 1)}
+            low = values.min() / 2 if logarithmic and row.ci_low <= 0 else row.ci_low
+            traces += [dots(place, named), estimate(place, "mean", row.mean, low, row.ci_high)]
+    keys, names = brief_names(samples.settings, shown["group"])
+    if shown["n"].nunique() > 1:
+        names = [f"{name} (n\xa0=\xa0{n})" for name, n in zip(names, shown["n"], strict=True)]
+    runs_text = "each run" if shown["n"].nunique() > 1 else f"each of the {shown['n'].iloc[0]} runs"
+    caption = f"A dot for {runs_text}{f', up to {MOST_DOTS}' * int(shown['n'].max() > MOST_DOTS)}, and the mean with "
+    caption += f"its 95% interval{' over seeds and examples' * samples.has_examples}."
+    caption += part_note(len(shown), len(comparison.groups))
+    layout = rows_layout(names) | {"xaxis": {"type": "log" if logarithmic else "linear"}}
     return Figure(
-        f"{metric} of each group",
-        caption + _part(len(shown), len(comparison.groups)),
-        traces,
-        label(metric),
-        "",
-        layout,
+        f"{samples.metric} of each group", caption, traces, label(samples.metric, 36), label(keys, 30), layout
     )
+
+
+def _effects(comparison: Comparison) -> Figure:
+    """For each key, the mean at each of its values. The key with the largest share comes first."""
+    means, settings = comparison.groups.set_index("group")["mean"], comparison.samples.settings.fillna("null")
+    every = [term for term in comparison.effects["term"] if term in settings]
+    keys = every[: MOST_EFFECT_ROWS // 2]
+    names, traces, caption = list[str](), [], "The mean at each value of a key, over all values of the other keys."
+    for key in keys:
+        levels = means.groupby(settings[key], sort=False).mean()
+        kept = thinned(
+            levels.sort_values(ascending=comparison.lower_is_better, kind="stable").index.tolist(),
+            MOST_EFFECT_ROWS // len(keys),
+        )
+        rows = list(range(len(names), len(names) + len(kept)))
+        is_number = pd.to_numeric(levels.index, errors="coerce").notna().all()
+        levels = levels[levels.index.isin(kept)] if is_number else levels[kept]
+        names += [f"{key}={value}" for value in levels.index]
+        traces.append(line(levels.tolist(), rows, "", BLACK, width=1) | {"mode": "lines+markers"})
+    caption += " The dotted line is the mean of all."
+    if len(names) < settings[every].nunique().sum():
+        caption += " Only some values are drawn, with the best and the worst of each key."
+    logarithmic = spans_decades(np.concatenate([trace["x"] for trace in traces]))
+    layout = rows_layout(names) | {"shapes": [rule_line(float(means.mean()), "x")]}
+    layout["xaxis"] = {"type": "log" if logarithmic else "linear"}
+    metric = comparison.samples.metric
+    return Figure(f"The effect of each key on {metric}", caption, traces, label(f"mean {metric}", 36), "", layout)
 
 
 def _over_numeric_key(comparison: Comparison) -> Iterator[Figure]:
     """The means over the numeric key with the most values, with a line for each setting of the other keys."""
-    measured = comparison.groups[comparison.groups["n"] > 0].set_index("group")
+    measured = comparison.groups[comparison.groups["n"] > 0].set_index("group")[["mean", "ci_low", "ci_high"]]
     settings, metric = comparison.samples.settings.reindex(measured.index), comparison.samples.metric
     numbers = {key: pd.to_numeric(settings[key], errors="coerce").astype(float) for key in settings}
     counts = {key: values.nunique() for key, values in numbers.items() if np.isfinite(values).all()}
     if max(counts.values(), default=0) < 3:
         return
     key = max(counts, key=counts.__getitem__)
-    points = measured.assign(x=numbers[key], line=group_names(settings.drop(columns=key))).sort_values("x")
+    others = settings.drop(columns=key).fillna("null")
+    points = measured.assign(x=numbers[key], line=[", ".join(row) for row in others.to_numpy()])
     if points.groupby("line").size().max() < 3:  # As in a random search, where no two points share the other keys.
         return
     best_first = points.sort_values("mean", ascending=comparison.lower_is_better)["line"].unique()
+    drawn = points[points["line"].isin(best_first[: len(LINE_STYLES)])]
     lines = {
-        name: points.loc[points["line"] == name, ["x", "mean", "ci_low", "ci_high"]].to_numpy()
-        for name in sorted(best_first[: len(LINE_STYLES)])
+        name: own.sort_values("x")[["x", "mean", "ci_low", "ci_high"]].to_numpy()
+        for name, own in drawn.groupby("line", sort=False)
     }
     x = np.unique(points["x"])
     # A log axis fits where it spaces the values more evenly.
@@ -98,67 +138,45 @@ def _over_numeric_key(comparison: Comparison) -> Iterator[Figure]:
         and x[-1] >= 8 * x[0]
         and np.std(np.diff(np.log(x))) / np.ptp(np.log(x)) < np.std(np.diff(x)) / np.ptp(x)
     )
-    layout = LINES_LAYOUT | {"showlegend": len(best_first) > 1, "xaxis": {"type": "log" if logarithmic else "linear"}}
-    caption = "Means with 95% intervals." + _part(len(lines), len(best_first), "lines")
-    yield Figure(f"{metric} over {key}", caption, _lines(lines), label(key), label(metric, 24), layout)
+    caption = "Means with 95% intervals." + part_note(len(lines), len(best_first), "lines")
+    figure = lines_figure(f"{metric} over {key}", caption, lines, key, metric, ", ".join(others))
+    yield replace(figure, layout=figure.layout | {"xaxis": {"type": "log" if logarithmic else "linear"}})
 
 
-def _logged_curves(comparison: Comparison, units: pd.DataFrame, curves: pd.DataFrame | None) -> Iterator[Figure]:
-    """The metric's own curve, or else the first that were logged."""
-    if curves is None or curves.empty or "unit_id" not in units:
-        return
-    groups, metric = comparison.leading(len(LINE_STYLES))["group"], comparison.samples.metric
-    group_of = units[units["group"].isin(groups)].set_index("unit_id")["group"]
-    curves = curves[curves["unit_id"].isin(group_of.index)].reset_index(drop=True)
-    owners = curves["unit_id"].map(group_of)
-    # `load_curves` puts the config before the step, and the logged values after it.
-    values = curves.loc[:, "step":].select_dtypes("number").drop(columns=list(CURVE_IDS), errors="ignore").astype(float)
-    names = [name for name in values if np.isfinite(values[name]).any()]
-    for name in [metric] if metric in names else names[:MAX_CURVES]:
-        points = curves[["unit_id", "step"]].assign(value=values[name])[np.isfinite(values[name])]
-        lines = {group: mean_curve(points[owners[points.index] == group]) for group in groups}
-        thinned = f" Each is thinned to {MAX_POINTS} points." * any(len(line) == MAX_POINTS for line in lines.values())
-        caption = f"Means over seeds, with 95% intervals.{thinned}{_part(len(groups), len(comparison.groups))}"
-        yield Figure(f"{name} along the way", caption, _lines(lines), "step", label(name, 24), LINES_LAYOUT)
-
-
-def _across_tasks(comparison: Comparison) -> Iterator[Figure]:
+def _across_tasks(comparison: Comparison) -> dict[str, list[Figure]]:
+    count, settings = comparison.tasks["group"].nunique(), comparison.samples.settings
     groups = comparison.leading().query("n > 0")
-    layout = in_rows([short_name(comparison, name) for name in groups["group"]])
-    layout["height"] = round(layout["height"] * 0.7)  # A row holds one mark, and not a cloud of dots.
     traces = [estimate(place, "mean rank", rank, None, None) for place, rank in enumerate(groups["mean_rank"])]
-    count, axis = comparison.tasks["group"].nunique(), f"mean rank over {comparison.tasks['task'].nunique()} tasks"
-    ranks_layout = layout | {"xaxis": {"range": [0.9, count + 0.1]}}
-    yield Figure("Mean ranks", _part(len(groups), count), traces, f"{axis} (1 is best)", "", ranks_layout)
+    axis = f"mean rank over {comparison.tasks['task'].nunique()} tasks (1 is best)"
+    keys, names = brief_names(settings, groups["group"])
+    layout = rows_layout(names) | {"xaxis": {"range": [0.9, max(min(count, 20), groups["mean_rank"].max()) + 0.1]}}
+    ranks = Figure("Mean ranks", part_note(len(groups), count).strip(), traces, axis, label(keys, 30), layout)
     if comparison.profiles.empty:
-        return
-    caption = "95% intervals, from resampling the runs within each task."
+        return {"figure.pdf": [ranks]}
+    caption = "95% intervals, from resampling the runs within each task. The median has none."
     if is_approximate(comparison, *groups["group"]):
         caption += " They are too narrow at under ten runs on a task, and at one there are none."
-    score = f"normalised {comparison.samples.metric}"
-    for key, name in MEASURES.items():
-        ends = groups[[key, f"{key}_ci_low", f"{key}_ci_high"]].to_numpy().tolist()
-        traces = [estimate(place, name, *row) for place, row in enumerate(ends)]
-        axis = f"{name} (lower is better)" if key == "optimality_gap" else f"{name} of {score}"
-        yield Figure(f"The {name} over tasks", caption, traces, label(axis, 44), "", layout)
     profiles = comparison.profiles.set_index("group")[["threshold", "share", "ci_low", "ci_high"]]
     drawn = comparison.leading(len(LINE_STYLES)).query("n > 0")["group"]
-    lines = {short_name(comparison, name): profiles.loc[name].to_numpy() for name in drawn}
-    caption, layout = caption + _part(len(drawn), count), LINES_LAYOUT | {"yaxis": {"range": [0, 1]}}
-    yield Figure(
-        "Performance profiles", caption, _lines(lines), label(score, 44), "share of runs<br>that do better", layout
-    )
+    keys, names = brief_names(settings, drawn)
+    lines = {name: profiles.loc[group].to_numpy() for name, group in zip(names, drawn, strict=True)}
+    score, said = f"normalised {comparison.samples.metric}", caption.replace(" The median has none.", "")
+    said += part_note(len(drawn), count)
+    shares = lines_figure("Performance profiles", said, lines, score, "share of runs that do better", keys)
+    shares.layout["yaxis"] = {"range": [0, 1]}
+    return {"ranks.pdf": [ranks], "figure.pdf": _aggregates(comparison, caption, score), "profiles.pdf": [shares]}
 
 
-def _lines(lines: Mapping[str, np.ndarray]) -> list[Json]:
-    """A line in a band for each array with rows of x, y, low and high."""
-    traces = []
-    for index, (name, rows) in enumerate(lines.items()):
-        if len(rows):
-            x, y, low, high = np.where(np.isnan(rows), rows[:, 1:2], rows).T.tolist()
-            traces += [band(x, low, high, LINE_STYLES[index][0]), marked_line(index, x, y, name)]
-    return traces
-
-
-def _part(shown: int, count: int, kind: str = "groups") -> str:
-    return f" These are the best {shown} of {count} {kind}; groups.csv has them all." if shown < count else ""
+def _aggregates(comparison: Comparison, caption: str, score: str) -> list[Figure]:
+    groups = comparison.leading(MOST_GROUPS_IN_A_PANEL).query("n > 0")
+    keys, names = brief_names(comparison.samples.settings, groups["group"])
+    caption += part_note(len(groups), comparison.tasks["group"].nunique())
+    figures = []
+    for key, name in MEASURES.items():
+        ends: Sequence[list[float]] = groups[[key, f"{key}_ci_low", f"{key}_ci_high"]].to_numpy().tolist()
+        traces = [estimate(place, name, *row) for place, row in enumerate(ends)]
+        axis = f"{name} (lower is better)" if key == "optimality_gap" else f"{name} of {score}"
+        figures.append(
+            Figure(f"The {name} over tasks", caption, traces, label(axis, 44), label(keys, 30), rows_layout(names))
+        )
+    return figures

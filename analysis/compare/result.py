@@ -8,6 +8,7 @@ import pandas as pd
 
 from replab.analysis.compare import display
 from replab.analysis.compare.samples import Samples
+from replab.analysis.tables.saving import save_files
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -25,23 +26,32 @@ class Comparison:
     sentence: str
     #: What limits that.
     notes: list[str]
+    #: The options that would lift a limit.
+    advice: list[str]
     #: One row for each group and task, as in tasks.csv. It is empty without `across`.
     tasks: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: The performance profiles: `group`, `threshold`, the `share` of runs that are better, `ci_low` and `ci_high`.
     profiles: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: One row for each key and each pair of keys, as in effects.csv, and a sentence on them. Both need a full grid.
+    effects: pd.DataFrame = field(default_factory=pd.DataFrame)
+    which_keys: str = ""
 
     def save(self, folder: str | PathLike[str], curves: pd.DataFrame | None = None) -> list[Path]:
-        """Write the tables and figure.pdf, as --out does. `curves`, from `load_curves`, adds them to the figure.
+        """Write the tables and the figures, as --out does. `curves`, from `load_curves`, adds their figures.
 
-        Raises `InputError`, and writes nothing, if that would replace a file that is not replab's own.
+        The same comparison gives the same bytes. Raises `InputError`, and writes nothing, if that would replace a file
+        that is not replab's own.
         """
-        return display.write(self, Path(folder).expanduser(), curves)
+        from replab.analysis.compare.figure import PAPER_FILES, pdfs_of
+
+        outdated: dict[str, bytes | None] = dict.fromkeys([*display.TABLE_FILES, *PAPER_FILES])
+        return save_files(Path(folder).expanduser(), outdated | display.files_of(self) | pdfs_of(self, curves))
 
     def leading(self, count: int = display.MAX_GROUPS_SHOWN) -> pd.DataFrame:
-        """The best groups and the baseline, in the order of `groups`."""
-        column, ascending = ("mean_rank", True) if self.samples.across else ("mean", self.lower_is_better)
-        best = self.groups[column].rank(method="first", ascending=ascending, na_option="bottom")
-        return self.groups[best.mask(self.groups["group"] == self.baseline, 0).rank() <= count]
+        """That many of the best groups, the best first. The baseline is always among them."""
+        ranked = self.groups.sort_values("rank", kind="stable")
+        places = pd.Series(range(1, len(ranked) + 1), ranked.index).mask(ranked["group"] == self.baseline, 0)
+        return ranked[places.rank() <= count]
 
     def __repr__(self) -> str:
         return display.as_text(self)

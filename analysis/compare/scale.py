@@ -8,8 +8,9 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from replab.analysis.compare.cells import decimal_mark, numbers
 from replab.analysis.compare.columns import find_name, listed
-from replab.analysis.compare.csv_files import decimal_mark, numbers, read_table
+from replab.analysis.compare.csv_text import read_table
 from replab.launchers.model.errors import require
 
 #: A file or a frame with the task, `low` and `high`, or "none" for scores that share a scale already.

@@ -1,11 +1,13 @@
 """What the frame of a replab study tells a comparison, beyond what any table of results does."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from replab.analysis.compare.columns import listed
+from replab.analysis.compare.grids import row_numbers
 
 COLUMNS = {"seed", "status", "cell", "cell_id", "cohort", "exploratory", "mixed_code", "code_version", "machine_kind"}
 
@@ -14,9 +16,8 @@ def is_from_study(frame: pd.DataFrame) -> bool:
     return COLUMNS.issubset(frame) and pd.api.types.is_bool_dtype(frame["exploratory"])
 
 
-def study_rows(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def study_rows(frame: pd.DataFrame, about: Mapping[str, Any], notes: list[str]) -> pd.DataFrame:
     """The rows to compare: with the failed units that `load_runs` leaves out, and without the trials of tuning."""
-    about = frame.attrs
     filtered = about.get("results", 0) > (frame["status"] == "succeeded").sum()
     notes += [f"Before the runs were filtered: {note}" if filtered else note for note in about.get("caveats", [])]
     for column in ("carried_over", "mixed_inputs") if "caveats" not in about else ():
@@ -36,17 +37,25 @@ def study_rows(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     return frame
 
 
-def study_notes(frame: pd.DataFrame, units: pd.DataFrame, keys: Sequence[str], differing: Sequence[str]) -> list[str]:
-    """What may account for a difference, apart from the keys that name the groups."""
+def study_notes(
+    frame: pd.DataFrame,
+    units: pd.DataFrame,
+    keys: Sequence[str],
+    differing: Sequence[str],
+    within: Sequence[str | None],
+) -> list[str]:
+    """What may account for a difference, apart from these keys. Those `within` are meant to differ within a group."""
     # The options of one choice, such as `algo.name` or a config group, differ in their own keys as a matter of course.
     choices = tuple(f"{_package(key)}." for key in keys)
     unnamed = [key for key in differing if key not in keys and not key.startswith(choices)]
     notes = [f"The units also differ in {listed(unnamed)}."] if unnamed else []
     used, units = frame[units["value"].notna()], units[units["value"].notna()]
     by_group = used.groupby(units["group"], sort=False)
+    settings = used[list(filter(None, within))].assign(**{" task": units["task"]})
+    meant = pd.Series(row_numbers(settings, list(settings)), units.index)
     for text, found in {
         "Several cells are pooled in {}.": by_group["cell_id"].nunique()
-        > units.groupby("group", sort=False)["task"].nunique(),
+        > meant.groupby(units["group"], sort=False).nunique(),
         "Exploratory: the runs of {} lie outside any protocol.": by_group["exploratory"].any(),
         "Versions of the code are mixed within {}.": by_group["mixed_code"].any(),
     }.items():

@@ -76,10 +76,16 @@ def _legend(figure: Figure, width: float) -> tuple[list[str], int]:
     return names, max(1, int(width * LETTERS_PER_INCH) // (longest + 10))
 
 
+def _legend_title(figure: Figure, width: float) -> str:
+    """The caption stands there too."""
+    title = figure.layout.get("legend", {}).get("title", {}).get("text", "")
+    return "\n".join(filter(None, [_wrapped(figure.caption, width), _text(title)]))
+
+
 def _height(figure: Figure, width: float) -> float:
     names, columns = _legend(figure, width)
     lines = math.ceil(sum(len(name.splitlines()) for name in names) / columns)
-    lines += sum(len(_wrapped(text, width).splitlines()) for text in (figure.heading, figure.caption))
+    lines += len(_wrapped(figure.heading, width).splitlines()) + len(_legend_title(figure, width).splitlines())
     return figure.layout.get("height", HEIGHT) * width / PIXELS_WIDE + lines * INCHES_PER_LINE
 
 
@@ -105,7 +111,7 @@ def _draw(panel: SubFigure, figure: Figure, width: float) -> None:
     if names or figure.caption:
         entries = axes.get_legend_handles_labels() if names else ([], [])
         look: Json = {"ncols": columns, "frameon": False, "handlelength": 4}
-        panel.legend(*entries, title=_wrapped(figure.caption, width), loc="outside lower center", **look)
+        panel.legend(*entries, title=_legend_title(figure, width), loc="outside lower center", **look)
 
 
 def _scatter(axes: Axes, trace: Json, colour: str) -> None:

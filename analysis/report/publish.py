@@ -21,6 +21,7 @@ from replab.analysis.verdicts.claim import Claim, claims_table
 from replab.launchers.evidence.files import is_a_report, replacing, sha256_of
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import staging_for
+from replab.launchers.execution.logs.wording import last_value_note
 from replab.launchers.model.units import Unit, short_names
 from replab.launchers.planning.study import BaseStudy
 from replab.launchers.terminal import print_table, say, warn
@@ -109,7 +110,7 @@ def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
         say(f"These are the best {MOST_GROUPS_SHOWN} of its {len(groups)} settings.")
     if any(map(has_examples, filter(None, results))):
         say("These intervals count only the seeds. Those of `replab compare` count the examples too.")
-    if note := shortfall_note(found):
+    for note in filter(None, [shortfall_note(found), last_value_note(filter(None, results), metric)]):
         say(note)
     for note in Caveats(evidence).notes(list(filter(None, results))):
         say(note, style="yellow")
@@ -126,8 +127,7 @@ def _runs(evidence: Evidence) -> Table:
 def _comparison(evidence: Evidence) -> tuple[Sequence[Section], dict[str, Table]]:
     from replab.analysis.report.groups import comparison_of  # It needs pandas.
 
-    section, tables = comparison_of(evidence)
-    return [section], tables
+    return comparison_of(evidence)
 
 
 def _written_at(path: Path) -> int | None:

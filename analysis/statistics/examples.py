@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from replab.analysis.statistics.means import Uncertainty
+from replab.analysis.statistics.means import Uncertainty, degrees_of
 
 NONE = Uncertainty(0.0, 1)
 
@@ -45,8 +45,7 @@ class VarianceParts:
         variance = max(seeds + examples - residuals, seeds, examples)
         if not variance:
             return NONE
-        terms = (*self.seeds, *self.residuals, self.examples)
-        return Uncertainty(variance, 1 / sum((term.variance / variance) ** 2 / term.degrees for term in terms))
+        return Uncertainty(variance, degrees_of(variance, (*self.seeds, *self.residuals, self.examples)))
 
     def expected(self, seeds: int, more_seeds: int, times_examples: float) -> "VarianceParts":
         """What to expect of `more_seeds` in place of `seeds`, and of so many times as many examples."""

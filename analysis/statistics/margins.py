@@ -27,8 +27,8 @@ def p_not_worse(
 
 
 def p_equivalent(
-    differences: np.ndarray, margin: float, rounding: float = 0.0, uncertainty: Uncertainty | None = None
+    gains: np.ndarray, margin: float, rounding: float = 0.0, uncertainty: Uncertainty | None = None
 ) -> np.ndarray:
     """The larger p of the two one-sided tests."""
-    above, below = (p_not_worse(gains, margin, rounding, uncertainty) for gains in (differences, -differences))
+    above, below = (p_not_worse(side, margin, rounding, uncertainty) for side in (gains, -gains))
     return np.maximum(above, below)

@@ -84,6 +84,17 @@ def over_folds(values: Values, folds: int) -> Uncertainty:
     return Uncertainty(float(np.var(values, ddof=1)) * fold_factor(n, folds), n - 1)
 
 
+def sum_of(terms: Sequence[Uncertainty]) -> Uncertainty:
+    """Of a sum or difference of independent means, with Satterthwaite's degrees of freedom."""
+    variance = sum(term.variance for term in terms)
+    return Uncertainty(variance, degrees_of(variance, terms) if variance > 0 else 1)
+
+
+def degrees_of(variance: float, terms: Sequence[Uncertainty]) -> float:
+    """Satterthwaite's, for a variance that adds or subtracts these terms."""
+    return 1 / sum((term.variance / variance) ** 2 / term.degrees for term in terms)
+
+
 def fold_factor(n: int, folds: int) -> float:
     """What takes the place of 1/n in the variance of a mean over n folds."""
     return 1 / n + 1 / (folds - 1)

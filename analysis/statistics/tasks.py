@@ -68,11 +68,15 @@ class Scores:
 
 
 def stratified_bootstrap(
-    methods: Mapping[str, Scores], pairs: Sequence[tuple[str, str]], thresholds: np.ndarray | None
+    methods: Mapping[str, Scores],
+    pairs: Sequence[tuple[str, str]],
+    thresholds: np.ndarray | None,
+    resample: bool = True,
 ) -> dict[str | tuple[str, str], np.ndarray]:
     """Each pair's probability of improvement and, given `thresholds`, each method's `Scores.aggregates`.
 
-    Each has three rows: the estimate and the ends of its interval. A task with one run leaves those ends NaN.
+    Each has three rows: the estimate and the ends of its interval. Those ends are NaN without `resample`, where a task
+    has one run, and for the median, whose percentile interval misses too often on skewed scores.
     """
     rng, improvements = np.random.default_rng(0), {(a, b): methods[a].improvement_over(methods[b]) for a, b in pairs}
 
@@ -83,7 +87,7 @@ def stratified_bootstrap(
         return {**own, **{(a, b): improvement(counts[a], counts[b]) for (a, b), improvement in improvements.items()}}
 
     estimates = statistics({name: np.ones((1, len(scores.values)), int) for name, scores in methods.items()})
-    single = {name for name, scores in methods.items() if scores.sizes.min() == 1}
+    single = {name for name, scores in methods.items() if scores.sizes.min() == 1 or not resample}
     # Once it has freed a large block, glibc reuses the memory of each batch. That saves a quarter of the time.
     np.empty(2**21)
     batches = [
@@ -95,6 +99,8 @@ def stratified_bootstrap(
         ends = np.quantile(np.concatenate([batch[key] for batch in batches]), [ALPHA / 2, 1 - ALPHA / 2], axis=0)
         has_interval = single.isdisjoint([key] if isinstance(key, str) else key)
         found[key] = np.concatenate([estimate, ends if has_interval else ends * math.nan])
+        if isinstance(key, str):
+            found[key][1:, AGGREGATES.index("median")] = math.nan
     return found
 
 

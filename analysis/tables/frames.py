@@ -2,19 +2,24 @@
 
 import json
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
+from replab.analysis.statistics.curves import capped
 from replab.analysis.tables import caveats
+from replab.analysis.tables.measures import has_examples, measured, require_curves
 from replab.analysis.tables.metrics import directions, main_metric
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.status import planned_units
 from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.execution.logs.gather import curve_so_far
+from replab.launchers.execution.logs.wording import last_value_note
 from replab.launchers.model.config import Config, fingerprint, flatten
 from replab.launchers.model.errors import require
+from replab.launchers.model.metric_names import curve_summary, is_summary
 from replab.launchers.model.source import Code, conflicts
 from replab.launchers.model.units import Unit
 from replab.launchers.provenance import machine
@@ -25,23 +30,37 @@ IDS = ("cell", "cell_id", "unit_id", "attempt_id", "batch_id", "status", "cohort
 CIRCUMSTANCES = ("mixed_code", "code_version", "machine_kind", "wall_seconds")
 
 
-def load_runs(output_dir: str | PathLike[str] = "outputs", study: str | None = None) -> pd.DataFrame:
-    """One row for each unit that succeeded: `seed`, the config under dotted names, the metrics and the ids."""
+def load_runs(
+    output_dir: str | PathLike[str] = "outputs", study: str | None = None, metrics: Sequence[str] = ()
+) -> pd.DataFrame:
+    """One row for each unit that succeeded: `seed`, the config under dotted names, the metrics and the ids.
+
+    `metrics` adds a column for each of these summaries of curves, such as "max(accuracy)".
+    """
     evidence = open_evidence(Path(output_dir).expanduser(), study)
     units = [attempt.unit for attempt in evidence.all_results]
     if unfinished := [unit for unit in planned_units(evidence) if evidence.status(unit) is not Status.SUCCEEDED]:
         warn(f"{len(unfinished)} planned units of {evidence.folder.study} have no result; `replab status` lists them")
-    return result_frame(evidence, [*units, *unfinished])
+    return result_frame(evidence, [*units, *unfinished], [metrics] if isinstance(metrics, str) else metrics)
 
 
-def load_curves(output_dir: str | PathLike[str] = "outputs", study: str | None = None) -> pd.DataFrame:
-    """One row for each point that those units logged: `seed`, the config, `step`, the logged values and the ids."""
+def load_curves(
+    output_dir: str | PathLike[str] = "outputs", study: str | None = None, running: bool = False
+) -> pd.DataFrame:
+    """One row for each point that those units logged: `seed`, the config, `step`, the logged values and the ids.
+
+    `running` adds what the units that are running have logged so far, and the column `status`.
+    """
     evidence = open_evidence(Path(output_dir).expanduser(), study)
-    runs = unit_frame(evidence, [attempt.unit for attempt in evidence.all_results])
+    attempts = list(evidence.all_results)
+    if running:
+        attempts += [a for a in map(evidence.counted, evidence.units()) if a and a.status is Status.RUNNING]
+    runs = unit_frame(evidence, [attempt.unit for attempt in attempts])
     config = runs.attrs["config"]
-    curves = curve_frame(evidence, reserved=[*config, *IDS])
+    curves = _points_of(attempts, reserved=[*config, *IDS])
     choices = [name for name in runs.attrs["choices"] if name not in curves]
-    joined = curves.merge(runs[[*config, *choices, "cell", "batch_id", "unit_id"]], on="unit_id", how="left")
+    about = [*config, *choices, "cell", "batch_id", "unit_id", *["status"] * running]
+    joined = curves.merge(runs[about], on="unit_id", how="left")
     ids = [name for name in IDS if name in joined]
     return joined[["seed", *config, *(name for name in curves if name not in ("seed", *ids)), *ids, *choices]]
 
@@ -55,7 +74,7 @@ def open_evidence(output_dir: Path, study: str | None) -> Evidence:
     return evidence
 
 
-def result_frame(evidence: Evidence, units: Collection[Unit]) -> pd.DataFrame:
+def result_frame(evidence: Evidence, units: Collection[Unit], summaries: Sequence[str] = ()) -> pd.DataFrame:
     """One row for each of these units that succeeded. `attrs` records the others, so that `compare` can count them."""
     statuses = [(unit, evidence.status(unit)) for unit in units]
     frame = unit_frame(evidence, [unit for unit, status in statuses if status is Status.SUCCEEDED])
@@ -65,7 +84,30 @@ def result_frame(evidence: Evidence, units: Collection[Unit]) -> pd.DataFrame:
         for unit, status in statuses
         if status is not Status.SUCCEEDED
     ]
+    for metric in [*filter(is_summary, [frame.attrs["metric"]]), *summaries]:
+        if metric not in frame:
+            _add_summary(frame, evidence, metric, required=metric in summaries)
     return frame
+
+
+def _add_summary(frame: pd.DataFrame, evidence: Evidence, metric: str, required: bool) -> None:
+    """Adds its column after those of the metrics. `steps_to` gets a second one, which says whether a run got there."""
+    require(curve_summary(metric), f"there is no metric {metric!r}. A curve needs a summary, such as last({metric})")
+    by_id = {attempt.id: attempt for attempt in evidence.all_results}
+    attempts = [by_id[name] for name in frame["attempt_id"]]
+    found = measured(attempts, metric, directions(evidence))
+    if required and attempts:
+        require_curves(attempts, metric, found)
+    place, values = list(frame).index("cell"), found.values
+    if found.reached is not None:
+        tasks = frame[frame.attrs["task"]] if frame.attrs["task"] in frame else [0] * len(frame)
+        for rows in frame.groupby(tasks).indices.values():
+            values[rows] = capped(values[rows], found.reached[rows])
+        frame.insert(place, f"{metric} reached", found.reached)
+        # How far the steps count depends on the runs that are compared, so a comparison works them out again.
+        frame.attrs["capped"] = [*frame.attrs.get("capped", []), metric]
+    frame.insert(place, metric, values)
+    frame.attrs["metrics"] = [*frame.attrs["metrics"], metric]
 
 
 def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.DataFrame:
@@ -74,7 +116,7 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
     order = {key: place for place, key in enumerate(dict.fromkeys(unit.cell.id for unit in units))}
     units.sort(key=lambda unit: (order[unit.cell.id], unit.seed))
     cells = {unit.cell.id: evidence.cells.get(unit.cell.id, unit.cell) for unit in units}
-    own = {"seed", *IDS, *CIRCUMSTANCES}
+    own = {"seed", *IDS, *CIRCUMSTANCES, "attempt_folder", "has_examples"}
     config = _typed([_apart(flatten(cell.settings), own, "config.") for cell in cells.values()])
     labels = pd.DataFrame([cell.labels for cell in cells.values()]).drop(columns=[*config, *own], errors="ignore")
     places = [order[unit.cell.id] for unit in units]
@@ -110,8 +152,15 @@ def unit_frame(evidence: Evidence, units: Iterable[Unit] | None = None) -> pd.Da
     )
     choices = pd.DataFrame([_apart(cell.choices, frame.columns, "choice.") for cell in cells.values()])
     frame = frame.join(choices.iloc[places].reset_index(drop=True))
-    lower = [name for name in names if directions(evidence).get(name.removeprefix("metric.")) == "lower"]
-    frame.attrs = {"config": list(config), "metrics": names, "labels": list(labels), "lower_is_better": lower}
+    frame["attempt_folder"] = [str(a.folder.absolute()) if a else None for a in attempts]
+    if any(map(has_examples, filter(None, results))):
+        frame["has_examples"] = [bool(a and has_examples(a)) for a in results]
+    frame.attrs = {"config": list(config), "metrics": names, "metric": main, "labels": list(labels)}
+    declared = {f"metric.{name}" if name in taken else name: better for name, better in directions(evidence).items()}
+    for better in ("higher", "lower"):
+        frame.attrs[f"{better}_is_better"] = [name for name in declared if declared[name] == better]
+    first = list(filter(None, results))[:1]
+    frame.attrs["last_values"] = {name: last_value_note(first, name) for a in first for name in a.last_values}
     protocol = evidence.lock.protocol if evidence.lock else {}
     tuned = [key for space in protocol.get("tuning", {}).get("spaces", {}).values() for key in flatten(space)]
     frame.attrs |= {"task": next(iter(protocol.get("tasks", {})), None), "tuned": tuned, "choices": list(choices)}
@@ -128,19 +177,18 @@ def with_caveats(frame: pd.DataFrame, doubts: caveats.Caveats) -> pd.DataFrame:
     """Records in `attrs` what cannot be vouched for about the frame's results, and how many those are."""
     ids = set(frame["attempt_id"])
     results = [attempt for attempt in doubts.evidence.all_results if attempt.id in ids]
-    frame.attrs |= {"caveats": doubts.notes(results), "results": len(results)}
+    frame.attrs |= {"caveats": doubts.notes(results), "results": len(results), "unsettled": doubts.unsettled(results)}
     return frame
 
 
-def curve_frame(
-    evidence: Evidence, reserved: Collection[str] = (), units: Iterable[Unit] | None = None
-) -> pd.DataFrame:
-    """`unit_id`, `attempt_id`, `seed`, `cell_id`, `step`, and a column for each name that was logged."""
-    attempts = evidence.all_results
-    if units is not None:
-        ids_wanted = {unit.id for unit in units}
-        attempts = [attempt for attempt in attempts if attempt.unit.id in ids_wanted]
-    curves = [attempt.curve() for attempt in attempts]
+def curve_frame(evidence: Evidence, unit_ids: Iterable[str]) -> pd.DataFrame:
+    """`unit_id`, `attempt_id`, `seed`, `cell_id`, `step`, and a column for each name that these units logged."""
+    wanted = set(unit_ids)
+    return _points_of([attempt for attempt in evidence.all_results if attempt.unit.id in wanted])
+
+
+def _points_of(attempts: Sequence[Attempt], reserved: Collection[str] = ()) -> pd.DataFrame:
+    curves = list(map(curve_so_far, attempts))
     ids = pd.DataFrame(
         [(a.unit.id, a.id, a.unit.seed, a.unit.cell.id) for a in attempts],
         columns=["unit_id", "attempt_id", "seed", "cell_id"],
@@ -168,7 +216,7 @@ def _code_versions(versions: Versions, attempts: Iterable[Attempt]) -> dict[tupl
     known: list[Code] = []
     names = {}
     for key, attempt in {(a.unit.cell.id, a.code_id): a for a in attempts if a.code}.items():
-        code = versions.equivalents(attempt)[-1]
+        code = versions.confirmed_code(attempt)
         place = next((at for at, other in enumerate(known) if not conflicts(code, other)), len(known))
         known[place : place + 1] = [(known[place] if place < len(known) else {}) | code]
         names[key] = place

@@ -16,6 +16,7 @@ from replab.launchers.evidence.examples import CLUSTER, EXAMPLE, EXAMPLES_FILE, 
 from replab.launchers.model.config import Json, flatten
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.metric_names import CurveSummary, curve_summary, is_better_lower
+from replab.launchers.terminal.lists import abridged
 
 #: A run's curves by their part and then their name. Its own curves are the part None.
 Parts = Mapping[object, Mapping[str, Curve]]
@@ -49,8 +50,7 @@ def summed_up(runs: Sequence[Parts], summary: CurveSummary, declared: Mapping[st
     lower = is_better_lower(summary.name, declared)
     values, reached = np.full(len(runs), math.nan), np.zeros(len(runs), bool)
     for place, parts in enumerate(runs):
-        own = parts.get(None, {})
-        logs = [own] if summary.name in own else [{**own, **part} for part in parts.values() if summary.name in part]
+        logs = logs_with(parts, summary.name)
         if logs and all(name in logged for logged in logs for name in summary.names):
             with np.errstate(invalid="ignore", over="ignore"):  # A run that diverged may have logged infinities.
                 found = [_summary_of(logged, summary, lower) for logged in logs]
@@ -85,27 +85,58 @@ def parts_of(points: Sequence[Json], names: Sequence[str]) -> Parts:
             if isinstance(value := point.get(name), int | float):
                 found[str(point["part"]) if "part" in point else None][name].append((step, value))
     return {
-        part: {name: in_order(*np.array(pairs, float).T) for name, pairs in logged.items()}
+        part: {name: _in_order(*np.array(pairs, float).T) for name, pairs in logged.items()}
         for part, logged in found.items()
     }
 
 
-def in_order(steps: np.ndarray, values: np.ndarray) -> Curve:
+def curves_in(steps: np.ndarray, columns: Mapping[str, np.ndarray], rows: np.ndarray) -> dict[str, Curve]:
+    """The curves in these rows of a table, where NaN is a value that was not logged. `steps` are those of the rows."""
+    logged = {name: ~np.isnan(column[rows]) & ~np.isnan(steps) for name, column in columns.items()}
+    return {name: _in_order(steps[own], columns[name][rows[own]]) for name, own in logged.items() if own.any()}
+
+
+def logs_with(parts: Parts, name: str) -> list[Mapping[str, Curve]]:
+    """The run's own curves if that name is among them, or else those of each part that has it."""
+    own = parts.get(None, {})
+    return [own] if name in own else [{**own, **part} for part in parts.values() if name in part]
+
+
+def along(logged: Mapping[str, Curve], name: str, over: str | None) -> Curve | None:
+    """The curve of that name, with the values of `over` for its steps, as far as those are known."""
+    curve = logged[name]
+    if over is None:
+        return curve
+    spent = curves.values_at(logged[over], curve.steps) if over in logged else np.full(len(curve.steps), math.nan)
+    known = np.isfinite(spent)
+    return _in_order(spent[known], curve.values[known]) if known.any() else None
+
+
+def require_curves(attempts: Sequence[Attempt], metric: str, found: Measured) -> None:
+    """Refuses a summary that has no value because its curve was never logged, as after a mistake in its name."""
+    if (summary := curve_summary(metric)) and np.isnan(found.values).all():
+        logged = list(dict.fromkeys(name for attempt in attempts for name in logged_names(attempt)))
+        for name in summary.names:
+            others = f"those that were logged are {abridged(logged)}" if logged else "no unit logged any"
+            require(name in (*logged, "step"), f"{metric} needs a curve of {name}, and {others}")
+
+
+def logged_names(attempt: Attempt) -> list[str]:
+    return sorted({name for point in attempt.curve() for name in flatten(point)} - {"step", "part"})
+
+
+def _in_order(steps: np.ndarray, values: np.ndarray) -> Curve:
     order = np.argsort(steps, kind="stable")
     return Curve(steps[order], values[order])
 
 
 def _summary_of(logged: Mapping[str, Curve], summary: CurveSummary, lower_is_better: bool) -> tuple[float, bool]:
     """The value, and for `steps_to` whether the curve got there."""
-    curve = logged[summary.name]
     if summary.peak:
         step, _ = curves.peak(logged[summary.peak.name], summary.peak.kind == "min")
-        return float(curves.values_at(curve, step)), True
-    if summary.over:
-        spent = curves.values_at(logged[summary.over], curve.steps)
-        if not (known := np.isfinite(spent)).any():
-            return math.nan, False
-        curve = in_order(spent[known], curve.values[known])
+        return float(curves.values_at(logged[summary.name], step)), True
+    if not (curve := along(logged, summary.name, summary.over)):
+        return math.nan, False
     match summary.kind:
         case "steps_to":
             return curves.steps_to(curve, summary.number, lower_is_better)

@@ -13,17 +13,15 @@ def main_metric(evidence: Evidence) -> str:
 
     It may be the summary of a curve.
     """
-    named = [batch.plan.about.metric for batch in reversed(evidence.batches)]
     returned = dict.fromkeys(name for results in evidence.results.values() for name in results[0].metrics)
-    candidates = [*named, *(rule.get("metric") for rule in _rules(_protocol(evidence))), *returned]
+    candidates = [evidence.about.metric, *(rule.get("metric") for rule in _rules(_protocol(evidence))), *returned]
     usable = (name for name in filter(None, candidates) if name in returned or is_summary(name))
     return next(usable, "") if evidence.results else ""
 
 
 def directions(evidence: Evidence) -> dict[str, str]:
     """`higher` or `lower`, for each metric of which the study or its protocol says what is better."""
-    lower = (name for batch in evidence.batches for name in batch.plan.about.lower_is_better)
-    return _ruled(_protocol(evidence)) | dict.fromkeys(lower, "lower")
+    return _ruled(_protocol(evidence)) | dict.fromkeys(evidence.about.lower_is_better, "lower")
 
 
 def better_lower(evidence: Evidence, metric: str) -> bool:

@@ -28,6 +28,7 @@ from replab.launchers.evidence.batch import Attempt
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.protocol import Protocol, Rule, arm_on_task, tasks_of
+from replab.launchers.registration.amendments import described_changes
 from replab.launchers.registration.protocol import (
     DESCRIPTIVE,
     ONE_SIDED,
@@ -57,7 +58,7 @@ def amendments(evidence: Evidence) -> list[Amendment]:
         ran_under = {attempt.unit.cell.standing.protocol_hash for attempt in (*planned, *revealing)}
         since = [entry["results_existed"], ran_under.intersection(lock.hashes[:number])]
         after = any([*since, *(earlier.after_results for earlier in found)])
-        found.append(Amendment(number, entry["time"], entry["reason"], entry["changes"], after, unknown))
+        found.append(Amendment(number, entry["time"], entry["reason"], described_changes(lock, number), after, unknown))
     return found
 
 
@@ -301,7 +302,7 @@ def _value(protocol: Protocol, endpoint: Rule, panel: Panel) -> float:
     def values_of(attempts: Sequence[Attempt], rule: Rule) -> list[float]:
         found = _measure(protocol, attempts, rule)
         if found.reached is not None and not found.reached.all():
-            raise LackingError(f"{attempts[found.reached.argmin()].unit.name} never gets to its {rule['metric']}")
+            raise LackingError(f"{attempts[int(found.reached.argmin())].unit.name} never gets to its {rule['metric']}")
         return found.values.tolist()
 
     if endpoint.get("over", "mean") == "mean":

@@ -41,7 +41,7 @@ class CurveSummary:
     @property
     def names(self) -> list[str]:
         """The logged values that it needs."""
-        names = [self.name, self.peak and self.peak.name, self.over]
+        names = [self.name, self.peak.name if self.peak else None, self.over]
         return list(dict.fromkeys(filter(None, names)))
 
 

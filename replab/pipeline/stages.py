@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from replab.analysis.tables.measures import logged_names
 from replab.analysis.verdicts.claim import Verdict
 from replab.analysis.verdicts.judging import Judge
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.examples import columns_in
 from replab.launchers.evidence.lock import Lock
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.model.config import flatten
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.metric_names import curve_summary
 from replab.launchers.model.sweep import Sweep
@@ -122,14 +122,10 @@ def _has(attempt: Attempt, metric: str) -> bool:
     if metric in attempt.metrics:
         return True
     summary = curve_summary(metric)
-    return summary is not None and set(summary.names) <= set(_logged_names(attempt))
+    return summary is not None and set(summary.names) <= {"step", *logged_names(attempt)}
 
 
 def _offers(attempt: Attempt, metric: str) -> str:
     if curve_summary(metric):
-        return f"logs {abridged(_logged_names(attempt)) or 'no curve'}"
+        return f"logs {abridged(logged_names(attempt)) or 'no curve'}"
     return f"returns {abridged(sorted(attempt.metrics)) or 'none'}"
-
-
-def _logged_names(attempt: Attempt) -> list[str]:
-    return sorted({name for point in attempt.curve() for name in flatten(point)} - {"part"})

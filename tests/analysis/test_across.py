@@ -64,7 +64,8 @@ def test_the_estimates_and_their_intervals():
         for key, value, again in zip(AGGREGATES, aggregates(own), aggregates(resampled(own, rng)), strict=True):
             row = groups.loc[f"method={name}", [key, f"{key}_ci_low", f"{key}_ci_high"]].tolist()
             assert row[0] == approx(value)
-            assert row[1:] == approx(np.quantile(again, [0.025, 0.975]), abs=0.25 * again.std())
+            interval = [np.nan, np.nan] if key == "median" else np.quantile(again, [0.025, 0.975])
+            assert row[1:] == approx(interval, abs=0.25 * again.std(), nan_ok=True)
         profile = found.profiles[found.profiles["group"] == f"method={name}"]
         profile = profile[abs(profile["threshold"] - profile["threshold"].round(1)) > 1e-9]  # Clear of the ties.
         assert list(profile["share"]) == approx([np.mean(own > at) for at in profile["threshold"]])
@@ -99,7 +100,7 @@ def test_counts_give_what_the_resampled_runs_would():
 def test_without_a_scale_nothing_depends_on_the_tasks_scales_or_the_order_of_rows():
     runs = runs_of()
     raw, scaled = across(runs.sample(frac=1, random_state=0)), across(runs, "scaled", normalise="none")
-    assert list(raw.groups) == ["group", "n", "mean_rank", "failed", "missing", "not_finite"]
+    assert list(raw.groups) == ["group", "n", "mean_rank", "failed", "missing", "not_finite", "rank", "best", "method"]
     pd.testing.assert_frame_equal(raw.groups, scaled.groups[list(raw.groups)])
     pd.testing.assert_frame_equal(raw.pairs, scaled.pairs)
 
@@ -163,8 +164,7 @@ def test_pooling_tasks_gets_a_warning_that_offers_across(capsys):
     runs = runs_of()[["method", "game", "seed", "score"]]
     assert "pooled" in str(compare(runs.drop(columns="seed"), "score", "method"))
     assert "give --across game" in capsys.readouterr().err
-    with pytest.raises(InputError, match=r"game also differs.*--across"):
-        compare(runs, "score", "method")
+    assert "give --across game" in str(compare(runs, "score", "method"))
 
 
 @pytest.mark.parametrize(
@@ -201,7 +201,7 @@ def test_the_command_writes_the_files_of_the_function(tmp_path, capsys):
     table = (tmp_path / "command/table.tex").read_text()
     assert r"{score} & {A} & {B} & {C} \\" in table and r"{50\%\_\&} & $" in table
     assert table.count(r"\mathbf") == found.tasks["best"].sum() and table.isascii()
-    figures = figures_of(found)
+    figures = [panel for panels in figures_of(found).values() for panel in panels]
     assert len(figures) == 6 and json.dumps([figure.to_json() for figure in figures], allow_nan=False)
 
 
@@ -226,7 +226,7 @@ def test_groups_without_any_result_or_rival():
     runs.loc[runs["method"] == "B", "score"] = np.nan
     found = across(runs, normalise=REFERENCE)
     assert found.groups[["n", "missing"]].to_numpy().tolist() == [[96, 0], [0, 40], [56, 0]]
-    assert "Missing, and left out: 40 of method=B." in str(found) and len(figures_of(found)) == 6
+    assert "Missing, and left out: 40 of method=B." in str(found) and len(figures_of(found)) == 3
     alone = compare(runs[runs["method"] == "A"], "score", across="game", normalise=REFERENCE)
     assert alone.groups["iqm"][0] == found.groups["iqm"][0] and "nothing to compare" in str(alone)
     assert "<td>task 7</td>" in alone._repr_html_()

@@ -11,10 +11,9 @@ from pytest import approx
 from scipy import stats
 
 from replab.analysis.compare.conditions import where
-from replab.analysis.compare.display import as_text, write
-from replab.analysis.compare.figure import figures_of, mean_curve
+from replab.analysis.compare.display import as_text
+from replab.analysis.compare.figure import figures_of
 from replab.analysis.compare.functions import compare
-from replab.analysis.compare.samples import samples_of
 from replab.commands.compare import add_commands
 from replab.launchers.model.errors import InputError
 from replab.launchers.terminal.exits import OneLineParser
@@ -47,8 +46,12 @@ def compared(*scores, **options):
     return compare(sweep(*scores), **options)
 
 
+def samples_of(frame, by=None):
+    return compare(frame, by=by).samples
+
+
 def names(frame, by=None):
-    return list(samples_of(frame, "score", by).units["group"].unique())
+    return list(samples_of(frame, by).units["group"].unique())
 
 
 def test_groups_are_named_by_the_keys_that_differ_and_sorted_by_value():
@@ -68,10 +71,10 @@ def test_a_key_that_changes_along_with_the_named_one_is_told():
     assert samples_of(frame).notes == ["The units also differ in lr."]
 
 
-def test_pooled_cells_may_not_repeat_a_seed():
+def test_pooled_cells_need_seeds_of_their_own_or_a_full_grid():
     cells = [({"degree": degree, "algo.lr": lr}, LOW) for degree in (2, 3) for lr in (1, 2)]
-    with pytest.raises(InputError, match=r"degree=2 has seed 0 more than once.*algo.lr also differs.*--where"):
-        samples_of(frame_of(*cells), by=["degree"])
+    with pytest.raises(InputError, match=r"algo.lr also differs.*the grid lacks degree=3 algo.lr=2.*--where"):
+        samples_of(frame_of(*cells[:3]), by=["degree"])
     apart = frame_of(cells[0], (cells[1][0], {7: 1, 8: 2}), cells[2])
     assert "Several cells are pooled in degree=2." in samples_of(apart, by=["degree"]).notes
 
@@ -220,26 +223,21 @@ def test_many_groups_stay_short_and_pay_for_picking_the_best():
     assert "31 more groups" in as_text(result)
 
 
-def test_a_mean_curve_covers_the_steps_that_all_units_span():
-    points = pd.DataFrame({"unit_id": list("aabbb"), "step": [0, 10, 5, 10, 20], "value": [0, 10, 7, 14, 99]})
-    assert mean_curve(points) == approx(
-        np.array([[5, 6, 6 - 12.7062, 6 + 12.7062], [10, 12, 12 - 25.4124, 12 + 25.4124]]), abs=1e-4
-    )
-
-
 def test_files_repeat_and_names_stay_text(tmp_path):
     frame = frame_of(({"=k": r"$\x_1$ 5%&"}, LOW), ({"=k": "--"}, [4]), ({"=k": "none"}, [None]))
     curves = pd.concat(
         frame[["unit_id", "seed"]].assign(step=step, loss=frame["score"] / step, phase="a") for step in (1, 2)
     )
-    written = [write(compare(frame), tmp_path / name, curves) for name in "ab"]
+    written = [compare(frame).save(tmp_path / name, curves) for name in "ab"]
     assert [path.read_bytes() for path in written[0]] == [path.read_bytes() for path in written[1]]
-    groups, pairs, table, figure = written[0]
+    groups, pairs, table, figure = (
+        tmp_path / "a" / name for name in ("groups.csv", "pairs.csv", "table.tex", "figure.pdf")
+    )
     assert list(pd.read_csv(groups)["group"]) == [r"'=k=$\x_1$ 5%&", "'=k=--", "'=k=none"]
     assert pd.read_csv(pairs)["p"].isna().all()
-    assert r"{=k=\$\textbackslash{}x\_1\$ 5\%\&} & $5$ & $3.00$ & $[1.04, 4.96]$" in table.read_text()
+    assert r"{\$\textbackslash{}x\_1\$ 5\%\&} & $5$ & $3.00$ & $[1.04, 4.96]$" in table.read_text()
     assert b"/Type3" not in figure.read_bytes() and b"/Subtype /Image" not in figure.read_bytes()
-    assert write(compare(frame), tmp_path / "c")[-1].stat().st_size < figure.stat().st_size
+    assert (tmp_path / "a/curves.pdf").exists()
 
 
 def test_the_command_reads_evidence(monkeypatch, capsys, tmp_path):
@@ -247,7 +245,7 @@ def test_the_command_reads_evidence(monkeypatch, capsys, tmp_path):
         open_evidence=lambda output_dir, study: {("here", "toy"): sweep(LOW, CLOSE, HIGH)}[str(output_dir), study],
         unit_frame=lambda evidence: evidence,
         with_caveats=lambda frame, _: frame,
-        curve_frame=lambda evidence: pd.DataFrame(),
+        curve_frame=lambda *_: pd.DataFrame(),
     )
     monkeypatch.setitem(sys.modules, "replab.analysis.tables.frames", frames)
     monkeypatch.setattr("replab.analysis.tables.caveats.Caveats", lambda evidence: None)
@@ -354,10 +352,10 @@ def test_a_protocols_tasks_are_kept_apart_and_its_trials_left_out():
 )
 def test_a_numeric_key_is_drawn_as_a_curve(values, axis):
     cells = [({"size": x, "opt": name}, np.add(LOW, up + x)) for x in values for name, up in {"a": 0, "b": 2}.items()]
-    curve = figures_of(compare(frame_of(*cells)))[0]
+    curve = figures_of(compare(frame_of(*cells)))["trend.pdf"][0]
     assert (curve.x, curve.layout["xaxis"]["type"]) == ("size", axis)
     lines = {trace["name"]: (trace["x"], trace["y"]) for trace in curve.traces if trace["name"]}
-    assert lines == {"opt=a": (values, approx(np.add(values, 3))), "opt=b": (values, approx(np.add(values, 5)))}
+    assert lines == {"a": (values, approx(np.add(values, 3))), "b": (values, approx(np.add(values, 5)))}
     assert len(figures_of(compared(LOW, HIGH))) == 1
 
 

@@ -184,7 +184,7 @@ def test_a_seed_is_seen_whatever_the_tuned_keys_were(lab):
         ("{method: old}", "{method: old, rate: 2}", "arms.old also fixes"),
         ("{rate:", "{size:", "size cannot be tuned"),
         ("{rate:", "{rat:", "rat"),
-        ("trials: 4", "trials: 251", "limited to 1,000"),
+        ("trials: 4", "trials: 25001", "limited to 100,000"),
         ("correction: holm", "looks: [4, 4, 8]", "that rise"),
         ("correction: holm", "looks: [4, 6]", "must end at all its seeds"),
         ("margin: 0.5", "margin: 0", "margin: must be positive"),
