@@ -4,6 +4,7 @@ import re
 
 #: A note on an error of the user's own code. It keeps its traceback, for a debugger.
 FROM_THE_UNIT = "This was raised by the unit, which ran in the foreground."
+STOPPED = "stopped: what had finished is kept, and the same command resumes"
 
 
 class ReplabError(Exception):

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from replab.launchers.model.errors import FROM_THE_UNIT, InputError, ReplabError, harmless
+from replab.launchers.model.errors import FROM_THE_UNIT, STOPPED, InputError, ReplabError, harmless
 
 
 class OneLineParser(argparse.ArgumentParser):
@@ -44,7 +44,7 @@ def exit_on_error() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        print("stopped: what had finished is kept, and the same command resumes", file=sys.stderr)
+        print(STOPPED, file=sys.stderr)
         sys.exit(130)
     except (ReplabError, OSError) as error:
         if FROM_THE_UNIT in getattr(error, "__notes__", []):

@@ -50,6 +50,12 @@ def sweep(arguments: list[str]) -> int:
         study = study_in(Path(files[0]), args.name, tuple(args.read))
     else:
         study = CommandStudy(words, args.name, read=args.read)
+    if study.lock_file.exists() and (args.read or not files):
+        locked = study_in(Path(study.typed_name))
+        require(
+            list(study.read) == list(locked.read),
+            f"{study.name} is locked with the patterns of {locked.file}: sweep that file, or choose another --name",
+        )
     overrides = [text for text in args.overrides if text not in files]
     if args.output_dir:
         overrides.append(f"hydra.launcher.output_dir={as_text(args.output_dir)}")

@@ -130,6 +130,14 @@ def _publish(study: BaseStudy, sweep: Sweep, folder: StudyFolder, mirror: Mirror
     return evidence, summary.getvalue()
 
 
+def publish_sweep(study: BaseStudy, sweep: Sweep) -> Result:
+    """The last step alone, for units whose launches have left it to the end."""
+    folder = StudyFolder(sweep.output_dir, study.name)
+    with MirrorProcess(folder, sweep.options.mlflow, secrets=sweep.secrets) as mirror:
+        evidence, summary = _publish(study, sweep, folder, mirror)
+    return Result(sweep, evidence, [], summary)
+
+
 def _run_upstream(study: BaseStudy, sweep: Sweep) -> tuple[Sweep, Evidence]:
     result = run_sweep(study, sweep)
     return result.sweep, result.evidence

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -157,7 +158,8 @@ def ordered(lab):
 
 def test_each_job_has_its_own_number_name_and_folder_as_under_stock_hydra(lab, ordered):
     lab.run("app.py", "-m", "seed=0,1,2", "hydra.sweep.dir=stock")
-    ordered("seed=0,1,2", "hydra.sweep.dir=ours", "hydra.sweeper.max_batch_size=2")
+    printed = ordered("seed=0,1,2", "hydra.sweep.dir=ours", "hydra.sweeper.max_batch_size=2")
+    assert re.findall(r"\d succeeded\. Tables", printed) == ["3 succeeded. Tables"]
     assert "0 to run" in ordered("seed=0,1,2", "hydra.sweep.dir=again")
     attempts = lab.evidence("app").attempts
     assert len(attempts) == 3

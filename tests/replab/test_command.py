@@ -127,3 +127,9 @@ def test_a_program_that_fails_gives_its_own_cause(lab):
     lab.write("bad.py", "raise ValueError('no such layer')")
     printed = lab.run("replab", "sweep", "mlflow=false", "--", sys.executable, "bad.py", code=1)
     assert "exit code 1: ValueError: no such layer" in printed
+
+
+def test_another_pattern_outdates_the_results(lab):
+    for name in ("a", "b"):
+        lab.run("replab", "sweep", "mlflow=false", "--read", rf"{name}=(?P<x>\d)", "--", "echo", "a=1", "b=2")
+    assert [attempt.metrics for attempt in lab.evidence("echo").all_results] == [{"x": 2}]

@@ -26,6 +26,7 @@ from replab.launchers.planning.planner import Planner, product
 from replab.launchers.planning.study_composer import StudyComposer
 from replab.launchers.planning.study_reader import StudyReader
 from replab.studies.function.calls import PythonReader
+from replab.studies.function.errors import in_python
 
 
 class Kind(enum.Enum):
@@ -335,3 +336,13 @@ def test_a_key_that_is_named_like_a_folder_sweeps():
 
 def test_a_grid_may_have_over_a_thousand_settings():
     assert len(list(product(parse(["a=range(40)", "b=range(40)", "seed=0"])))) == 1600
+
+
+def test_a_refusal_in_python_is_short_and_in_pythons_spelling():
+    with pytest.raises(replab.InputError) as caught:
+        replab.study(Untyped)(function).sweep(code="again")
+    assert caught.value._render_traceback_() == ['InputError: code="again": choose from check, rerun, keep']
+    assert len(caught.traceback) <= 4
+    assert in_python("add force=true or hydra.launcher.code=keep") == (
+        'add force=True or **{"hydra.launcher.code": "keep"}'
+    )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.utils import JobReturn, JobStatus, configure_log
+from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
@@ -20,11 +21,12 @@ from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.files import RESULT_FILE
 from replab.launchers.execution.links import link
 from replab.launchers.model.errors import ReplabError, require
+from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.values import decode
 from replab.launchers.planning.overrides import MAX_UNITS, TOO_MANY_UNITS, read
 from replab.launchers.planning.planner import Planner, Setting, distinct
 from replab.launchers.terminal.exits import exit_on_error
-from replab.pipeline.steps import Result, run_sweep
+from replab.pipeline.steps import Result, publish_sweep, run_sweep
 from replab.studies import scripts
 from replab.studies.application.reader import ApplicationReader, overrides_of, study_name
 from replab.studies.application.study import Application
@@ -41,6 +43,10 @@ class Launches:
         # `hydra_zen.launch` and tests call a launcher too. They get errors, where a command ends with an exit code.
         is_command = any(frame.f_code.co_name == "decorated_main" for frame, _ in traceback.walk_stack(None))
         self.script = scripts.main_script(function) if is_command else None
+        #: The sweeps of the batches so far, where there may be several. Their summary then comes at the end.
+        self.batches: list[Sweep] = []
+        self.in_batches = not self.is_plain or master.hydra.sweeper.max_batch_size is not None
+        context.callbacks.callbacks.append(_AtTheEnd(self.sum_up))
 
     @cached_property
     def reader(self) -> ApplicationReader:
@@ -58,10 +64,14 @@ class Launches:
             sweep = Planner(self.reader, typed_command()).jobs(self.reader.settings_of(jobs, first_number))
             units = sorted(sweep.units, key=lambda unit: unit.number)
             planned = distinct(replace(sweep, units=units))
-            result = run_sweep(self.reader.study, planned)
-            code = conclude(result)
-        options = result.sweep.options
+            options = planned.options
+            waits = self.in_batches and not (options.dry_run or options.foreground)
+            result = run_sweep(self.reader.study, planned, publish=(lambda _: False) if waits else None)
+            code = int(not result.complete) if waits else conclude(result)
+        if waits:
+            self.batches.append(result.sweep)
         if self.script and (options.dry_run or (code and self.is_plain)):
+            self.sum_up()
             sys.exit(code)  # The plain sweeper would raise the first failure again, as a traceback.
         # A stored unit may have another identity than it was planned with.
         stored = dict(zip((unit.id for unit in planned.units), result.sweep.units, strict=True))
@@ -71,7 +81,25 @@ class Launches:
             if attempt and not (options.dry_run or options.foreground):
                 link(Path(unit.link), attempt.folder)
             returns.append(_Returned(self.reader, overrides, unit.number, result, attempt))
+        if any(returned.status is JobStatus.FAILED for returned in returns):
+            self.sum_up()  # A sweeper may end there, and Hydra then calls no callback.
         return returns
+
+    def sum_up(self) -> None:
+        """Publishes all batches as one sweep."""
+        batches, self.batches = self.batches, []
+        if batches:
+            units = [unit for batch in batches for unit in batch.units]
+            whole = distinct(replace(batches[-1], units=units))
+            conclude(publish_sweep(self.reader.study, whole.with_cells({}, ())))
+
+
+class _AtTheEnd(Callback):
+    def __init__(self, call: Callable[[], None]) -> None:
+        self.call = call
+
+    def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
+        self.call()
 
 
 class _Unchecked:

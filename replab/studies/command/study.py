@@ -18,7 +18,7 @@ from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.options import OPTION_KEYS, About
 from replab.launchers.model.source import Source
 from replab.launchers.model.units import UNKNOWN_SECONDS, Cell, Delivery
-from replab.launchers.model.values import encode, literal, plain
+from replab.launchers.model.values import encode, entries, literal, plain
 from replab.launchers.planning.composer import Job
 from replab.launchers.planning.overrides import Axis
 from replab.launchers.planning.planner import Setting
@@ -33,6 +33,8 @@ from replab.studies.script_study import ScriptStudy
 #: Placeholders that every command has.
 GIVEN = ("seed", "folder")
 RESERVED = (*PLANNING_KEYS, *GIVEN, WORDS, "hardware", "hydra")
+#: The patterns decide what a result is, as code does. So a cell stores them, outside its identity.
+PATTERNS = "read patterns"
 DEFAULT_SEEDS = range(5)
 
 
@@ -111,7 +113,8 @@ class CommandStudy(ScriptStudy):
         return Source(loader, [], path, [], first.name, typed, by_name, behind=path)
 
     def files_named_by(self, cell: Cell) -> list[str]:
-        paths = (Path(script.home, script.name) for script in scripts_in(self._words_of(cell.config | cell.resources)))
+        scripts = scripts_in(self._words_of(cell.config | cell.resources))
+        paths = [*(Path(script.home, script.name) for script in scripts), *filter(None, [self.file])]
         return [os.path.relpath(path, self._source.path[0]) for path in paths]
 
     def register_schemas(self) -> None:
@@ -144,9 +147,13 @@ class CommandStudy(ScriptStudy):
         ignored = {key: plain(value) for key, value in flatten(values).items() if key not in counted}
         line = " ".join(f"'{word}'" if " " in word else word for word in config[WORDS])
         settings = plain(exact) | {WORDS: line} | ({} if hardware["device"] == "cpu" else {"hardware": hardware})
-        delivery = Delivery(encode(exact | {WORDS: config[WORDS]}))
+        delivery = Delivery(encode(exact | {WORDS: config[WORDS], PATTERNS: list(self.read)}))
         labels = {"method": self.name}
         return Cell(labels, settings, outputs=None, resources=ignored, seconds=self.seconds, delivery=delivery)
+
+    def config_change(self, stored: Cell, cell: Cell) -> str:
+        before, now = (entries(found.delivery.exact)[PATTERNS] for found in (stored, cell))
+        return "the patterns of `read`" if before != now else super().config_change(stored, cell)
 
     def _words_of(self, values: Config) -> list[str]:
         return filled(self.words, values | dict.fromkeys(GIVEN, "0"))

@@ -32,6 +32,7 @@ from replab.studies import scripts
 from replab.studies.assignments import refuse_assignments
 from replab.studies.function import FunctionStudy, Need, cells, studies_in
 from replab.studies.function.config_class import written
+from replab.studies.function.errors import briefly
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +57,7 @@ def run_from_python(study: FunctionStudy, settings: Config) -> "pd.DataFrame":
 
     from replab.analysis.tables.frames import result_frame
 
-    with _one_at_a_time, globals_kept():
+    with _one_at_a_time, globals_kept(), briefly():
         reader = PythonReader(study)
         overrides = [reader.override(key, value, sweeps=True) for key, value in settings.items()]
         planner = Planner(reader, shlex.join([f"{study.name}.sweep", *stored_overrides(overrides)]))
