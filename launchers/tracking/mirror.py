@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.files import flock
 from replab.launchers.evidence.store import Evidence, StudyFolder
-from replab.launchers.execution.logs.kinds import is_timing
+from replab.launchers.execution.logs.kinds import by_interest
 from replab.launchers.model.config import fingerprint
 from replab.launchers.model.errors import EvidenceError, ReplabError
 from replab.launchers.model.secrets import concealed, in_environment
@@ -195,7 +195,7 @@ class Pass:
         outline, ids = self._outline(sweep), set(sweep.units)
         then, units = outline.evidence, outline.units
         if any(unit.id in ids for batch in then.live for unit in batch.plan.units):
-            ranking = self.analyst.rank(then, units, sorted(self.logged, key=is_timing))
+            ranking = self.analyst.rank(then, units, by_interest(self.logged))
             self._save_views(sweep, outline, f"tags.sweep_id = '{sweep.id}'", ranking)
         elif final:
             self.store.commit()

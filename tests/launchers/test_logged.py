@@ -1,5 +1,6 @@
 """What the real loggers write is read back as it was logged."""
 
+import json
 import math
 import os
 import random
@@ -11,9 +12,10 @@ import pytest
 from replab.launchers.execution.logs.curves import last_values
 from replab.launchers.execution.logs.files import is_log, mlflow_variables
 from replab.launchers.execution.logs.gather import logged_points
-from replab.launchers.execution.logs.kinds import is_timing
+from replab.launchers.execution.logs.kinds import by_interest, is_timing
 from replab.launchers.execution.logs.printed import last_object, printed_points
 from replab.launchers.execution.logs.sources import logs_inside, logs_outside
+from replab.launchers.execution.logs.wording import last_value_note
 
 
 def points(folder):
@@ -195,6 +197,42 @@ def test_timings_and_logs_are_known_by_name():
     assert not any(map(is_timing, ["rollout/ep_rew_mean", "timesteps", "val_loss", "theta", "msssim"]))
     assert all(map(is_log, ["/a/metrics.csv", "events.out.tfevents.1", f"/a/mlruns/0/{'f' * 32}/metrics/val/loss"]))
     assert not any(map(is_log, ["/tfevents/notes.txt", f"mlruns/0/{'f' * 32}/artifacts/metrics.csv", "mlflow.db"]))
+
+
+def test_a_held_out_score_leads():
+    names = ["eval/acc", "val_loss", "rollout/ep_rew_mean", "train_loss", "rate", "test/time"]
+    assert by_interest(reversed(names)) == names
+
+
+PROGRAM = """
+case $1 in
+0) echo 'loss 3'; echo 'loss 2' >&2; echo 'loss 1'; printf '1,7,nan,5,9\\n2,8,nan,6,9\\n' >> metrics.csv
+   echo '{"x": 4}';;
+1) printf '1,1,1,1,1\\n2,nan,1,1,1\\n' >> metrics.csv;;
+2) echo 'loss nan';;
+3) echo 'loss unknown';;
+4) echo 'loss 5'; echo 'no such device'; exit 3;;
+esac
+"""
+
+
+def test_a_commands_metrics_and_failures(lab):
+    lab.write("program.sh", PROGRAM)
+    lab.write("metrics.csv", "step,main,other,x,fps\n1,0,0,0,0\n2,0,0,0,0\n3,0,0,0,0\n")
+    settings = {"command": "sh program.sh {seed}", "read": [r"loss (?P<loss>\S+)"], "metric": "max(main)"}
+    lab.write("program.study.yaml", json.dumps(settings))
+    lab.run("replab", "sweep", "program.study.yaml", "seed=0,1,2,3,4", "workers=1", "mlflow=false", code=1)
+    good, main, loss, silent, crashed = lab.evidence("program").attempts
+    assert good.metrics == {"x": 4, "loss": 1, "main": 8, "fps": 9}
+    assert good.steady_metrics(()) == {"x": 4, "loss": 1, "main": 8}
+    assert good.read("copied-logs/metrics.csv") == b"step,main,other,x,fps\n1,7,nan,5,9\n2,8,nan,6,9\n"
+    assert "last(main, 10)" in last_value_note([good], "main")
+    assert not last_value_note([good], "x")
+    assert main.cause == "metrics are not finite: main=nan"
+    assert loss.cause == "metrics are not finite: loss=nan"
+    assert all(words in silent.cause for words in ("JSON object", *settings["read"], "metrics.csv"))
+    assert crashed.cause == "exit code 3: no such device"
+    assert crashed.curve() == [{"step": 1, "loss": 5}]
 
 
 MLFLOW_CALLS = """

@@ -27,7 +27,7 @@ from replab.launchers.execution.local.result import metrics_and_facts
 from replab.launchers.execution.logs.curves import last_values
 from replab.launchers.execution.logs.files import COPIES_FOLDER
 from replab.launchers.execution.logs.gather import keep_logs
-from replab.launchers.execution.logs.kinds import is_timing, relied_on
+from replab.launchers.execution.logs.kinds import by_interest, is_timing, relied_on
 from replab.launchers.execution.logs.printed import last_object
 from replab.launchers.execution.logs.wording import PARTS_FACT, what_was_looked_for
 from replab.launchers.model.attempt import Metrics
@@ -62,8 +62,9 @@ def outcome_of(attempt: Attempt, exit_code: int, timed_out: bool, reported: bool
         killed = f"killed by signal {-exit_code} ({signal.strsignal(-exit_code)})"
         return Outcome(f"passed its time limit of {limit:g} s" if timed_out else killed)
     if exit_code or not (result := _result(attempt) if reported else None):
-        log = attempt.folder / STDERR_FILE
-        last_lines = _error_line(tail_of(log).decode(errors="replace")) if log.exists() else []
+        last_lines = _error_line(attempt.folder / STDERR_FILE)
+        if attempt.batch.plan.about.read is not None:  # A program may say on stdout what went wrong.
+            last_lines = last_lines or _error_line(attempt.folder / STDOUT_FILE)
         how = f"exit code {exit_code}" if exit_code else "exit code 0 without a result"
         return Outcome(": ".join([how, *last_lines])[:LONGEST_CAUSE])
     return _completed(attempt, result, points)
@@ -76,9 +77,8 @@ def _completed(attempt: Attempt, result: Json, points: list[Json]) -> Outcome:
     if plan.about.read is not None:
         returned, facts = metrics_and_facts(last_object(attempt.folder / STDOUT_FILE), facts)
     means = example_means(attempt.folder)
-    logged = {name: value for name, value in last_values(points).items() if name not in returned and name not in means}
-    # The first metric is the main one, unless the study names another.
-    logged = dict(sorted(logged.items(), key=lambda item: is_timing(item[0])))
+    last = last_values(points)
+    logged = {name: last[name] for name in by_interest(last) if name not in returned and name not in means}
     vital = {*returned, *relied_on(plan)}
     metrics = {
         name: value
@@ -110,8 +110,9 @@ def _logged_repeatedly(points: list[Json]) -> set[str]:
     return {name for (name, _), count in counts.items() if count > 1}
 
 
-def _error_line(log: str) -> list[str]:
+def _error_line(output: Path) -> list[str]:
     """The line that names the last traceback's error, whose message may go on for more lines. Or else the last line."""
+    log = tail_of(output).decode(errors="replace") if output.exists() else ""
     named = re.findall(r"Traceback \(most recent call last\):\n(?:\s.*\n)+(\S.*)", log)
     return named[-1:] if named and "the unit called sys.exit" not in log else log.strip().splitlines()[-1:]
 

@@ -12,7 +12,7 @@ from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.files import CURVE_FILE, tail_of
 from replab.launchers.execution.logs.curves import last_values
 from replab.launchers.execution.logs.gather import pending_points
-from replab.launchers.execution.logs.kinds import is_timing
+from replab.launchers.execution.logs.kinds import by_interest
 from replab.launchers.model.attempt import Metrics
 from replab.launchers.model.config import Json, flatten
 from replab.launchers.model.units import Cell, Unit
@@ -56,13 +56,14 @@ class Forecast:
     def describe(self, glance: Glance) -> str:
         """Such as `step 400, loss=0.25, 0:01:30 left`. The main metric comes first."""
         main = glance.attempt.batch.plan.about.metric
-        names = sorted(glance.values, key=lambda name: (name not in main, is_timing(name)))
+        names = sorted(by_interest(glance.values), key=lambda name: name not in main)
         words = [f"{name}={glance.values[name]:.4g}" for name in names[:MOST_VALUES_SHOWN]]
         if glance.step is not None:
             words.insert(0, f"step {glance.step:,.15g}")
+        words = words or [f"nothing logged in {clock(glance.seconds)}"]
         if share := self.share_of(glance):
             words.append(f"{clock(glance.seconds * (1 / share - 1))} left")
-        return ", ".join(words) or f"no step logged in {clock(glance.seconds)}"
+        return ", ".join(words)
 
     def of_all(self, glances: Sequence[Glance]) -> tuple[float, float | None]:
         """The share of the work that is done, and the seconds left, if anything tells."""

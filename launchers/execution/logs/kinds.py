@@ -1,21 +1,35 @@
-"""Which logged values have to be finite, and which a repetition need not give again."""
+"""Which logged values come first, which have to be finite, and which a repetition need not give again."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.model.metric_names import curve_summary
+from replab.launchers.model.metric_names import curve_summary, is_loss
 from replab.launchers.model.protocol import Rule
 
 TIMING_WORDS = {
     *("time", "timing", "timer", "sps", "fps", "mfu", "throughput", "speed", "latency", "runtime", "walltime"),
     *("duration", "elapsed", "eta", "seconds", "second", "secs", "sec", "ms", "memory", "mem", "system"),
 }
+SCORE_WORDS = {"return", "reward", "rew", "score", "acc", "accuracy", "auc", "auroc", "f1", "success"}
+HELD_OUT_WORDS = {"val", "valid", "validation", "eval", "test", "dev"}
+
+
+def by_interest(names: Iterable[str]) -> list[str]:
+    """Scores come before losses, held-out ones first, and timings last. The first is shown unless one is named."""
+
+    def place(name: str) -> tuple[bool, ...]:
+        words = set(_words(name))
+        is_score = not SCORE_WORDS.isdisjoint(words)
+        is_result = is_score or is_loss(name)
+        return is_timing(name), not is_result, HELD_OUT_WORDS.isdisjoint(words), not is_score
+
+    return sorted(names, key=place)
 
 
 def is_timing(name: str) -> bool:
     """Whether it is a usual name for a measure of speed or of the machine's load, such as `charts/SPS`."""
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = _words(name)
     if name.startswith("DeviceStatsMonitor") or words[-2:] == ["per", "s"] or name.endswith("/s"):
         return True
     return not TIMING_WORDS.isdisjoint(words)
@@ -29,6 +43,10 @@ def relied_on(plan: Plan) -> set[str]:
         metrics.add(protocol["tuning"]["metric"])
     summaries = filter(None, map(curve_summary, metrics))
     return metrics | {name for summary in summaries for name in summary.names}
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"f1|[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _metrics_of(rules: Iterable[Rule]) -> Iterator[str]:
