@@ -185,27 +185,29 @@ class Dependencies:
         code, contents, batch = dict(self.notes["code"]), {}, self.launch.batch
         for path in self.roles[Role.CODE]:
             name, usage = self.files.tree.name_of(path), self.usages[path]
-            is_own_reading = not usage.by_child and path.endswith(".py")
+            is_own_reading = not usage.of_children and path.endswith(".py")
             if not name or (is_own_reading and (name in code or KERNEL_CACHE in code)):
                 continue
-            content = self._as_loaded(path, usage.stamp)
-            if content is None:
-                self.edited.append(self.files.name_of(path))
-            elif name not in code:
-                code[name] = hashlib.sha256(content).hexdigest()
-                contents[code[name]] = content
-            elif not same_meaning(digests(content, name), digests(pinned(path, batch), name)):
+            versions = [self._as_loaded(path, stamp) for stamp in sorted(usage.of_children or [usage.stamp])]
+            known = [content for content in versions if content is not None]
+            if name in code:  # The unit's own process has loaded it as the batch first saw it.
+                versions.append(pinned(path, batch))
+            elif known:
+                code[name] = hashlib.sha256(known[0]).hexdigest()
+                contents[code[name]] = known[0]
+            if not _mean_the_same(versions, name):
                 self.edited.append(self.files.name_of(path))
         store_code(batch, contents)
         return dict(sorted(code.items()))
 
     def _as_loaded(self, path: str, stamp: str) -> bytes | None:
         """The version of a file that had this stamp: today's, or the one that the batch saw first."""
+        if os.path.isfile(path):
+            pinned(path, self.launch.batch)
         for place in (path, str(pinned_copy(path, self.launch.batch))):
             if os.path.isfile(place):
                 content = Path(place).read_bytes()
                 if stamp_of(place).split()[1:] == stamp.split()[1:]:
-                    pinned(path, self.launch.batch)
                     return content
         return None
 
@@ -259,7 +261,8 @@ class Dependencies:
             read |= {path: self.usages[path].stamp for path in sources}
         listed = set(self.roles[Role.LISTING]) - self._searched(set())
         near = (path for path in paths if places.of(path) in (Place.PROJECT, Place.NAMED))
-        return [path for path in near if path not in read and os.path.dirname(path) not in listed]
+        unlisted = (path for path in near if os.path.dirname(path) not in listed)
+        return [path for path in unlisted if path not in read and not os.path.islink(path)]
 
     def _listed(self, read: Mapping[str, str]) -> dict[str, list[str]]:
         """A folder that the unit made is listed to tidy it up, unless data comes from it."""
@@ -313,6 +316,12 @@ class Dependencies:
         if reason == Place.SYSTEM.value and path.count("/") > 2:
             return "/".join(path.split("/")[:3]) + "/"
         return path if path.startswith("$") else self.files.name_of(path)
+
+
+def _mean_the_same(versions: list[bytes | None], name: str) -> bool:
+    """None stands for a version that is lost."""
+    known = [digests(content, name) for content in versions if content is not None]
+    return len(known) == len(versions) and all(same_meaning(known[0], other) for other in known)
 
 
 def _is_program(path: str) -> bool:

@@ -7,14 +7,14 @@ from enum import Enum
 
 from replab.launchers.provenance.events import WRITES, Event, Use
 from replab.launchers.provenance.places import NO_INPUTS, Place, Places
+from replab.launchers.provenance.watcher import SCRIPT_SUFFIXES
 
-SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".R", ".r", ".jl", ".m", ".js", ".pl", ".rb", ".so", ".dylib")
 EXTENSION_MODULE = re.compile(r"\.(cpython-[^/]*|abi3)\.so$")
 SHARED_LIBRARY = re.compile(r"/lib[^/]*\.(so(\.[\d.]+)?|dylib)$")
-#: What Python looks for as it imports, starts or shows a traceback.
-PYTHONS_OWN_LOOKS = re.compile(r"/(__init__\.(?!py$)[^/]*|<[^/]*|pyvenv\.cfg|pybuilddir\.txt)$")
-#: replab and Hydra keep these, and no unit's result comes from them.
-BOOKKEEPING = (".protocol.yaml", ".lock.json", "/mlflow.db")
+#: What Python looks for as it imports, starts or shows a traceback, and SQLite beside each database.
+ROUTINE_LOOKS = re.compile(r"/(__init__\.(?!py$)[^/]*|<[^/]*|pyvenv\.cfg|pybuilddir\.txt|[^/]*-wal)$")
+#: replab and SQLite keep these, and no unit's result comes from them.
+BOOKKEEPING = (".protocol.yaml", ".lock.json", "/mlflow.db", "-journal", "-shm")
 
 
 class Role(Enum):
@@ -43,8 +43,8 @@ class Usage:
     missed: bool = False
     ran: bool = False
     imported: bool = False
-    #: Whether another program than the unit's own process used it.
-    by_child: bool = False
+    #: The stamps with which other programs than the unit's own process have read or run it.
+    of_children: frozenset[str] = frozenset()
     #: The names that the folder had when it was first listed.
     names: list[str] | None = None
     writes: frozenset[Use] = frozenset()
@@ -82,15 +82,15 @@ def usages_in(events: Iterable[Event]) -> dict[str, Usage]:
             usage.names = usage.names or [name for name in detail.split("/") if name]
         else:
             usage.writes |= {use}
-        if program and use is not Use.LOOKED:
-            usage.by_child = True
+        if program and use in (Use.READ, Use.RAN, Use.IMPORTED):
+            usage.of_children |= {stamp}
     return usages
 
 
 def role_of(path: str, usage: Usage, places: Places) -> tuple[Role, str]:
     """The role, and for a path that has none the reason."""
     place = places.of(path)
-    if place is Place.LIBRARY and (usage.imported or (usage.read and path.endswith((".so", ".py")) and usage.by_child)):
+    if place is Place.LIBRARY and (usage.imported or (usage.of_children and path.endswith((".so", ".py")))):
         return Role.LIBRARY, ""
     if place in NO_INPUTS:
         return Role.NONE, place.value
@@ -99,7 +99,7 @@ def role_of(path: str, usage: Usage, places: Places) -> tuple[Role, str]:
     if usage.changed:
         return _role_of_written(usage, place)
     if not usage.stamp:
-        if place in (Place.PROJECT, Place.NAMED) and not PYTHONS_OWN_LOOKS.search(path):
+        if place in (Place.PROJECT, Place.NAMED) and not ROUTINE_LOOKS.search(path):
             return Role.ABSENCE, ""
         return Role.NONE, "absent, outside the project and not named by the config"
     if usage.names is not None:

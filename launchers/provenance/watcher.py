@@ -36,6 +36,7 @@ READERS_IN_C = (
 )
 #: Libraries run these to learn about the machine, or to label a run.
 HARMLESS_PROGRAMS = {"git", "uname", "sysctl", "lscpu", "system_profiler", "nvidia-smi", "ldconfig", "fc-list", "file"}
+SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".R", ".r", ".jl", ".m", ".js", ".pl", ".rb", ".so", ".dylib")
 SHELL_SIGNS = "'\"<>|;&=()`$\n"
 
 
@@ -107,9 +108,13 @@ class Journal:
         if path in self._read and path not in self.written:
             return
         if path.endswith(".pyc") and (source := _source_of(path)):
-            self.note_once("imported", source)
+            if source not in self._read:
+                self.note("imported", source, stamp_of(source))
+            if is_installed(source):
+                self._read.add(source)
         elif stamp := stamp_of(path):
-            self._read.add(path)
+            if not path.endswith(SCRIPT_SUFFIXES) or is_installed(path):  # The next process may get an edited script.
+                self._read.add(path)
             self.note("read", path, stamp)
         else:
             self.looked(path)
@@ -133,7 +138,10 @@ class Journal:
         self.note_once("followed", path)
 
     def ran(self, path: str) -> None:
-        self.note_once("ran" if stamp_of(path) else "looked", path)
+        if stamp := stamp_of(path):
+            self.note("ran", path, stamp)
+        else:
+            self.looked(path)
 
     def wrote(self, use: str, path: str) -> None:
         self.written.add(path)

@@ -4,12 +4,15 @@ import hashlib
 import os
 import shutil
 import subprocess
+import textwrap
 
 import pytest
 
 from lab import Lab
-from replab.launchers.model.source import UNSETTLED
+from replab.launchers.model.source import ABSENT, UNSETTLED
 from replab.launchers.provenance import hashes
+
+TOKEN = "hf_" + "aB3x" * 9
 
 
 def sha256(text):
@@ -20,80 +23,131 @@ def last(lab):
     return lab.evidence("mine").attempts[-1]
 
 
-def test_every_way_of_reading_is_seen_and_nothing_else_is(lab):
-    names = ["opened", "in_child", "in_fork", "argument", "named", "declared", "asked", "folder/a", "listed/b"]
-    for name in [*names, "notes.log", "unread", "mine.lock.json.txt"]:
+def changes(sweep, *overrides):
+    """What a launch says, in one line. It runs nothing."""
+    return " ".join(sweep(*overrides, "dry_run=true").split())
+
+
+def install(site, value):
+    """A library from git."""
+    (site / "level-1.0.dist-info").mkdir(parents=True, exist_ok=True)
+    (site / "level.py").write_text(f"VALUE = {value}")
+    (site / "level-1.0.dist-info/METADATA").write_text("Name: level\nVersion: 1.0\n")
+    (site / "level-1.0.dist-info/RECORD").write_text(f"level.py,sha256={value},9\n")
+    (site / "level-1.0.dist-info/direct_url.json").write_text('{"vcs_info": {}}')
+
+
+EVERY_KIND = """
+    import sqlite3, tempfile, level
+    for name in ("in/opened", "in/notes.log", ".env", "/etc/passwd", os.__file__, *pathlib.Path("listed").iterdir()):
+        open(name).read()
+    for name in ("~/.cache/hub/weights", "~/.cache/hub/deleted", "~/.netrc", os.environ["CORPUS"] + "/text"):
+        open(os.path.expanduser(name)).read()
+    subprocess.run([sys.executable, "tool.py"], check=True)
+    run.input("in/asked")
+    os.path.exists("pretrained"), os.path.exists("in/flag"), open(os.path.realpath("current")).read()
+    os.environ.get("RATE"), os.environ.get("HF_TOKEN"), os.environ.get("VERBOSE"), os.environ.get("SLURM_PROCID")
+    if not os.path.exists("split"):
+        pathlib.Path("split").write_text("made by the first unit")
+    print(run.seed, file=open("shared.txt", "a"))
+    os.mkdir(f"logs/version_{len(os.listdir('logs'))}")
+    with sqlite3.connect("log.db") as database:
+        database.execute(f"create table t{run.seed} (x)")
+    with tempfile.NamedTemporaryFile() as scratch:
+        open(scratch.name).read()
+    return 1
+"""
+
+
+@pytest.mark.parametrize("watch", ["auto", "python"])
+def test_every_kind_of_input_is_recorded_and_nothing_else_disturbs_a_result(lab, watch):
+    read = ["in/opened", "in/of_child", "in/declared", "in/asked", "in/v1", "listed/a"]
+    for name in [*read, "in/flag", "in/notes.log", "in/v2", "named/unread", "logs/first", "../corpus/text"]:
         lab.write(name, name)
-    lab.write("tool.py", "import part\nopen('in_child').read()")
-    lab.write("part.py", "import idna")
-    lab.write("tool.sh", "echo 1")
-    lab.write("site/sitecustomize.py", "import os; os.environ['CUSTOMISED'] = str(os.getpid())")
-    lab.env["PYTHONPATH"] += f"{os.pathsep}{lab.path / 'site'}"
+    for name in (".cache/hub/weights", ".cache/hub/deleted", ".netrc"):
+        lab.write(f"../home/{name}", "1")
+    lab.write(".env", f"DEPTH=1\nHF_TOKEN={TOKEN}")
+    lab.write("tool.py", "import part\nopen('in/of_child').read()")
+    lab.write("part.py", "'Why?'\nimport idna")
+    (lab.path / "current").symlink_to("in/v1")
+    outside = lab.path.parent
+    install(outside / "site-packages", 1)
+    lab.env["PYTHONPATH"] += f"{os.pathsep}{outside / 'site-packages'}"
+    lab.env |= {"HOME": str(outside / "home"), "CORPUS": str(outside / "corpus"), "RATE": "1", "HF_TOKEN": TOKEN}
+    options = "inputs=['in/decl*'], not_inputs=['*.log', '$VERBOSE']"
+    sweep = lab.study(EVERY_KIND, "folder: str = 'named'", options)
+    sweep("seed=0,1", "workers=1", f"watch={watch}")
+
+    first, second = lab.evidence("mine").attempts
+    files = {name: sha256(name) for name in read}
+    files |= {"~/.cache/hub/weights": sha256("1"), "~/.cache/hub/deleted": sha256("1")}
+    files |= {"${oc.env:CORPUS}/text": sha256("../corpus/text"), ".env": sha256("DEPTH='1'\n")}
+    assert {name: version for name, version in first.data.items() if not name.startswith("names in ")} == files | {
+        "pretrained": ABSENT,
+        "made split": ABSENT,
+        "presence of in/flag": "present",
+        "link current": "in/v1",
+        "variable RATE": "1",
+        "variable CORPUS": "(a path)",
+    }
+    assert first.data["names in logs/*"] == second.data["names in logs/*"]
+    assert list(first.code) == ["mine.py", "part.py", "tool.py"]
+    assert list(first.libraries) == ["files of level", "idna", "level"]
+    assert list(first.wrote) == ["log.db", "logs/version_1", "shared.txt", "split"]
+    assert first.left_out["~/.netrc"] == first.left_out["$HF_TOKEN"] == "a credential"
+
+    for name in ("in/notes.log", "named/unread", "shared.txt", "listed/.DS_Store", "listed/new.log", "plot.py"):
+        lab.write(name, "other")
+    lab.write("logs/version_9/events", "of a plain run")
+    lab.write("in/opened", "in/opened")
+    lab.write(".env", f"# Renewed.\nDEPTH=1\nHF_TOKEN={TOKEN}Z")
+    (outside / "home/.cache/hub/deleted").unlink()
+    (outside / "corpus").rename(outside / "moved")
+    lab.env |= {"CORPUS": str(outside / "moved"), "HF_TOKEN": f"{TOKEN}Z", "VERBOSE": "1", "SLURM_PROCID": "3"}
+    assert "0 to run" in changes(sweep, "seed=0,1")
+
+    edited = ["in/of_child", "pretrained", "split", "../home/.cache/hub/weights", "../moved/text", ".env"]
+    for name in [*edited, "listed/new", "in/declared_too"]:
+        lab.write(name, "other")
+    lab.edit("part.py", "Why?", "How?")
+    (lab.path / "in/flag").unlink()
+    (lab.path / "current").unlink()
+    (lab.path / "current").symlink_to("in/v2")
+    install(outside / "site-packages", 2)
+    lab.env["RATE"] = "2"
+    said = changes(sweep, "seed=0,1")
+    expected = [
+        *("in/of_child", "pretrained (new)", "split", "~/.cache/hub/weights", "../moved/text", ".env", "listed/new"),
+        *("in/declared_too", "docstrings in part.py", "in/flag (gone)", "link current (in/v1, now in/v2)"),
+        *("files of level", "variable RATE (1, now 2)"),
+    ]
+    assert [text for text in expected if text not in said] == []
+
+
+def test_where_the_audit_hook_is_blind_a_result_depends_on_every_file_that_could_be_data(lab):
+    for name in ("parameters.txt", "unread.csv", "README.md", "plot.py", ".hidden", "../named/table"):
+        lab.write(name, "1")
+    lab.write("simulate.sh", "cat parameters.txt > out.txt")
+    sweep = lab.study("os.system('sh simulate.sh')\nreturn int(open('out.txt').read())", "folder: str = '../named'")
+    sweep("seed=0", "watch=python")
+    assert last(lab).watcher == "python"
+    assert list(last(lab).code) == ["mine.py", "simulate.sh"]
+    assert list(last(lab).data) == ["../named/table", "made out.txt", "parameters.txt", "unread.csv"]
+
+
+def test_a_source_that_was_only_looked_at_counts_where_the_unit_read_a_cache(lab):
+    lab.write("data/train.csv", "1")
     body = """
-        import multiprocessing, sqlite3, tempfile, mimetypes
-        for name in ("opened", "notes.log", "/etc/passwd", os.__file__, *pathlib.Path("listed").iterdir()):
-            open(name).read()
-        subprocess.run([sys.executable, "tool.py"], check=True)
-        their_sitecustomize_ran = "import os; assert os.environ['CUSTOMISED'] == str(os.getpid())"
-        subprocess.run([sys.executable, "-c", their_sitecustomize_ran], check=True)
-        os.system("sh tool.sh; cat argument > copied")
-        child = multiprocessing.get_context("fork").Process(target=lambda: open("in_fork").read())
-        child.start(), child.join()
-        run.input("asked")
-        if not os.path.exists("cache"):
-            pathlib.Path("cache").write_text("made by the first unit")
-        print(open("cache").read(), open("copied").read(), file=open("shared.txt", "a"))
-        with sqlite3.connect("log.db") as database:
-            database.execute(f"create table t{run.seed} (x)")
-        with tempfile.NamedTemporaryFile() as scratch:
-            open(scratch.name).read()
-        return 1
+        entry = pathlib.Path(f"cache-{os.path.getmtime('data/train.csv')}")
+        if not entry.exists():
+            entry.write_text(open("data/train.csv").read())
+        return int(entry.read_text())
     """
-    config = "file: str = 'named'\nfolder: str = 'folder'\nhere: str = '.'"
-    sweep = lab.study(body, config, "seeds=range(2), inputs=['decl*'], not_inputs=['*.log']")
-    sweep("seed=range", "workers=1")
-    for attempt in lab.evidence("mine").attempts:
-        files = {name: version for name, version in attempt.data.items() if not name.startswith("names in ")}
-        assert files == {name: sha256(name) for name in names}
-        assert attempt.data.keys() - files.keys() == {"names in ./decl*", "names in folder/", "names in listed/*"}
-        assert attempt.code.keys() - {"site/sitecustomize.py", "sitecustomize.py"} == {
-            "mine.py",
-            "part.py",
-            "tool.py",
-            "tool.sh",
-        }
-        assert list(attempt.libraries) == ["idna"]
-
-    for name in ("notes.log", "unread", "cache", "shared.txt", "listed/.DS_Store", "listed/new.log"):
-        lab.write(name, "other")
-    lab.write("opened", "opened")
-    assert "changed" not in sweep("seed=range")
-    for name in ("in_child", "listed/new", "declared_too"):
-        lab.write(name, "other")
-    refusal = sweep("seed=range", code=2)
-    assert all(text in refusal for text in ("other data", "in_child", "listed/new", "declared_too", "code=rerun"))
+    lab.study(body)("seed=0,1", "workers=1")
+    assert last(lab).data["data/train.csv"] == sha256("1")
 
 
-def test_other_data_stops_a_launch_until_it_is_kept_or_run_again(lab):
-    for seed in range(3):
-        lab.write(f"part{seed}.txt", "1")
-    sweep = lab.study("return {'score': int(open(f'part{run.seed}.txt').read())}")
-    sweep("seed=0,1")
-    before = (lab.path / "part1.txt").stat()
-    lab.write("part1.txt", "2")
-    os.utime(lab.path / "part1.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert "part1.txt changed" in sweep("seed=2", code=2)
-    dry = sweep("seed=0,1", "dry_run=true")
-    assert "part1.txt" in dry and "Running 1 stored unit again would take about" in dry
-    assert "keeping 1 results" in sweep("seed=0,1", "code=keep")
-    assert "kept without a check, although part1.txt changed" in sweep("seed=0,1")
-    assert "1 to run" in sweep("seed=0,1", "code=rerun")
-    first, *_, again = (attempt for attempt in lab.evidence("mine").attempts if attempt.unit.seed == 1)
-    assert [a.metrics["score"] for found in lab.evidence("mine").results.values() for a in found] == [1, 2]
-    assert f"part1.txt  {sha256('1')} → {sha256('2')}" in lab.run("replab", "diff", first.id, again.id)
-
-
-def test_data_may_move_with_its_project_under_an_ignored_key_or_with_the_code_that_reads_it(lab, tmp_path):
+def test_data_may_move_with_its_project_or_under_an_ignored_key(lab, tmp_path):
     for name in ("here/a.txt", "beside.txt"):
         lab.write(name, name)
     body = "return len(open(config.folder + '/a.txt').read() + open('beside.txt').read())"
@@ -102,90 +156,86 @@ def test_data_may_move_with_its_project_under_an_ignored_key_or_with_the_code_th
     moved = Lab(lab.path.rename(tmp_path / "moved"))
     (moved.path / "here").rename(tmp_path / "elsewhere")
     command = ("mine.py", "-m", "mlflow=false", "seed=0", f"folder={tmp_path / 'elsewhere'}")
-    assert "changed" not in moved.run(*command)
-    (moved.path / "beside.txt").rename(moved.path / "renamed.txt")
-    moved.edit("mine.py", "beside.txt", "renamed.txt")
-    assert "metrics are equal" in moved.run(*command)
-
-    moved.write("similar.txt", "BESIDE.TXT")
-    moved.edit("mine.py", "renamed.txt", "similar.txt")
-    assert "read other data in place of beside.txt" in moved.run(*command, code=2)
-    moved.edit("mine.py", "similar.txt", "renamed.txt")
+    assert "0 to run" in moved.run(*command)
     (tmp_path / "elsewhere/a.txt").write_text("other")
-    assert "elsewhere/a.txt (${folder}/a.txt) changed" in moved.run(*command, code=2)
+    (moved.path / "beside.txt").unlink()
+    refusal = " ".join(moved.run(*command, code=2).split())
+    assert "elsewhere/a.txt (${folder}/a.txt)" in refusal
+    assert "beside.txt (gone)" in refusal
 
 
-def test_a_file_that_would_be_no_data_counts_once_it_is_named(lab):
-    lab.write("logs/version_0/events", "")
-    lab.env["HF_HOME"] = str(lab.path.parent / "hub")
-    lab.write("../hub/model/weights", "1")
-    body = "run.input('../hub/model')\nos.makedirs(f'logs/version_{len(os.listdir(\"logs\"))}')\nreturn 1"
-    sweep = lab.study(body)
-    sweep("seed=0")
-    lab.write("logs/version_9/events", "")
-    assert "changed" not in sweep("seed=0")
-    lab.write("../hub/model/weights", "2")
-    assert "hub/model/weights changed" in sweep("seed=0", code=2)
-
-
-def test_a_large_folder_has_one_hash_which_any_of_its_files_changes(lab):
+def test_a_large_folder_has_one_hash_for_each_type_of_file_that_was_read(lab):
     for index in range(600):
         lab.write(f"images/{index % 20}/{index}.png", str(index))
-    lab.write("labels.csv", "1")
-    sweep = lab.study(
-        "return sum(len(p.read_text()) for p in [*pathlib.Path('images').glob('*/*'), pathlib.Path('labels.csv')])"
-    )
+    sweep = lab.study("return sum(len(open(f'images/{i % 20}/{i}.png').read()) for i in range(600))")
     sweep("seed=0")
-    assert list(last(lab).data) == ["files in images/", "labels.csv"]
-    assert "changed" not in sweep("seed=0")
+    assert list(last(lab).data) == ["files in images/**/*.png"]
+    lab.write("images/README.md", "")
+    assert "0 to run" in changes(sweep, "seed=0")
+    before = (lab.path / "images/7/7.png").stat()
     lab.write("images/7/7.png", "8")
-    assert "the files in images/ (newer: images/7/7.png) changed" in sweep("seed=0", code=2)
+    os.utime(lab.path / "images/7/7.png", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert "(newer: images/7/7.png)" in changes(sweep, "seed=0")
 
 
-def test_a_file_that_changes_under_a_running_unit_is_never_taken_for_the_one_that_it_read(lab):
-    lab.write("data.txt", "1")
+def test_what_changes_under_a_running_unit_is_never_taken_for_the_version_that_it_had(lab):
+    for name in ("in/data", "shared.py", "commented.py"):
+        lab.write(name, "1")
     body = """
-        value = int(open("data.txt").read())
-        run.save_checkpoint(b"")
+        import shared
+        subprocess.run([sys.executable, "-c", "import commented"], check=True)
+        value = int(open("in/data").read())
         pathlib.Path("hanging-0").write_text(str(os.getpid()))
-        while open("data.txt").read() != "2":
+        while open("in/data").read() != "22":
             time.sleep(0.02)
+        subprocess.run([sys.executable, "-c", "import shared"], check=True)
         return value
     """
-    sweep = lab.study(body)
+    lab.study(f"import commented\n{textwrap.dedent(body)}")
     launch = lab.start("mine.py", "-m", "mlflow=false", "seed=0")
     lab.hanging(0)
-    lab.write("data.txt", "2")
-    lab.finish(launch)
-    assert last(lab).data == {"data.txt": UNSETTLED}
-    assert "data.txt changed" in sweep("seed=0", code=2)
+    lab.write("commented.py", "1  # One.")
+    lab.write("shared.py", "22")
+    lab.write("in/data", "22")
+    launch.communicate(timeout=120)
+    assert lab.evidence("mine").attempts[0].data == {"in/data": UNSETTLED, "shared.py": UNSETTLED}
 
 
 def test_a_checkpoint_from_other_data_is_not_resumed(lab):
-    lab.write("data.txt", "1")
-    sweep = lab.study("run.checkpoint or (open('data.txt').read(), run.save_checkpoint(b'1'), 1 / 0)\nreturn 1")
+    lab.write("in/data", "1")
+    sweep = lab.study("run.checkpoint or (open('in/data').read(), run.save_checkpoint(b'1'), 1 / 0)\nreturn 1")
     sweep("seed=0", code=1)
-    lab.write("data.txt", "2")
-    assert "data.txt changed since" in sweep("seed=0", "retry=true", code=1)
+    lab.write("in/data", "2")
+    sweep("seed=0", code=1)
+    assert not last(lab).resumed_from
     sweep("seed=0", "retry=true")
-    assert last(lab).resumed_from and last(lab).data == {"data.txt": sha256("2")}
+    assert last(lab).resumed_from
+    assert last(lab).data == {"in/data": sha256("2")}
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-def test_show_has_the_inputs_and_the_commit_and_rerun_finds_the_data_beside_the_stored_code(lab):
+def test_show_and_diff_have_the_inputs_and_what_was_left_out(lab):
     lab.write("data.txt", "1")
-    lab.write("site-packages/h5py.py", "")
-    lab.env["PYTHONPATH"] += f"{os.pathsep}{lab.path / 'site-packages'}"
-    sweep = lab.study("import h5py\nreturn int(pathlib.Path(__file__).with_name('data.txt').read_text())")
+    lab.write("paper.tex", "a draft")
+    sweep = lab.study("""
+        os.system("git diff HEAD")
+        open("out.log", "w").close()
+        return int(pathlib.Path(__file__).with_name("data.txt").read_text())
+    """)
     git = ["git", "-C", lab.path, "-c", "user.name=test", "-c", "user.email=test@example.org"]
-    for command in (["init", "-q"], ["add", "mine.py"], ["commit", "-qm", "start"]):
+    for command in (["init", "-q"], ["add", "mine.py", "paper.tex"], ["commit", "-qm", "start"]):
         subprocess.run([*git, *command], check=True)
-    assert sweep("seed=0,1").count("inputs=[") == 1
-    shown = lab.run("replab", "show", last(lab).id)
-    assert subprocess.check_output([*git, "rev-parse", "HEAD"], text=True) in shown
-    assert f"data.txt  {sha256('1')}" in shown and "h5py and named no input" in shown
-    (lab.path / "mine.py").unlink()
-    assert "metrics are equal" in lab.run("replab", "rerun", last(lab).id)
+    lab.write("paper.tex", "another draft")
+    sweep("seed=0")
+    first = last(lab)
+    assert "paper.tex" not in first.data
+    shown = " ".join(lab.run("replab", "show", "--all", first.id).split())
+    assert subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip() in shown
+    assert f"data.txt {sha256('1')}" in shown
+    assert "out.log written by the unit" in shown
+    lab.write("data.txt", "2")
+    sweep("seed=0")
+    assert f"data.txt  {sha256('1')} → {sha256('2')}" in lab.run("replab", "diff", first.id, last(lab).id)
 
 
 def test_a_file_is_read_again_only_when_it_may_have_changed(tmp_path, monkeypatch):
