@@ -183,13 +183,19 @@ def _contrast(pair: Any, flipped: bool, sign: int, other_inputs: str, has_exampl
     return wording.Contrast(one, other, sign * estimate[0], significant, figures, lacks, other_inputs)
 
 
+def _some(names: pd.Series, groups: pd.DataFrame) -> str:
+    return "every group" if len(names) == len(groups) > 2 else listed(names)
+
+
 def _caveats(samples: Samples, groups: pd.DataFrame, pairs: pd.DataFrame) -> list[str]:
     notes = wording.left_out_notes(groups)
     if samples.has_examples:
         if len(single := groups["group"][groups["n"] == 1]):
-            notes.append(f"With one run, the interval and the tests say nothing of other seeds: {listed(single)}.")
+            notes.append(
+                f"With one run, the interval and the tests say nothing of other seeds: {_some(single, groups)}."
+            )
     elif len(small := groups["group"][groups["n"].between(1, FEW_SEEDS - 1)]):
-        notes.append(f"Too small to trust an interval, with under {FEW_SEEDS} results: {listed(small)}.")
+        notes.append(f"Too small to trust an interval, with under {FEW_SEEDS} results: {_some(small, groups)}.")
     if not samples.has_examples and (groups["sd"] == 0).any() and not (groups["sd"] > 0).any():
         notes.append("Each group has one value on all its seeds, so they are one observation. Is the seed used?")
     sizes = groups.set_index("group")["n"]

@@ -10,7 +10,7 @@ from replab.analysis.figures.description import LINE_STYLES, Figure, Json, band,
 
 LONGEST_NAME = 30
 #: In pixels.
-ROW_HEIGHT, AXIS_HEIGHT, LINES_HEIGHT = 24, 80, 320
+ROW_HEIGHT, AXIS_HEIGHT, LINES_HEIGHT, LEGEND_ROW_HEIGHT = 24, 80, 320, 20
 #: A log axis needs positive values, of which the largest is this many times the smallest.
 DECADES = 100
 
@@ -38,13 +38,32 @@ def lines_figure(title: str, caption: str, lines: Mapping[str, np.ndarray], x: s
         low = np.maximum(low, means.min() / 2) if logarithmic else low
         traces.append(band(xs.tolist(), low.tolist(), high.tolist(), LINE_STYLES[index][0]))
         traces.append(marked_line(index, xs.tolist(), ys.tolist(), name))
+    title_of_legend = {"text": label(keys, 44), "side": "top", "font": {"size": 12}}
     layout = {
-        "height": LINES_HEIGHT,
+        # On a phone, the legend above the lines has a row for each.
+        "height": LINES_HEIGHT + LEGEND_ROW_HEIGHT * (len(lines) + 1) * any(lines),
+        "meta": {"height_without_legend": LINES_HEIGHT},
         "showlegend": any(lines),
-        "legend": {"title": {"text": label(keys, 44)}},
-        "yaxis": {"type": "log" if logarithmic else "linear"},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 1.01,
+            "yanchor": "bottom",
+            "maxheight": 0.5,
+            "title": title_of_legend,
+        },
+        "yaxis": axis_for(logarithmic),
     }
     return Figure(title, caption, traces, label(x, 44), label(y, 28), layout)
+
+
+def axis_for(logarithmic: bool) -> Json:
+    return {"type": "log", "dtick": 1, "exponentformat": "power"} if logarithmic else {"type": "linear"}
+
+
+def rows_title(keys: str, rows: int) -> str:
+    """On as few lines as the height of the rows allows."""
+    return label(keys, max(3 * rows, 16))
 
 
 def spans_decades(values: np.ndarray) -> bool:

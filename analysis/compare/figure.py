@@ -8,7 +8,15 @@ import pandas as pd
 
 from replab.analysis.compare.curve_figures import MAX_CURVES, curve_figures
 from replab.analysis.compare.display import MEASURES, is_approximate
-from replab.analysis.compare.drawing import brief_names, lines_figure, part_note, rows_layout, spans_decades
+from replab.analysis.compare.drawing import (
+    axis_for,
+    brief_names,
+    lines_figure,
+    part_note,
+    rows_layout,
+    rows_title,
+    spans_decades,
+)
 from replab.analysis.compare.observations import results_by
 from replab.analysis.compare.result import Comparison
 from replab.analysis.figures.description import (
@@ -81,7 +89,12 @@ def _results(comparison: Comparison) -> Figure:
     caption += part_note(len(shown), len(comparison.groups))
     layout = rows_layout(names) | {"xaxis": {"type": "log" if logarithmic else "linear"}}
     return Figure(
-        f"{samples.metric} of each group", caption, traces, label(samples.metric, 36), label(keys, 30), layout
+        f"{samples.metric} of each group",
+        caption,
+        traces,
+        label(samples.metric, 36),
+        rows_title(keys, len(names)),
+        layout,
     )
 
 
@@ -107,7 +120,7 @@ def _effects(comparison: Comparison) -> Figure:
         caption += " Only some values are drawn, with the best and the worst of each key."
     logarithmic = spans_decades(np.concatenate([trace["x"] for trace in traces]))
     layout = rows_layout(names) | {"shapes": [rule_line(float(means.mean()), "x")]}
-    layout["xaxis"] = {"type": "log" if logarithmic else "linear"}
+    layout["xaxis"] = axis_for(logarithmic)
     metric = comparison.samples.metric
     return Figure(f"The effect of each key on {metric}", caption, traces, label(f"mean {metric}", 36), "", layout)
 
@@ -140,7 +153,9 @@ def _over_numeric_key(comparison: Comparison) -> Iterator[Figure]:
     )
     caption = "Means with 95% intervals." + part_note(len(lines), len(best_first), "lines")
     figure = lines_figure(f"{metric} over {key}", caption, lines, key, metric, ", ".join(others))
-    yield replace(figure, layout=figure.layout | {"xaxis": {"type": "log" if logarithmic else "linear"}})
+    yield replace(
+        figure, layout=figure.layout | {"xaxis": {"type": "log" if logarithmic else "linear", "exponentformat": "e"}}
+    )
 
 
 def _across_tasks(comparison: Comparison) -> dict[str, list[Figure]]:
@@ -150,7 +165,9 @@ def _across_tasks(comparison: Comparison) -> dict[str, list[Figure]]:
     axis = f"mean rank over {comparison.tasks['task'].nunique()} tasks (1 is best)"
     keys, names = brief_names(settings, groups["group"])
     layout = rows_layout(names) | {"xaxis": {"range": [0.9, max(min(count, 20), groups["mean_rank"].max()) + 0.1]}}
-    ranks = Figure("Mean ranks", part_note(len(groups), count).strip(), traces, axis, label(keys, 30), layout)
+    ranks = Figure(
+        "Mean ranks", part_note(len(groups), count).strip(), traces, axis, rows_title(keys, len(names)), layout
+    )
     if comparison.profiles.empty:
         return {"figure.pdf": [ranks]}
     caption = "95% intervals, from resampling the runs within each task. The median has none."
@@ -177,6 +194,13 @@ def _aggregates(comparison: Comparison, caption: str, score: str) -> list[Figure
         traces = [estimate(place, name, *row) for place, row in enumerate(ends)]
         axis = f"{name} (lower is better)" if key == "optimality_gap" else f"{name} of {score}"
         figures.append(
-            Figure(f"The {name} over tasks", caption, traces, label(axis, 44), label(keys, 30), rows_layout(names))
+            Figure(
+                f"The {name} over tasks",
+                caption,
+                traces,
+                label(axis, 44),
+                rows_title(keys, len(names)),
+                rows_layout(names),
+            )
         )
     return figures

@@ -86,7 +86,8 @@ def _height(figure: Figure, width: float) -> float:
     names, columns = _legend(figure, width)
     lines = math.ceil(sum(len(name.splitlines()) for name in names) / columns)
     lines += len(_wrapped(figure.heading, width).splitlines()) + len(_legend_title(figure, width).splitlines())
-    return figure.layout.get("height", HEIGHT) * width / PIXELS_WIDE + lines * INCHES_PER_LINE
+    height = figure.layout.get("meta", {}).get("height_without_legend") or figure.layout.get("height", HEIGHT)
+    return height * width / PIXELS_WIDE + lines * INCHES_PER_LINE
 
 
 def _draw(panel: SubFigure, figure: Figure, width: float) -> None:

@@ -62,10 +62,10 @@ def _best_settings(found: Comparison) -> str:
 def _ranking(found: Comparison) -> Table:
     """Every group, the best first, with a column for each key."""
     groups = found.leading(len(found.groups))
-    columns = ["rank", "n", "mean", "ci_low", "ci_high", "median", "iqm", *groups.filter(["reached"])]
+    columns = ["rank", "mean", "ci_low", "ci_high", "n", "median", "iqm", *groups.filter(["reached"])]
     columns += [column for column in (*LEFT_OUT, "best") if groups[column].any()]
     keys = key_columns(found, groups).rename(columns=lambda key: f"config.{key}" if key in columns else key)
-    return Table.of(keys.join(groups[columns]))
+    return Table.of(groups[columns[:1]].join(keys).join(groups[columns[1:]]))
 
 
 def _of_text(rows: list[list[str]]) -> Table:

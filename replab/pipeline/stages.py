@@ -113,7 +113,7 @@ class _MetricCheck:
                     )
                 if arm not in self.checked:
                     self.checked.add(arm)
-                    require_fit_for_examples(self.lock.protocol, columns_in(attempt.folder))
+                    require_fit_for_examples(self.lock.protocol, _with_examples(attempt))
             except InputError as error:
                 raise InputError(f"{error}, and then {how_to_amend(self.study)}") from None
 
@@ -123,6 +123,15 @@ def _has(attempt: Attempt, metric: str) -> bool:
         return True
     summary = curve_summary(metric)
     return summary is not None and set(summary.names) <= {"step", *logged_names(attempt)}
+
+
+def _with_examples(attempt: Attempt) -> list[str]:
+    """The metrics that are columns of its examples, or that it returned as the mean of one."""
+    columns = columns_in(attempt.folder)
+    means = [attempt.metrics[name] for name in columns if name in attempt.metrics]
+    # A mean of 0 or 1 may equal another metric by chance. A verdict has all the units to tell that by.
+    telling = [mean for mean in means if mean % 1]
+    return [*columns, *(name for name, value in attempt.metrics.items() if value in telling)]
 
 
 def _offers(attempt: Attempt, metric: str) -> str:

@@ -230,3 +230,15 @@ def test_groups_without_any_result_or_rival():
     alone = compare(runs[runs["method"] == "A"], "score", across="game", normalise=REFERENCE)
     assert alone.groups["iqm"][0] == found.groups["iqm"][0] and "nothing to compare" in str(alone)
     assert "<td>task 7</td>" in alone._repr_html_()
+
+
+def test_equal_medians_are_no_lead():
+    rows = [("A", task, score) for task, score in enumerate([0, 0, 5, 6, 6])]
+    rows += [("B", task, score) for task, score in enumerate([1, 1, 5, 7, 7])]
+    assert "disagree" not in str(across(pd.DataFrame(rows, columns=["method", "game", "score"]), normalise="none"))
+
+
+def test_seeds_that_change_nothing_are_one_run():
+    once = runs_of((1, 1))
+    repeated = pd.concat(once.assign(seed=seed) for seed in range(10))
+    assert across(repeated).pairs["p"][0] == across(once).pairs["p"][0]

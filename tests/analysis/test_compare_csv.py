@@ -193,3 +193,25 @@ def test_an_empty_setting_is_a_group(compare_files):
 def test_names_that_differ_only_in_case_get_a_warning(compare_files, capsys):
     groups, _ = compare_files(LONG.replace("None", "ppo"), *AS_LONG)
     assert len(groups) == 2 and "algo=PPO and algo=ppo differ only in letter case" in capsys.readouterr().err
+
+
+def test_a_file_for_each_method(compare_files):
+    groups, _ = compare_files(["seed,score\n0,1\n1,2\n", "seed,score\n0,5\n1,7\n"], "--metric", "score", "--by", "file")
+    assert groups[["group", "mean"]].to_numpy().tolist() == [["file=0.csv", 1.5], ["file=1.csv", 6]]
+
+
+def test_methods_in_rows_have_their_tasks_in_columns(compare_files):
+    groups, _ = compare_files("method,one,two,Average\na,91%,50%,70.5%\nb,90%,60%,75%\n", "--by", "method")
+    assert list(groups["mean_rank"]) == [1.5, 1.5]
+
+
+def test_a_file_for_each_runs_curve(compare_files):
+    files = ["Step;Acc\n0;0,5\n1;0,75\n2;0,5\n", "Step;Acc\n0;0,25\n1;0,25\n"]
+    groups, _ = compare_files(files, "--metric", "max(acc)", "--step", "step")
+    assert groups[["n", "mean"]].to_numpy().tolist() == [[2, 0.5]]
+
+
+def test_a_row_for_each_example_may_hold_truth_values(compare_files):
+    content = "m,id,ok\na,1.1,True\na,1.10,True\na,2,False\nb,2,FALSE\nb,1.1,TRUE\nb,1.10,FALSE\n"
+    _, pairs = compare_files(content, "--metric", "ok", "--by", "m", "--example", "id")
+    assert pairs["p"][0] == approx(stats.ttest_rel([1, 1, 0], [1, 0, 0]).pvalue)

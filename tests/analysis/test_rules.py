@@ -22,8 +22,8 @@ P_VALUES = {
 )
 def test_two_arms(test, p, factor, better, holds):
     rule = {"test": test, "metric": "m", "treated": "a", "control": "b", "better": better, "alpha": p * factor}
-    outcome = rules.two_arms(rule, CONTROL, TREATED)
-    assert (outcome.holds, outcome.measured) == (holds, pytest.approx(TREATED.mean() - CONTROL.mean()))
+    finding = rules.two_arms(rule, CONTROL, TREATED)
+    assert (finding.holds, finding.measured) == (holds, pytest.approx(TREATED.mean() - CONTROL.mean()))
     assert rules.two_arms(rule, TREATED, CONTROL).holds == (better == "lower")
 
 
@@ -44,3 +44,28 @@ def test_tolerances_at_any_scale(test, measured, holds, scale):
 def test_a_ratio_without_a_value_holds_no_rule():
     rule = {"measure": "1 / (x - x)", "value": 1, "tolerance": 9}
     assert not any(rules.ON_ENDPOINTS[test](rule, {"x": 1}).holds for test in ("within", "at_most", "rounds_to"))
+
+
+RULE = {"metric": "m", "treated": "a", "control": "b", "better": "higher", "alpha": 0.05, "margin": 1}
+
+
+@pytest.mark.parametrize("test", rules.ON_ARMS)
+def test_no_test_holds_where_the_seed_is_never_used(test):
+    control, treated = ([[value] * 10] if test == "improvement" else [value] * 10 for value in (0.5, 0.6))
+    finding = rules.ON_ARMS[test](RULE | {"test": test}, control, treated)
+    assert (finding.holds, finding.test.p_value) == (False, None)
+    assert "one observation" in finding.reason
+
+
+def test_a_large_p_does_not_read_as_a_lead():
+    finding = rules.two_arms(RULE | {"test": "paired_t"}, [1, 2, 3], [2, 2, 2.01])
+    assert finding.side == "a was not shown to be better"
+    assert "did better" not in finding.reason
+
+
+@pytest.mark.parametrize(("test", "shift", "sides"), [("paired_t", 0, 2), ("not_worse", 1, 1)])
+def test_folds_widen_the_error(test, shift, sides):
+    gains = TREATED - CONTROL
+    t = (gains.mean() + shift) / np.sqrt(gains.var(ddof=1) * (1 / 8 + 1 / 3))
+    finding = rules.ON_ARMS[test](RULE | {"test": test, "folds": 4}, CONTROL, TREATED)
+    assert (finding.test.t, finding.test.p_value) == pytest.approx((t, sides * stats.t.sf(t, 7)))

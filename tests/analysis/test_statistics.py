@@ -25,6 +25,7 @@ from replab.analysis.statistics import (
     sign_flip_p,
     welch_test,
 )
+from replab.analysis.statistics.means import critical_t
 
 
 def test_the_interval_of_a_mean():
@@ -50,10 +51,16 @@ def test_an_interval_shows_three_digits_of_its_width(low, high, text):
 
 def test_the_commands_and_a_sweeps_end_load_no_heavy_library():
     script = (
-        "import sys, replab.commands.compare, replab.analysis.compare.interval as interval;"
-        "interval.mean_interval([1, 2]); print({'pandas', 'scipy.stats', 'matplotlib'} & set(sys.modules))"
+        "import sys, replab.commands.compare, replab.analysis.report.publish;"
+        "import replab.analysis.compare.interval as interval;"
+        "interval.mean_interval([1, 2]); print({'pandas', 'scipy', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("degrees", [1, 2, 3, 4, 19, 999, 1000, 10**6])
+def test_the_critical_t_is_scipys(degrees):
+    assert critical_t(degrees) == approx(stats.t.ppf(0.975, degrees), rel=1e-13)
 
 
 def test_welch_by_hand():
