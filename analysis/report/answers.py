@@ -34,6 +34,11 @@ class Answer:
         self.notes = list(dict.fromkeys(note for claim in claims for note in claim.notes))
 
 
+def grade_text(grade: Grade) -> str:
+    """The word `full` would read as praise of the claim."""
+    return "every planned seed ran" if grade is Grade.FULL else f"grade {grade}"
+
+
 def grouped(claims: Sequence[Claim]) -> dict[str, list[Claim]]:
     groups: dict[str, list[Claim]] = {}
     for claim in claims:
@@ -55,7 +60,6 @@ def print_claims(claims: Sequence[Claim], sentences: Mapping[str, str] | None = 
     say("")
     for answer in answers(grouped(claims), sentences):
         _print_answer(answer)
-    # A study of the first release gives its gaps as the reason.
     incomplete = (claim for claim in claims if claim.verdict is Verdict.INCOMPLETE)
     for gap in dict.fromkeys(gap for claim in incomplete for gap in claim.gaps or [claim.reason]):
         say(f"incomplete: {gap}")
@@ -79,7 +83,7 @@ def _print_answer(answer: Answer) -> None:
         verdict += f" in {answer.tally[answer.verdict]} of {len(answer.counted)} checks"
     named = first.claim if first.claim.startswith(first.statement) else f"{first.claim}: {first.statement}"
     say(answer.heading or named, style="bold")
-    lines = [f"Verdict: {verdict}" + (f", grade {answer.grade}." if answer.grade else ".")]
+    lines = [f"Verdict: {verdict}" + (f"; {grade_text(answer.grade)}." if answer.grade else ".")]
     for claim in (claim for claim in answer.leading if claim.verdict is not Verdict.INCOMPLETE):
         check = f"{claim.claim} is {claim.verdict.replace('_', ' ')}. " if answer.heading else ""
         lines.append(check if answer.sentence else check + claim.reason)

@@ -13,11 +13,11 @@ from pathlib import Path
 from markupsafe import Markup, escape
 
 from replab.analysis.figures.description import Figure
-from replab.analysis.report.answers import answers
-from replab.analysis.report.protocol import protocol_sections
+from replab.analysis.report.answers import answers, grade_text
+from replab.analysis.report.protocol import protocol_sections, tunings
 from replab.analysis.report.section import Section
 from replab.analysis.report.trail import Trail
-from replab.analysis.tables.caveats import Caveats
+from replab.analysis.tables.caveats import Caveats, short_version
 from replab.analysis.tables.files import Table, successes
 from replab.analysis.verdicts.claim import Claim
 from replab.analysis.verdicts.coverage import panels
@@ -64,6 +64,7 @@ def write_report(
     )
     every, lines = [claim for group in claims.values() for claim in group], answers(claims, sentences)
     sections = [*protocol_sections(evidence, every), *sections]
+    titles = [section.title for section in sections]
     trail, names = Trail(evidence, every, tables), Counter[str]()
 
     def file_name(*titles: str) -> str:
@@ -78,7 +79,7 @@ def write_report(
     for section, figures in zip(sections, drawn, strict=True):
         _collected.get({}).update(figures | by_name(section, section.stills))
     environment.filters |= {"value": _text, "portable": trail.portable, "flat": flatten, "file_name": file_name}
-    environment.filters["unbroken"] = _unbroken
+    environment.filters |= {"unbroken": _unbroken, "grade_text": grade_text, "short_version": short_version}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     page = environment.get_template("page.html").render(
         title=title,
@@ -87,8 +88,9 @@ def write_report(
         claims=every,
         shared=[note for line in lines[1:2] for note in line.notes if all(note in other.notes for other in lines)],
         caveats=[] if every else Caveats(evidence).notes(successes(evidence)),
-        gaps=[panel.gaps for panel in panels(evidence) if not panel.complete],
+        gaps=_gaps(evidence, every),
         sections=sections,
+        tunings={amendment: titles.index(tuning.title) + 1 for amendment, tuning in tunings(evidence).items()},
         drawn=drawn,
         trail=trail,
         source_of=lambda name: inspect.getsource(pkgutil.resolve_name(name)),
@@ -99,6 +101,14 @@ def write_report(
     with replacing(evidence.folder.report, staging_for(evidence.folder.raw)) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
     say(f"Report: {evidence.folder.report}")
+
+
+def _gaps(evidence: Evidence, claims: Sequence[Claim]) -> list[str]:
+    """What is planned and has no result. A setting that was chosen only before an amendment is no longer planned."""
+    used = {attempt for claim in claims for attempt in claim.attempts}
+    waiting = {panel.cell.id for claim in claims for panel in claim.panels if not panel.complete}
+    replaced = {attempt.unit.cell.id for attempt in used if evidence.counted(attempt.unit) is None} - waiting
+    return [panel.gaps for panel in panels(evidence) if not panel.complete and panel.cell.id not in replaced]
 
 
 def _text(value: object) -> str:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from statistics import NormalDist
+from typing import NamedTuple
 
 from replab.analysis.figures.description import BLACK, BLUE, ORANGE, VERMILION, Figure, Json, label, line, rule_line
 from replab.analysis.report.section import Section
 from replab.analysis.tables.files import Table
 from replab.analysis.verdicts.arm_results import ArmResults
 from replab.analysis.verdicts.claim import Claim
+from replab.analysis.verdicts.judging import amendments
 from replab.analysis.verdicts.tuning import Search
 from replab.launchers.evidence.store import Evidence
 
@@ -19,13 +21,21 @@ SMALLEST_P = 1e-30
 MARKS = {"trial": (BLUE, "circle"), "lacks a seed": (ORANGE, "x"), "chosen": (VERMILION, "diamond")}
 
 
+class Tuning(NamedTuple):
+    """The searches under one entry of the lock, with the names of their table and of their section."""
+
+    searches: list[Search]
+    file: str
+    title: str
+
+
 def protocol_tables(evidence: Evidence) -> dict[str, Table]:
-    found = _searches(evidence)
-    return {"trials.csv": _trials(found)} if found else {}
+    return {tuning.file: _trials(tuning.searches) for tuning in tunings(evidence).values()}
 
 
 def protocol_sections(evidence: Evidence, claims: Sequence[Claim]) -> list[Section]:
-    sections = [_tuning(found)] if (found := _searches(evidence)) else []
+    distinct = {tuning.file: tuning for tuning in tunings(evidence).values()}
+    sections = [_tuning(*tuning) for tuning in distinct.values()]
     if paths := [_path(claim) for claim in claims if claim.looks]:
         text = (
             "The claims were tested after each of several numbers of seeds, called looks. The bounds are strict at "
@@ -35,9 +45,24 @@ def protocol_sections(evidence: Evidence, claims: Sequence[Claim]) -> list[Secti
     return sections
 
 
-def _searches(evidence: Evidence) -> list[Search]:
+def tunings(evidence: Evidence) -> dict[int | None, Tuning]:
+    """The tuning behind the first verdicts, under None, and that behind each amendment's. They may be the same."""
     lock = evidence.lock
-    return list(ArmResults(evidence, lock).searches.values()) if lock and "tuning" in lock.protocol else []
+    if not lock or not any("tuning" in entry.get("protocol", {}) for entry in lock.entries):
+        return {}
+    first = sum(not amendment.after_results for amendment in amendments(evidence))
+    found: dict[int | None, Tuning] = {}
+    later = None
+    for index in reversed(range(first, len(lock.entries))):
+        if not (searches := list(ArmResults(evidence, lock, index).searches.values())):
+            continue
+        if not later:
+            later = Tuning(searches, "trials.csv", "Tuning")
+        elif _trials(searches) != _trials(later.searches):
+            number = index + 1
+            later = Tuning(searches, f"trials_before_amendment_{number}.csv", f"Tuning before amendment {number}")
+        found[None if index == first else index] = later
+    return found
 
 
 def _trials(found: list[Search]) -> Table:
@@ -53,19 +78,21 @@ def _trials(found: list[Search]) -> Table:
     return Table([*LEADING, *dict.fromkeys(columns.values()), *TRAILING], rows)
 
 
-def _tuning(found: list[Search]) -> Section:
+def _tuning(found: list[Search], file: str, title: str) -> Section:
     tuning, seeds, table = found[0].tuning, len(found[0].locked["tuning_seeds"]), _trials(found)
     figures = [figure for search in found for figure in _trial_figures(search)]
+    tuned = list(tuning["spaces"])
+    who = f"Only {tuned[0]} was tuned. It had" if len(tuned) == 1 else f"Each of {', '.join(tuned)} had"
+    where = " on each task" if found[0].task is not None else ""
     text = (
-        f"Each tuned arm had the same budget on each task: {tuning['trials']} trials on {seeds} seeds, which no "
-        f"verdict uses. The trial with the best mean {tuning['metric']} was chosen. The table has the choices, "
-        "and trials.csv has every trial."
+        f"{who} {tuning['trials']} trials{where}, on {seeds} seed{'s' * (seeds > 1)} that no verdict uses. The trial "
+        f"with the best mean {tuning['metric']} was chosen. The table has the choices, and {file} has every trial."
     )
     text += f" These are the first {MOST_FIGURES} of {len(figures)} figures." if len(figures) > MOST_FIGURES else ""
     columns = [column for column in table.columns[:-1] if any(row.get(column) is not None for row in table.rows)]
     choices = Table(columns, [dict.fromkeys(columns) | row for row in table.rows if row["chosen"]])
     notes = [note for search in found for note in search.notes]
-    return Section("Tuning", "\n\n".join([text, *notes]), figures[:MOST_FIGURES], choices)
+    return Section(title, "\n\n".join([text, *notes]), figures[:MOST_FIGURES], choices)
 
 
 def _trial_figures(search: Search) -> Iterator[Figure]:

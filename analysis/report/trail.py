@@ -3,14 +3,17 @@
 import base64
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from replab.analysis.tables.files import Table
+from replab.analysis.tables.caveats import data_in_several_versions, versions_read
+from replab.analysis.tables.files import Row, Table
 from replab.analysis.verdicts.claim import Claim
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.batch import Attempt, Status
 from replab.launchers.evidence.files import sha256_of
+from replab.launchers.evidence.plan import version_of
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.provenance.recorder import stored_in
+from replab.launchers.provenance.stored_code import stored_in
 
 #: These keep the file small enough to send.
 MOST_ATTEMPTS, MOST_CELLS_OF_CSV, MOST_BYTES_OF_CODE = 1000, 50_000, 1_000_000
@@ -20,10 +23,24 @@ NARROW = 5
 FOLDERS = re.compile(r"""(?<![^\s'"=(\[,])/(?:[^/\n'"=]*[^/\s'"=]/)+""")
 
 
+class Selection(NamedTuple):
+    """The rows of a table that are behind one verdict."""
+
+    table: str
+    wanted: Mapping[str, object]
+    #: The attempts among those rows that the verdict used.
+    used: frozenset[Attempt]
+
+
 class Trail:
     def __init__(self, evidence: Evidence, claims: Sequence[Claim], tables: Mapping[str, Table]) -> None:
-        self.raw, self.tables = evidence.folder.raw, tables
-        self.selections = list({repr(rows): rows for claim in claims for rows in claim.rows}.values())
+        self.evidence, self.raw, self.tables = evidence, evidence.folder.raw, tables
+        self.by_id = {attempt.id: attempt for attempt in evidence.attempts}
+        self._rows: dict[tuple[str, str], list[Row]] = {}
+        self.selections: list[Selection] = []
+        for selection in (selection for claim in claims for selection in self.selections_of(claim)):
+            if selection not in self.selections:
+                self.selections.append(selection)
         every = dict.fromkeys([*(attempt for claim in claims for attempt in claim.attempts), *evidence.attempts])
         self.attempts = {attempt.id: attempt for attempt in list(every)[:MOST_ATTEMPTS]}
         #: The metrics that the verdicts were decided on.
@@ -40,6 +57,31 @@ class Trail:
                 text, room = path.read_text("utf-8", "replace"), room - path.stat().st_size
                 self.sources[digest] = "A compiled file." if "\0" in text else text
 
+    def selections_of(self, claim: Claim) -> list[Selection]:
+        used = {attempt.id: attempt for attempt in claim.attempts}
+        selections = []
+        for name, wanted in claim.rows:
+            ids = {row.get("attempt_id") for row in self._wanted_rows(name, wanted)}
+            selections.append(Selection(name, wanted, frozenset(used[key] for key in ids if key in used)))
+        return selections
+
+    def counts(self, attempt: Attempt) -> str:
+        """For an attempt that no verdict uses: whether it counts, and if not, why."""
+        if self.evidence.result_of(attempt.unit) is attempt:
+            return "yes"
+        if attempt.version < version_of(attempt.unit, self.evidence.versions):
+            return "no, its unit started anew"
+        return "no, an earlier result does" if attempt.status is Status.SUCCEEDED else "no"
+
+    def data_read(self, attempts: Sequence[Attempt]) -> dict[Attempt, str]:
+        """Which version each had of the data that the study's attempts had in several. It is empty if none is."""
+        read = {attempt: versions_read(attempt, self._changing_data) for attempt in attempts}
+        return read if any(read.values()) else {}
+
+    @cached_property
+    def _changing_data(self) -> list[str]:
+        return data_in_several_versions(self.attempts.values())
+
     def by_cell(self, attempts: Sequence[Attempt]) -> list[tuple[Attempt, ...]]:
         cells: dict[str, list[Attempt]] = {}
         for attempt in sorted(attempts, key=lambda attempt: (attempt.unit.cell.name, attempt.unit.seed)):
@@ -54,14 +96,31 @@ class Trail:
             "Libraries": sorted({item for attempt in distinct for item in attempt.libraries.items()}),
         }
 
-    def rows(self, name: str, wanted: Mapping[str, object]) -> Table:
-        """The rows with the wanted values. A wide table starts with the seed and the numbers that decide."""
-        rows = [row for row in self.tables[name].rows if wanted.items() <= row.items()]
+    def rows(self, selection: Selection) -> Table:
+        """Those of the units' versions that the verdict used, with `counted` as it holds for that verdict.
+
+        A wide table starts with the seed and the numbers that decide.
+        """
+        name, wanted, used = selection
+        versions = {attempt.unit.id: attempt.version for attempt in used}
+        rows = []
+        for row in self._wanted_rows(name, wanted):
+            attempt = self.by_id.get(row.get("attempt_id", ""))
+            if not attempt or attempt.unit.id not in versions:
+                rows.append(row)
+            elif attempt.version == versions[attempt.unit.id]:
+                rows.append(row | {"counted": attempt in used})
         filled = [c for c in self.tables[name].columns if any(row.get(c) not in (None, "") for row in rows)]
         numbers = [c for c in filled if c not in wanted and any(isinstance(row.get(c), float) for row in rows)]
         deciding = [name for name in self.deciding if name in filled] or numbers[:3]
         first = [c for c in ("seed", *deciding, "attempt_id") if c in filled and len(filled) > NARROW]
         return Table(list(dict.fromkeys([*first, *filled])), rows)
+
+    def _wanted_rows(self, name: str, wanted: Mapping[str, object]) -> list[Row]:
+        key = name, repr(wanted)
+        if key not in self._rows:
+            self._rows[key] = [row for row in self.tables[name].rows if wanted.items() <= row.items()]
+        return self._rows[key]
 
     def csv_address(self, table: Table) -> str | None:
         """The table as a link's address, so that it can be saved from the page. None if it is too large."""

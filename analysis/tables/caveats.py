@@ -1,5 +1,6 @@
 """What replab cannot vouch for about some results. Verdicts, comparisons and tables say it in the same words."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
@@ -17,7 +18,9 @@ class Caveats:
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.versions = evidence, Versions(evidence)
-        self._cell_columns: dict[str, dict[str, str]] = {}
+        #: By each cell's id, its columns.
+        self._mixed: dict[str, str] = {}
+        self._carried: dict[str, str] = {}
 
     def mixed_inputs(self, results: Iterable[Attempt], locked_data: Mapping[str, str] | None = None) -> list[str]:
         """The data, libraries and upstream results that come in two versions. Any of them makes a grade `mixed`."""
@@ -43,12 +46,17 @@ class Caveats:
         """The `COLUMNS` of an attempt's row in a table. They are empty for one that does not count."""
         if not attempt or self.evidence.result_of(attempt.unit) is not attempt:
             return dict.fromkeys(COLUMNS, "")
-        if (cell := attempt.unit.cell.id) not in self._cell_columns:
-            results = self.evidence.results[cell]
-            mixed = abridged(self.mixed_inputs(results))
-            self._cell_columns[cell] = {"carried_over": self.carried_over(results), "mixed_inputs": mixed}
-        found = self._cell_columns[cell] | {"conflicts": " ".join(a.id for a in self.evidence.conflicts_with(attempt))}
-        return found if self.versions.is_carried_over(attempt) else found | {"carried_over": ""}
+        results = self.evidence.results[attempt.unit.cell.id]
+        if (cell := attempt.unit.cell.id) not in self._mixed:
+            self._mixed[cell] = abridged(self.mixed_inputs(results))
+        is_carried_over = self.versions.is_carried_over(attempt)
+        if is_carried_over and cell not in self._carried:
+            self._carried[cell] = self.carried_over(results)
+        return {
+            "carried_over": self._carried[cell] if is_carried_over else "",
+            "mixed_inputs": self._mixed[cell],
+            "conflicts": " ".join(other.id for other in self.evidence.conflicts_with(attempt)),
+        }
 
     def notes(self, results: Collection[Attempt], locked_data: Mapping[str, str] | None = None) -> list[str]:
         """Whole sentences about the results' inputs. `locked_data` has the version of each file that a lock covers."""
@@ -80,6 +88,19 @@ class Caveats:
         records = (kept for attempt in results for kept in self.versions.applying_to(attempt) if not kept.repeated)
         names = ("the config" if k.kind == Kind.CONFIG and not k.name.startswith(KEY) else k.name for k in records)
         return list(dict.fromkeys(names))
+
+
+def data_in_several_versions(attempts: Iterable[Attempt]) -> list[str]:
+    return [key.name for key in in_several_versions(attempts) if key.kind is Kind.DATA]
+
+
+def versions_read(attempt: Attempt, names: Iterable[str]) -> str:
+    """Which version an attempt had of each of those data, such as "test.txt (6b86b273ff34fce1)"."""
+    return abridged(f"{name} ({short_version(attempt.data[name])})" for name in names if name in attempt.data)
+
+
+def short_version(version: str) -> str:
+    return version[:16] if re.fullmatch("[0-9a-f]{64}", version) else version
 
 
 def differing_inputs(unsettled: Mapping[str, Mapping[str, int]], one: Iterable[str], other: Iterable[str]) -> list[str]:

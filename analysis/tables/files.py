@@ -3,16 +3,20 @@
 import csv
 import hashlib
 import io
+import itertools
+import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from replab.analysis.tables import caveats
 from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.files import flush_to_disk, move_into_place, read_manifest, sha256_of, write_json
+from replab.launchers.evidence.files import flush_to_disk, move_into_place, read_manifest, sha256_of
 from replab.launchers.evidence.plan import FORMAT
 from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence
 from replab.launchers.evidence.writer import staging_for
@@ -34,6 +38,10 @@ ATTEMPT_COLUMNS = (
 )
 #: Newer columns come after the results, so that the earlier ones keep their places.
 ORIGIN_COLUMNS = ("cell", "code_id", "code_version", "mixed_code", "machine_kind", "resumed_from")
+#: A study's own key or metric of such a name keeps it.
+LAST_COLUMNS = ("project_commit", "data_versions")
+#: A loop of sweeps writes the same rows again and again.
+_rows_on_record = WeakKeyDictionary[Attempt, Row]()
 
 
 @dataclass
@@ -44,7 +52,7 @@ class Table:
     rows: list[Row]
 
     def chunks(self) -> Iterator[bytes]:
-        yield _encode([self.columns, *([row.get(column) for column in self.columns] for row in self.rows)])
+        yield _encode([self.columns, *(map(row.get, self.columns) for row in self.rows)])
 
     @classmethod
     def of(cls, frame: "pd.DataFrame") -> "Table":
@@ -97,46 +105,74 @@ def joined_rows(attempts: Sequence[Attempt], file: str, **options: Any) -> "pd.D
 
 
 def training_runs(
-    evidence: Evidence, labels: Sequence[str] = ("method",), metrics: Sequence[str] = (), with_config: bool = False
+    evidence: Evidence,
+    labels: Sequence[str] = ("method",),
+    metrics: Sequence[str] = (),
+    with_config: bool = False,
+    only: Collection[Attempt] | None = None,
 ) -> Table:
-    """One row for each attempt that has ended. `metrics` are columns even while no attempt has them."""
-    ended = [attempt for attempt in evidence.attempts if attempt.status is not Status.RUNNING]
+    """One row for each attempt that has ended, or `only` for some. `metrics` are columns even while no row has them."""
+    ended = [a for a in (evidence.attempts if only is None else only) if a.status is not Status.RUNNING]
+    cells = evidence.cells
+    if only is not None:
+        cells = {attempt.unit.cell.id: cells[attempt.unit.cell.id] for attempt in ended}
+    settings = {key: flatten(cell.settings) if with_config else {} for key, cell in cells.items()}
     own = {*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *ORIGIN_COLUMNS, *caveats.COLUMNS}
-    measured = {name: f"metric.{name}" if name in own else name for attempt in ended for name in attempt.metrics}
-    facts = {name: f"fact.{name}" if name in own | set(measured) else name for a in ended for name in a.facts}
-    settings = {key: flatten(cell.settings) if with_config else {} for key, cell in evidence.cells.items()}
-    taken = {*own, *measured, *facts}
-    keys = {key: f"config.{key}" if key in taken else key for flat in settings.values() for key in flat}
-    choices = {key: cell.choices for key, cell in evidence.cells.items()}
-    groups = {key: f"choice.{key}" if key in taken or key in keys else key for one in choices.values() for key in one}
+    measured = _columns_for((attempt.metrics for attempt in ended), own, "metric.")
+    facts = _columns_for((attempt.facts for attempt in ended), {*own, *measured}, "fact.")
+    keys = _columns_for(settings.values(), {*own, *measured, *facts}, "config.")
+    groups = _columns_for((cell.choices for cell in cells.values()), {*own, *measured, *facts, *keys}, "choice.")
+
     doubts = caveats.Caveats(evidence)
-    mixed = {key: bool(doubts.versions.mixed(results)) for key, results in evidence.results.items()}
-    rows = []
-    for attempt in sorted(ended, key=lambda attempt: unit_order(attempt.unit)):
-        cell = attempt.unit.cell
-        values = (
-            attempt.status,
-            evidence.result_of(attempt.unit) is attempt,
-            attempt.cause,
-            " ".join(attempt.unit.differs),
-            attempt.unit.job,
-            datetime.fromtimestamp(attempt.started, UTC).isoformat(timespec="seconds"),
-            attempt.wall_seconds,
-            attempt.peak_memory_mb,
-            describe_hardware(attempt.batch.environment),
-            attempt.batch.environment["git_commit"],
-            cell.standing.protocol_hash,
-            *(cell.name, attempt.code_id, attempt.version, mixed.get(cell.id, False)),
-            *(machine.describe(attempt.machine), attempt.resumed_from),
-        )
-        row = provenance(attempt) | dict(zip((*ATTEMPT_COLUMNS, *ORIGIN_COLUMNS), values, strict=True))
-        of_cell = (keys, settings[cell.id]), (groups, choices[cell.id])
-        for names, found in ((measured, attempt.metrics), (facts, attempt.facts), *of_cell):
-            row |= {names[name]: value for name, value in found.items()}
-        rows.append(row | doubts.columns(attempt))
+    data = caveats.data_in_several_versions(ended)
+    of_cells = {
+        key: {"mixed_code": bool(doubts.versions.mixed(evidence.results.get(key, [])))}
+        | {keys[name]: value for name, value in settings[key].items()}
+        | {groups[name]: option for name, option in cell.choices.items()}
+        for key, cell in cells.items()
+    }
     results = [*metrics, *sorted(measured.values()), *sorted(facts.values()), *keys.values()]
     columns = [*labels, *UNIT_COLUMNS, *ATTEMPT_COLUMNS, *results, *ORIGIN_COLUMNS, *caveats.COLUMNS, *groups.values()]
-    return Table(list(dict.fromkeys(columns)), rows)
+    free, rows = [name for name in LAST_COLUMNS if name not in columns], []
+    for attempt in sorted(ended, key=lambda attempt: unit_order(attempt.unit)):
+        values = attempt.batch.environment["project_commit"], caveats.versions_read(attempt, data)
+        row = {name: value for name, value in zip(LAST_COLUMNS, values, strict=True) if name in free}
+        row |= _on_record(attempt)
+        row["counted"] = evidence.result_of(attempt.unit) is attempt
+        row |= {measured[name]: value for name, value in attempt.metrics.items()}
+        row |= {facts[name]: value for name, value in attempt.facts.items()}
+        rows.append(row | of_cells[attempt.unit.cell.id] | doubts.columns(attempt))
+    return Table(list(dict.fromkeys([*columns, *free])), rows)
+
+
+def _columns_for(records: Iterable[Iterable[str]], taken: Collection[str], prefix: str) -> dict[str, str]:
+    """The column of each name in those records, in the order of their appearance."""
+    names = dict.fromkeys(itertools.chain.from_iterable(records))
+    return {name: prefix + name if name in taken else name for name in names}
+
+
+def _on_record(attempt: Attempt) -> Row:
+    """The columns that no later launch can change."""
+    if attempt not in _rows_on_record:
+        unit, environment = attempt.unit, attempt.batch.environment
+        _rows_on_record[attempt] = provenance(attempt) | {
+            "status": attempt.status,
+            "cause": attempt.cause,
+            "differs": " ".join(unit.differs),
+            "job": unit.job,
+            "started": datetime.fromtimestamp(attempt.started, UTC).isoformat(timespec="seconds"),
+            "wall_seconds": attempt.wall_seconds,
+            "peak_memory_mb": attempt.peak_memory_mb,
+            "hardware_detected": describe_hardware(environment),
+            "git_commit": environment["git_commit"],
+            "protocol_hash": unit.cell.standing.protocol_hash,
+            "cell": unit.cell.name,
+            "code_id": attempt.code_id,
+            "code_version": attempt.version,
+            "machine_kind": machine.describe(attempt.machine),
+            "resumed_from": attempt.resumed_from,
+        }
+    return _rows_on_record[attempt]
 
 
 def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> None:
@@ -152,7 +188,10 @@ def write_tables(evidence: Evidence, tables: Mapping[str, Table | RawRows]) -> N
             for batch in evidence.batches
         ]
         manifest = {"format": FORMAT, "study": evidence.folder.study, "tables": entries, "source_batches": sources}
-        write_json(staging / TABLES_MANIFEST, manifest | {"sha256": fingerprint(manifest)})
+        # With `indent`, json is many times slower, and this grows with every batch.
+        text = json.dumps(manifest | {"sha256": fingerprint(manifest)}, separators=(",\n", ": "))
+        (staging / TABLES_MANIFEST).write_text(f"{text}\n", encoding="utf-8")
+        flush_to_disk(staging / TABLES_MANIFEST)
         evidence.enrol()  # The old manifest may be the only record that a batch existed.
         folder.mkdir(exist_ok=True)
         for name in tables:
@@ -186,18 +225,24 @@ def _set_aside(table: Path, target: Path) -> None:
     warn(f"{table} was not as replab had written it. That file is now {target}, and the table is written anew")
 
 
-def _encode(rows: Sequence[Sequence[Any]]) -> bytes:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(_cell, row) for row in rows)
+def _encode(rows: Iterable[Iterable[Any]]) -> bytes:
+    cells = ([_text(value) if type(value) is str else _cell(value) for value in row] for row in rows)
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(cells)
     return text.getvalue().encode(errors="backslashreplace")
 
 
 def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return _text(value)
     if isinstance(value, float):
         return None if math.isnan(value) else value
     if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, str):
-        text = " ".join(value.split())
-        # A spreadsheet would run these as formulas.
-        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+        return "true" if value else "false"
     return value
+
+
+@lru_cache(maxsize=16384)
+def _text(value: str) -> str:
+    text = " ".join(value.split())
+    # A spreadsheet would run these as formulas.
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

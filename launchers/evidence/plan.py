@@ -145,13 +145,11 @@ class Plan:
 
 
 def version_of(unit: Unit, versions: Mapping[str, int]) -> int:
-    return max(versions.get(unit.id, 0), versions.get(unit.cell.id, 0))
+    return max(versions.get(unit.id, 0), versions.get(unit.cell.id, 0)) if versions else 0
 
 
-def _rulings(settled: list[Any] | None = None, **rest: Any) -> Rulings:
-    if settled is None and "unlisted" not in rest:
-        rest["unlisted"] = {"cells": rest.pop("kept", []), "versions": rest.pop("accepted", [])}
-    return Rulings([Kept(*kept) for kept in settled or []], **rest)
+def _rulings(settled: list[Any], **rest: Any) -> Rulings:
+    return Rulings([Kept(*kept) for kept in settled], **rest)
 
 
 def _unit(cells: Mapping[str, Cell], cell: str, unit_id: str = "", **rest: Any) -> Unit:

@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from replab.launchers.evidence.batch import Attempt, Batch, Status, read_batch
 from replab.launchers.evidence.files import RESULT_FILE
@@ -63,9 +63,10 @@ class Evidence:
 
     def _name_cells(self) -> None:
         """A cell's name tells it from the other cells, so it depends on which batches are here."""
-        plans = (batch.plan for batch in self.all_batches)
-        cells = self._named = name_cells(cell for plan in plans for cell in (*plan.cells, *plan.reformed))
-        named = {batch: batch.with_cells(cells) for batch in self.all_batches}
+        batches = tuple(self.all_batches)
+        # An open batch is read anew each time, and may still change.
+        name = _named if all(batch.sealed for batch in batches) else _named.__wrapped__
+        self._named, named = name(batches)
         self.batches, self.repeats, self.live = (
             [named.get(batch, batch) for batch in batches] for batches in (self.batches, self.repeats, self.live)
         )
@@ -206,9 +207,13 @@ class Evidence:
     def counted(self, unit: Unit, version: int | None = None) -> Attempt | None:
         """The attempt that speaks for a unit in its latest version: the first success, or else the last try."""
         version = version_of(unit, self.versions) if version is None else version
-        attempts = [attempt for attempt in self.attempts_of(unit) if attempt.version == version]
-        successes = (attempt for attempt in attempts if attempt.status is Status.SUCCEEDED)
-        return next(successes, attempts[-1] if attempts else None)
+        last = None
+        for attempt in self.attempts_of(unit):
+            if attempt.version == version:
+                if attempt.status is Status.SUCCEEDED:
+                    return attempt
+                last = attempt
+        return last
 
     def result_of(self, unit: Unit) -> Attempt | None:
         """The attempt that counts, if it is a success."""
@@ -244,6 +249,14 @@ class Evidence:
     def _disagree(self, one: Attempt, other: Attempt) -> bool:
         ours, theirs = one.steady_metrics(self.about.varying), other.steady_metrics(self.about.varying)
         return any(theirs.get(name, value) != value for name, value in ours.items())
+
+
+@lru_cache(maxsize=4)
+def _named(batches: tuple[Batch, ...]) -> tuple[dict[Cell, Cell], dict[Batch, Batch]]:
+    """Each cell and each batch, as it is with the cells' names. A launch looks at the same batches several times."""
+    cells = name_cells(cell for batch in batches for cell in (*batch.plan.cells, *batch.plan.reformed))
+    renamed = {cell for cell, named in cells.items() if named is not cell}
+    return cells, {batch: batch.with_cells(cells) for batch in batches if not renamed.isdisjoint(batch.plan.cells)}
 
 
 def _contradiction(batch: Batch) -> str:

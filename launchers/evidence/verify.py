@@ -5,7 +5,7 @@ from pathlib import Path
 
 from replab.launchers.evidence.batch import MANIFEST, Batch
 from replab.launchers.evidence.files import LITTER, files_under, is_a_report, read_manifest, sha256_of
-from replab.launchers.evidence.formats import NewerFormatError, has_ledger_and_report_seal
+from replab.launchers.evidence.formats import NewerFormatError, upgraded_tables_manifest
 from replab.launchers.evidence.ledger import LEDGER
 from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence, StudyFolder
 from replab.launchers.model.errors import EvidenceError
@@ -62,7 +62,7 @@ def _table_problems(folder: StudyFolder) -> Iterator[str]:
     yield from compare_files(
         folder.tables, {name: table["sha256"] for name, table in manifest["tables"].items()}, path.name
     )
-    had_ledger = has_ledger_and_report_seal(manifest["format"]) and manifest["source_batches"]
+    had_ledger = upgraded_tables_manifest(manifest)["witnessed"] and manifest["source_batches"]
     if had_ledger and not (folder.runs / LEDGER).exists():
         yield f"removed: {folder.runs / LEDGER}"
 
@@ -70,7 +70,7 @@ def _table_problems(folder: StudyFolder) -> Iterator[str]:
 def _report_problems(folder: StudyFolder) -> Iterator[str]:
     if not folder.report_seal.exists():
         tables = read_manifest(folder.tables / TABLES_MANIFEST)
-        if is_a_report(folder.report) and tables and has_ledger_and_report_seal(tables["format"]):
+        if is_a_report(folder.report) and tables and upgraded_tables_manifest(tables)["witnessed"]:
             yield f"added: {folder.report}"
     elif not folder.report.exists():
         yield f"removed: {folder.report}"

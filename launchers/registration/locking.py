@@ -51,7 +51,11 @@ def lock(
     """
     old = study.registration
     require_same_history(study, evidence)
-    changed = list(dict.fromkeys([*changes(old.last, entry), *other_inputs])) if old else []
+    changed = []
+    if old:
+        last = old.last.copy()
+        last["code"] = Tree.of(study.source()).renamed(last.get("code", {}))
+        changed = list(dict.fromkeys([*changes(last, entry), *other_inputs]))
     if old and reason is None:
         require(not changed, f"{study.lock_file} exists, and {abridged(changed)} changed since: {how_to_amend(study)}")
         return old

@@ -86,7 +86,7 @@ def test_a_closed_group_shows_its_largest_misses_first(capsys):
     [answer] = answers({"G": [claim("reproduced"), *rows]})
     assert [row.measured for row in answer.leading] == [4.06, 200, 300]
     print_claims(rows)
-    assert "not reproduced in 4 of 4 checks, grade full.\n   not_reproduced is not reproduced. 4.06.\n" in (
+    assert "not reproduced in 4 of 4 checks; every planned seed ran.\n   not_reproduced is not reproduced. 4.06.\n" in (
         capsys.readouterr().out
     )
     print_claims([*rows, claim("incomplete", group="G")], {"G": "A sentence that would hide the gap."})

@@ -270,14 +270,13 @@ class Guard:
         # A protocol runs its seeds in its own order, and only the units that a sweep names get their upstream results.
         free = [unit for unit in unnamed if unit.exploratory and not unit.upstream and self.options.code != "rerun"]
         others = [replace(unit, cell=self.cells[unit.cell.id], link="") for unit in free]
-        left_out = len(unnamed) - len(others)
+        count = len(again) - len(unnamed) + len(others)
         if outdated and self.options.dry_run:
             self._show(outdated)
             say(self._cost(again))
         elif outdated:
-            running = f". Running {_units(len(again) - left_out)} again" if len(again) > left_out else ""
-            say(self._cause(outdated) + running)
-        if left_out:
+            say(self._cause(outdated) + (f". Running {_units(count)} again" if count else ""))
+        if left_out := sum(unit.exploratory for unit in unnamed) - len(others):
             warn(f"{left_out} outdated results of seeds that this sweep does not name no longer count")
         return others
 

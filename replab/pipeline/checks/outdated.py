@@ -15,7 +15,7 @@ from replab.launchers.model.source import code_versions, file_of
 from replab.launchers.model.units import Unit
 from replab.launchers.planning.study import BaseStudy
 from replab.launchers.provenance.inputs import Kind, inputs_of, origin_of
-from replab.launchers.provenance.recorder import stored_in
+from replab.launchers.provenance.stored_code import stored_in
 from replab.launchers.provenance.tree import files_of, imports_in
 from replab.launchers.provenance.versions import IGNORED, KEY, NO_KEY, Change, Versions, key_changes
 from replab.launchers.terminal.lists import abridged
