@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.examples import append_examples
@@ -69,7 +69,7 @@ class Run:
     resources: Config = field(default_factory=dict)
     #: What the unit found at run time and wants on record, such as its device.
     facts: dict[str, str] = field(default_factory=dict)
-    #: `cpu`, `cuda` or `mps`. A unit on `cuda` sees one GPU.
+    #: `cpu`, `cuda` or `mps`. A unit on `cuda` sees only the GPUs that it was given.
     device: str = "cpu"
     #: The folder of the attempt whose checkpoint this one goes on from.
     resumes: Path | None = None
@@ -85,10 +85,8 @@ class Run:
     #: Takes note of an input, and says what the unit has depended on so far.
     note_input: Callable[[str | os.PathLike[str]], object] = field(default=os.fspath, repr=False)
     origin: Callable[[], checkpoints.Header] = field(default=checkpoints.Header, repr=False)
-
-    current: ClassVar["Run | None"] = None
-    #: It starts the unit's clock, once its script has loaded.
-    begin: ClassVar[Callable[[], object]] = dict
+    #: Starts the unit's clock, once its script has loaded.
+    begin: Callable[[], object] = field(default=dict, repr=False)
 
     def log(self, /, step: int, **metrics: Any) -> None:
         """Add a point to the learning curve. It moves the progress bar and reaches MLflow during the run."""

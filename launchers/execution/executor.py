@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.execution.hardware import require_devices
+from replab.launchers.execution.hardware import require_hardware
 from replab.launchers.execution.local.pool import Pool
 from replab.launchers.execution.progress import OnEnded, Progress
 from replab.launchers.execution.remote import submission
@@ -31,7 +31,7 @@ class ThisMachine(Executor):
         self.environment = environment
 
     def describe(self, plan: Plan) -> str:
-        require_devices(plan.cells)
+        require_hardware(plan)
         return ""
 
     def run(self, folder: StudyFolder, writer: BatchWriter, on_ended: OnEnded | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import math
 import os
 import platform
@@ -12,6 +13,7 @@ import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -23,6 +25,20 @@ from replab.launchers.provenance.tree import ROOT as ROOT
 
 PACKAGES = ("chebyshev_exp", "dyck_exp", "hydra_plugins/replab_launcher", "replab")
 COMMIT_STAMP = "replab/COMMIT"
+
+
+class Gpu(NamedTuple):
+    #: What `CUDA_VISIBLE_DEVICES` calls it: its index, or for a MIG slice its UUID.
+    name: str
+    model: str
+    driver: str = ""
+    uuid: str = ""
+    #: For a MIG slice, the index of the GPU that it is part of.
+    part_of: str = ""
+    is_amd: bool = False
+
+    def answers_to(self, name: str) -> bool:
+        return name in (self.name, self.part_of) or (not name.isdigit() and self.uuid.startswith(name))
 
 
 def usable_cores() -> int:
@@ -89,7 +105,7 @@ def detect(source: Source | None = None) -> Environment:
         "variables": kind["variables"],
         "cores": usable_cores(),
         "memory_gb": round(psutil.virtual_memory().total / 2**30, 1),
-        "gpus": gpus(),
+        "gpus": [gpu.model for gpu in installed_gpus()],
         "slurm_job": os.environ.get("SLURM_JOB_ID", ""),
         # The Hugging Face Jobs service sets both variables; other schedulers also set JOB_ID.
         "hf_job": os.environ.get("JOB_ID", "") if "ACCELERATOR" in os.environ else "",
@@ -100,8 +116,41 @@ def detect(source: Source | None = None) -> Environment:
     }
 
 
-def gpus() -> list[str]:
-    return _output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).splitlines()
+@cache
+def installed_gpus() -> list[Gpu]:
+    """As the tool of NVIDIA's or of AMD's driver lists them. A GPU that is split counts as its MIG slices."""
+    table = _output(["nvidia-smi", "--query-gpu=name,driver_version,uuid,mig.mode.current", "--format=csv,noheader"])
+    if table:
+        return nvidia_gpus(table, _output(["nvidia-smi", "-L"]) if "Enabled" in table else "")
+    return amd_gpus(_output(["rocm-smi", "--showproductname", "--showdriverversion", "--showuniqueid", "--json"]))
+
+
+def nvidia_gpus(table: str, listing: str) -> list[Gpu]:
+    """From a row for each GPU, and from the listing that shows each GPU's slices below it."""
+    slices = dict(re.findall(r"(?m)^GPU (\d+): .*((?:\n +MIG .*)*)", listing))
+    gpus = []
+    for index, row in enumerate(table.splitlines()):
+        model, driver, uuid, *_ = [*row.split(", "), "", ""]
+        whole = Gpu(str(index), model, driver, uuid)
+        parts = re.findall(r"(MIG \S+) .*\(UUID: (\S+)\)", slices.get(whole.name, ""))
+        gpus += [Gpu(name, f"{model} {size}", driver, name, whole.name) for size, name in parts] or [whole]
+    return gpus
+
+
+def amd_gpus(listing: str) -> list[Gpu]:
+    """From the JSON on the listing's last line. Its keys have other capitals in each version."""
+    last_line = listing.rpartition("\n")[2]
+    found = json.loads(last_line.lower() if last_line.startswith("{") else "{}")
+    driver = found.get("system", {}).get("driver version", "")
+    cards = [card for key, card in found.items() if key.startswith("card")]
+    return [
+        Gpu(str(index), card.get("card series", "AMD").upper(), driver, _amd_uuid(card), is_amd=True)
+        for index, card in enumerate(cards)
+    ]
+
+
+def _amd_uuid(card: dict[str, str]) -> str:
+    return "GPU-" + card.get("unique id", "").removeprefix("0x")
 
 
 def installed_versions() -> dict[str, str]:

@@ -1,5 +1,6 @@
-"""What decides rounding: the CPU, and the kernels that the numerical libraries chose on it."""
+"""What decides rounding: the CPU, the kernels that the numerical libraries chose on it, and any GPU."""
 
+import ctypes
 import os
 import platform
 import re
@@ -19,6 +20,8 @@ KERNEL_VARIABLES = re.compile(
     r"|ATEN_CPU_CAPABILITY|NPY_(DIS|EN)ABLE_CPU_FEATURES|NUMBA_CPU_(NAME|FEATURES)|GLIBC_TUNABLES"
 )
 NUMERICAL_MODULES = ("numpy", "scipy.linalg", "torch")
+#: In a unit's process, one of these variables describes its GPUs: those that it was given, or those that it only sees.
+GIVEN_GPUS, SEEN_GPUS = "REPLAB_GIVEN_GPUS", "REPLAB_SEEN_GPUS"
 
 
 @cache
@@ -45,7 +48,32 @@ def before_loading() -> Kind:
 
 def observe() -> Kind:
     """This process's kind of machine. It names the kernels of those libraries that are loaded."""
-    return before_loading() | _kernels(tuple(name for name in NUMERICAL_MODULES if name in sys.modules))
+    kernels = _kernels(tuple(name for name in NUMERICAL_MODULES if name in sys.modules))
+    return before_loading() | kernels | {"gpu": _gpus()}
+
+
+def _gpus() -> str:
+    if SEEN_GPUS in os.environ and _has_used_a_gpu():
+        return os.environ[SEEN_GPUS]
+    return os.environ.get(GIVEN_GPUS, "")
+
+
+def _has_used_a_gpu() -> bool:
+    """Every framework computes in a GPU's primary context. torch also knows of AMD's GPUs."""
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        return True
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    count, flags, is_active = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
+    driver.cuDeviceGetCount(ctypes.byref(count))  # It fails, and leaves 0, if nothing has initialised the driver.
+    for device in range(count.value):
+        driver.cuDevicePrimaryCtxGetState(device, ctypes.byref(flags), ctypes.byref(is_active))
+        if is_active.value:
+            return True
+    return False
 
 
 @cache

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from replab.launchers.evidence.lock import seeds_to_keep_unseen
-from replab.launchers.evidence.run import Run
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.execution.hardware import require_devices
-from replab.launchers.execution.local.task import Given
-from replab.launchers.model.errors import FROM_THE_UNIT, require
+from replab.launchers.execution.hardware import hides_gpus, require_devices
+from replab.launchers.execution.local import variables
+from replab.launchers.execution.local.placement import NO_GPUS
+from replab.launchers.execution.local.task import Given, set_current_run, set_variables
+from replab.launchers.model.errors import FROM_THE_UNIT, ProgramEndedError, require
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.planning.study import BaseStudy
 
@@ -22,7 +23,7 @@ def check(study: BaseStudy, sweep: Sweep, evidence: Evidence) -> None:
         f"{key} runs one unit, and this sweep has {len(sweep.units)}: name one seed, as in seed=0",
     )
     require(sweep.backend["name"] == "local", f"{key} runs in this process, and not on a cluster")
-    for other in ("threads", "time_limit"):
+    for other in ("threads", "time_limit", "gpus", "units_per_gpu"):
         require(
             getattr(sweep.options, other) is None, f"{key} runs in this process, which {sweep.key(other)} cannot limit"
         )
@@ -39,17 +40,21 @@ def run(study: BaseStudy, sweep: Sweep) -> Any:
     """Returns what the unit returns."""
     [unit] = sweep.units
     study.prepare(unit.cell)
-    os.environ.update(
-        {}
-        if unit.cell.delivery.application_device
-        else {k: v for k, v in unit.cell.delivery.variables.items() if k not in unit.cell.delivery.secrets}
-    )
+    own = {**sweep.secrets, **variables.from_env_set(unit.cell, {**os.environ, **sweep.secrets})}
+    if hides_gpus(unit.cell):
+        own |= NO_GPUS
+    before = {name: os.environ.get(name) for name in own}
     with tempfile.TemporaryDirectory(prefix="replab-") as folder:
-        Run.current = Given.to(unit, Path(folder), sweep.output_dir.absolute()).as_run()
         try:
-            return study.run_unit(Run.current, sweep.verbose)
+            set_variables(own)
+            given = Given.to(unit, Path(folder), sweep.output_dir.absolute()).as_run()
+            set_current_run(given)
+            return study.run_unit(given, sweep.verbose)
+        except ProgramEndedError:
+            raise  # There is no traceback of the user's to show.
         except Exception as error:
             error.add_note(FROM_THE_UNIT)
             raise
         finally:
-            Run.current = None
+            set_current_run(None)
+            set_variables(before)

@@ -4,18 +4,15 @@ import builtins
 import importlib
 import importlib.util
 import inspect
-import json
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from importlib.machinery import SourceFileLoader, SourcelessFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from replab.launchers.execution.local.task import set_variables
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.tree import Tree, behind_libraries, is_library, own_search_path
@@ -24,8 +21,6 @@ from replab.launchers.provenance.tree import Tree, behind_libraries, is_library,
 GO_BETWEENS = ("replab", "hydra", "hydra_plugins", "hydra_zen", "optuna", "contextlib", "functools")
 #: With one of these on the way, running the script again would not lead to the same launch.
 RUNNERS = {"_pytest", "unittest", "doctest", "IPython"}
-#: It tells the workers which environment variables the script has changed in the launcher, and from what.
-CHANGES_VARIABLE = "REPLAB_CHANGED"
 _FIRST_SEEN = Path.cwd()
 #: While a script is being loaded: what happens where it would launch a sweep.
 _instead_of_launching: list[Callable[..., object]] = []
@@ -116,7 +111,6 @@ class Start(NamedTuple):
         places = [command.index(word) for word in (first, module, f"-m{module}") if word in command and word != "-m"]
         typed = command[places[0] + 1 :] if places else sys.argv[1:]
         flags = [word for word in typed if word not in (*overrides, "-m", "--multirun")]
-        _note_first_environment()
         # Python has put the working directory before the script's path, if that was relative.
         file, directory = str(getattr(sys.modules["__main__"], "__file__", "")), _FIRST_SEEN
         if not Path(first).is_absolute() and file.endswith(os.sep + first):
@@ -125,10 +119,8 @@ class Start(NamedTuple):
         return cls(script.name, script.package, flags, own, os.path.relpath(directory), script.home)
 
     def run(self, overrides: Sequence[str], instead: Callable[..., object]) -> ModuleType:
-        """In a worker. It first undoes what the script did to the launcher's directory and environment."""
+        """In a worker. It first undoes what the script did to the launcher's directory."""
         os.chdir(self.directory)
-        changes = json.loads(os.environ.pop(CHANGES_VARIABLE, "{}"))
-        set_variables({name: first for name, (first, then) in changes.items() if os.environ.get(name) == then})
         return load(self.name, self.package, instead, [*self.flags, *overrides])
 
 
@@ -142,16 +134,6 @@ def first_environment() -> dict[str, str]:
 
     first = psutil.Process().environ()
     return first if "PATH" in first else dict(os.environ)  # A library has overwritten them, to rename the process.
-
-
-@cache
-def _note_first_environment() -> None:
-    import psutil
-
-    first, now = psutil.Process().environ(), dict(os.environ)
-    if "PATH" in first:  # Or a library has overwritten it, to rename the process.
-        changes = {name: (first.get(name), now.get(name)) for name in first | now if first.get(name) != now.get(name)}
-        os.environ[CHANGES_VARIABLE] = json.dumps(changes)
 
 
 def load(

@@ -15,11 +15,11 @@ import time
 import traceback
 import weakref
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from replab.launchers.evidence.files import STDERR_FILE, STDOUT_FILE
 from replab.launchers.execution.local import worker
-from replab.launchers.execution.local.messages import receive, send
+from replab.launchers.execution.local.messages import Order, receive, send
 from replab.launchers.execution.local.orphans import adopt_orphans, children, die_with_parent, end_adopted
 from replab.launchers.execution.local.task import clock_file, report_file
 from replab.launchers.model.config import Json
@@ -27,18 +27,6 @@ from replab.launchers.model.config import Json
 MAXRSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 LONGEST_WAIT = 3600.0
 LONGEST_LOADING = 300.0
-
-
-class Order(NamedTuple):
-    """The launcher's request for one worker."""
-
-    attempt_id: str
-    task_file: str
-    folder: str
-    time_limit: float | None
-    #: For a unit that needs a new interpreter: how to start it, and with which further variables.
-    command: list[str]
-    variables: dict[str, str]
 
 
 class Child:

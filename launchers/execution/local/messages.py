@@ -3,10 +3,23 @@
 import json
 import socket
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from replab.launchers.model.config import Json
 
 LENGTH_BYTES = 4
+
+
+class Order(NamedTuple):
+    """The launcher's request for one worker."""
+
+    attempt_id: str
+    task_file: str
+    folder: str
+    time_limit: float | None
+    #: For a unit that needs a new interpreter: how to start it, and with which further variables.
+    command: list[str]
+    variables: dict[str, str]
 
 
 def send(channel: socket.socket, message: Json, descriptors: Sequence[int] = ()) -> None:

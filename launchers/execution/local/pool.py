@@ -1,188 +1,246 @@
 """Runs a batch's units on this machine, and records each start and end."""
 
 import contextlib
-import errno
-import json
 import os
 import signal
 import sys
-import tempfile
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.batch import RECORDS, Attempt, Status
-from replab.launchers.evidence.files import RESULT_FILE, STDERR_FILE, STDOUT_FILE, files_under, scratch_of
 from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.execution.hardware import visible_gpus
 from replab.launchers.execution.links import link
 from replab.launchers.execution.local import variables
-from replab.launchers.execution.local.fork_server import Order
-from replab.launchers.execution.local.messages import send
-from replab.launchers.execution.local.outcome import outcome_of
-from replab.launchers.execution.local.servers import PYTHON, Server, ServerDiedError, Servers
-from replab.launchers.execution.local.task import Given, Task, report_file
+from replab.launchers.execution.local.ending import Ending, Exit, conceal_secrets, examine, require_room
+from replab.launchers.execution.local.messages import Order
+from replab.launchers.execution.local.neighbours import Neighbours
+from replab.launchers.execution.local.placement import Placement
+from replab.launchers.execution.local.servers import PYTHON, ServerDiedError, Servers
+from replab.launchers.execution.local.task import Given, Task, task_file_of
 from replab.launchers.execution.local.waiting import Job, Waiting
+from replab.launchers.execution.logs.gather import copy_logs
 from replab.launchers.execution.progress import Progress
+from replab.launchers.model.config import Json
 from replab.launchers.model.errors import EvidenceError, ReplabError
-from replab.launchers.model.secrets import concealed
 from replab.launchers.model.units import Unit
-from replab.launchers.provenance import recorder
-from replab.launchers.provenance.environment import usable_cores
-from replab.launchers.provenance.events import events_of
+from replab.launchers.provenance import meetings, recorder
+from replab.launchers.provenance.environment import Gpu
 from replab.launchers.provenance.origin import OriginWriter
+from replab.launchers.terminal import say, warn
 
 #: Slurm announces a job's end with SIGUSR2.
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2)
 POLL_SECONDS = 0.2
-#: A disk with less room than this is full.
-PROBE_BYTES = 2**16
-#: A secret is taken out of an attempt's files with these endings. Any other file is the unit's own result.
-LOGS = (STDOUT_FILE, STDERR_FILE, RESULT_FILE, ".log", "hparams.yaml")
+#: While logs are being read, the pool looks for other exits this often.
+READING_POLL_SECONDS = 0.02
+STOPPED = "the launch was stopped"
+
+
+@dataclass
+class Running:
+    attempt: Attempt
+    job: Job
+    gpus: list[Gpu]
+    #: Set once its processes have ended. It keeps its place until then: the next unit may overwrite one of its logs.
+    ending: Future[Ending] | None = None
 
 
 class Pool:
     def __init__(self, writer: BatchWriter, progress: Progress, environment: Mapping[str, str] | None = None) -> None:
         """`environment` has the variables that units start from, secrets included. The default is this process's."""
+        self.writer, self.progress, self.plan = writer, progress, writer.batch.plan
         self.environment = dict(os.environ if environment is None else environment)
-        self.writer = writer
-        self.progress = progress
-        self.origins = OriginWriter(writer, self.environment)
-        self.plan = writer.batch.plan
-        self.running: dict[str, Attempt] = {}
-        self.stopping = False
         self.folder = writer.batch.folder.resolve()
         modules = {module for cell in self.plan.cells for module in cell.own_modules}
         assert self.plan.source
         self.source = replace(self.plan.source, packages=sorted({*self.plan.source.packages, *modules}))
-        devices = {cell.computes_on for cell in self.plan.cells}
-        #: For each kind of accelerator, the names of those that are there.
-        self.accelerators = {kind: (kind == "cuda" and visible_gpus()) or [""] for kind in devices - {"cpu"}}
-        self.placed: dict[str, str] = {}
-        #: The job of each running attempt.
-        self.jobs: dict[str, Job] = {}
+        #: How a worker loads and records the study.
+        self.study = {"source": asdict(self.source), "about": asdict(self.plan.about), "batch": str(self.folder)}
+        self.origins = OriginWriter(writer, self.environment)
+        self.placement = Placement(self.plan)
+        self.workers = self.placement.workers
+        self.neighbours = Neighbours(StudyFolder.holding(self.folder).runs)
+        self.readers = ThreadPoolExecutor(self.workers)
         self.waiting = Waiting(map(self._job, self.plan.units))
-        on_gpus = ((self.plan.execution.units_per_gpu or 1) * len(names) for names in self.accelerators.values())
-        self.workers = self.plan.execution.workers or max([1, usable_cores() // self.plan.execution.threads, *on_gpus])
+        self.running: dict[str, Running] = {}
+        #: The ids of the units that have met another.
+        self.repeated: set[str] = set()
+        self.stopping = False
 
     def run(self) -> None:
         """Run every unit and seal the batch. Raises KeyboardInterrupt if a signal stopped it."""
+        if self.placement.advice:
+            say(self.placement.advice)
         with self._deferred_signals():
             try:
-                with contextlib.closing(self._servers()) as servers:
-                    servers.provide(self.waiting.upcoming(self.workers))  # They start up while the code is pinned.
-                    recorder.pin(self.source, self.folder)
-                    self._feed(servers)
+                with self.readers:
+                    with contextlib.closing(self._servers()) as servers:
+                        servers.provide(self.waiting.upcoming(self.workers))  # They start while the code is pinned.
+                        recorder.pin(self.source, self.folder)
+                        self._feed(servers)
+                    self._end_stopped()
             except BaseException:
                 # The first error is the one to show. If the disk is full, the next launch seals the batch.
                 with contextlib.suppress(OSError, EvidenceError):
-                    self._close("the launch ended with an error")
+                    self._abandon()
                 self._require_in_place()
                 raise
-            self._close("the launch was stopped")
+            self._seal()
         if self.stopping:
             raise KeyboardInterrupt
 
     def _job(self, unit: Unit) -> Job:
-        # CUDA does not survive a fork, and on macOS many of the system's libraries do not.
-        forked = self.plan.execution.share_imports and unit.cell.computes_on == "cpu" and sys.platform == "linux"
-        return Job(unit, variables.of_unit(unit, self.environment), afresh=not forked)
+        own = variables.of_unit(unit, self.environment)
+        if self.placement.uses_gpus(unit.cell):  # CUDA does not survive a fork.
+            return Job(unit, own, afresh=True)
+        # On macOS, many of the system's libraries do not either.
+        is_forked = self.plan.execution.share_imports and sys.platform == "linux"
+        return Job(unit, self.placement.variables(unit.cell, []) | own, afresh=not is_forked)
 
     def _servers(self) -> Servers:
-        forked = (cell for cell in self.plan.cells if cell.computes_on == "cpu")
+        forked = (cell for cell in self.plan.cells if not self.placement.uses_gpus(cell))
         preload = list(dict.fromkeys(name for cell in forked for name in cell.preload))
-        study = {"source": asdict(self.source), "about": asdict(self.plan.about), "batch": str(self.folder)}
-        return Servers(variables.of_all_units(self.environment, self.plan.execution.threads), study, preload)
+        return Servers(variables.of_all_units(self.environment, self.plan.execution.threads), self.study, preload)
 
     def _feed(self, servers: Servers) -> None:
-        waiting = self.waiting
-        while (waiting or self.running) and not self.stopping:
+        while (self.waiting or self.running) and not self.stopping:
             self._require_in_place()
-            while waiting and len(self.running) < self.workers:
-                server, gpu = servers.ready_for(waiting.first.setting), self._place(waiting.first.unit)
-                if server is None or gpu is None:
-                    break
-                self._start(waiting.take(), gpu, server)
-            servers.provide(waiting.upcoming(self.workers - len(self.running)))
+            self._fill_places(servers)
+            servers.provide(self.waiting.upcoming(self.workers - len(self.running)))
             try:
-                for ended in servers.exits(POLL_SECONDS):
-                    self._finish(**ended)
+                for message in servers.exits(0 if self._endings() else POLL_SECONDS):
+                    self._examine(Exit(**message))
             except ServerDiedError:
                 if not self._stop_arrives():
                     raise ReplabError("the process that starts the workers died; run the same command again") from None
-            self.progress.show_running(self.running.values())
+            for ending in wait(self._endings(), READING_POLL_SECONDS, FIRST_COMPLETED).done:
+                self._end(ending.result())
+            self.progress.show_running([running.attempt for running in self.running.values()])
 
-    def _place(self, unit: Unit) -> str | None:
-        """The accelerator with the fewest units on it, or None if each has all that it may."""
-        if unit.cell.computes_on == "cpu":
-            return ""
-        load = Counter(gpu for name, gpu in self.placed.items() if name in self.running)
-        gpu = min(self.accelerators[unit.cell.computes_on], key=load.__getitem__)
-        return gpu if load[gpu] < (self.plan.execution.units_per_gpu or self.plan.execution.workers or 1) else None
+    def _endings(self) -> list[Future[Ending]]:
+        return [running.ending for running in self.running.values() if running.ending]
 
-    def _start(self, job: Job, gpu: str, server: Server) -> None:
-        unit = job.unit
-        plan, cell, earlier = self.plan, unit.cell, self.folder.parent / self.plan.checkpoints.get(unit.id, "")
+    def _fill_places(self, servers: Servers) -> None:
+        while self.waiting and len(self.running) < self.workers:
+            job = self.waiting.first
+            taken = (gpu for running in self.running.values() for gpu in running.gpus)
+            gpus = self.placement.choose(job.unit.cell, taken)
+            if gpus is None or not servers.is_ready(job.setting):
+                return
+            servers.order(job.setting, self._start(self.waiting.take(), gpus), self.writer.descriptor)
+
+    def _start(self, job: Job, gpus: list[Gpu]) -> Order:
+        plan, unit, cell = self.plan, job.unit, job.unit.cell
+        earlier = self.folder.parent / plan.checkpoints.get(unit.id, "")
         resumes = unit.id in plan.checkpoints and (earlier / checkpoints.FILE).exists()
         attempt = self.writer.start(unit, **({"resumed_from": earlier.name} if resumes else {}))
-        self.running[attempt.id], self.jobs[attempt.id] = attempt, job
-        if cell.computes_on != "cpu":
-            self.placed[attempt.id] = gpu
-        folder, task_file = self.folder / "attempts" / attempt.id, self._task_file(attempt.id)
+        self.running[attempt.id] = Running(attempt, job, gpus)
+        folder = self.folder / "attempts" / attempt.id
         if unit.link and not plan.repeats:
             link(Path(unit.link), folder)
-        given = Given.to(unit, folder, StudyFolder.holding(self.folder).output_dir, earlier if resumes else None)
-        about, application = asdict(plan.about), bool(cell.delivery.application_device)
         task = Task(
-            plan.study,
-            given,
-            cell.settings,
-            application,
-            asdict(self.source),
-            about,
-            str(self.folder),
-            plan.execution.verbose,
-            plan.execution.watch,
+            study=plan.study,
+            given=Given.to(unit, folder, StudyFolder.holding(self.folder).output_dir, earlier if resumes else None),
+            settings=cell.settings,
+            is_application=bool(cell.delivery.application_device),
+            recording=self.study,
+            verbose=plan.execution.verbose,
+            watch=plan.execution.watch,
         )
+        task_file = task_file_of(folder)
         task_file.parent.mkdir(exist_ok=True)
         task.write(task_file)
         command = [*PYTHON, "replab.launchers.execution.local.worker", str(task_file)] if job.afresh else []
-        own = ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}) | job.variables
-        order = Order(attempt.id, str(task_file), str(folder), plan.execution.time_limit, command, own)
-        server.attempts.add(attempt.id)
-        with contextlib.suppress(ConnectionError):  # Its death shows when its answer is due.
-            send(server.channel, order._asdict(), [self.writer.descriptor])
+        own = self.placement.variables(cell, gpus) | job.variables
+        return Order(attempt.id, str(task_file), str(folder), plan.execution.time_limit, command, own)
 
-    def _task_file(self, attempt_id: str) -> Path:
-        return scratch_of(self.folder) / f"{attempt_id}.task"
-
-    def _finish(self, attempt_id: str, exit_code: int, timed_out: bool, **usage: float) -> None:
-        """Puts an attempt's end on record."""
-        attempt = self.running[attempt_id]
-        if exit_code < 0 and not timed_out and self._stop_arrives():
+    def _examine(self, ended: Exit) -> None:
+        if ended.exit_code < 0 and not ended.timed_out and self._stop_arrives():
             return
-        try:
-            report = json.loads(report_file(self._task_file(attempt_id)).read_bytes())
-        except (FileNotFoundError, ValueError):
-            report = {}  # It was killed.
-        _conceal_secrets(attempt, self.environment)
-        outcome = outcome_of(attempt, exit_code, timed_out, bool(report))
-        if outcome.cause:  # Neither of these would be the unit's fault.
+        running = self.running[ended.attempt_id]
+        running.ending = self.readers.submit(examine, running.attempt, ended, self._secrets(running))
+
+    def _end(self, ending: Ending, interruption: str = "") -> None:
+        """Puts an attempt's end on record. With an `interruption`, that is why it does not count."""
+        running = self.running[ending.exit.attempt_id]
+        attempt, outcome = running.attempt, ending.outcome
+        if outcome.cause and not interruption:  # Neither of these would be the unit's fault.
             self._require_in_place()
-            _require_room(attempt.folder)
-        fields = {name: value for name, value in vars(outcome).items() if value}
-        fields |= self.origins.record(attempt, report.get("notes"), events_of(attempt.folder))
-        fields["time_marks"] = report.get("time_marks", [])
-        fields["hash_seed"] = variables.hash_seed_in(self.jobs.pop(attempt_id).variables)
-        status = Status.FAILED if outcome.cause else Status.SUCCEEDED
-        attempt = self.writer.end(attempt, status, exit_code=exit_code, **usage, **fields)
-        del self.running[attempt_id]
-        self.progress.show_ended(attempt)
+            require_room(attempt.folder)
+        fields = self._fields(running, ending)
+        others = [other.attempt for other in self.running.values() if other is not running]
+        files, met_in = self.neighbours.leave(attempt, ending.events, others)
+        if self.plan.submitted_by:  # Whoever collects the jobs looks for meetings between them.
+            fields["shared_files"] = files
+        if ending.terminated and not interruption:
+            interruption = "it was sent SIGTERM from outside"
+        if met_in:
+            (attempt.folder / checkpoints.FILE).unlink(missing_ok=True)  # It may rest on the other unit's file.
+        if met_in and not interruption:
+            shown = met_in.removeprefix(f"{Path.cwd()}{os.sep}")
+            interruption = meetings.cause_for(shown)
+            self._repeat(running.job, shown)
+        if interruption:
+            attempt = self.writer.end(attempt, Status.INTERRUPTED, **fields, cause=interruption)
+        else:
+            found = {name: value for name, value in vars(outcome).items() if value}
+            attempt = self.writer.end(attempt, Status.FAILED if outcome.cause else Status.SUCCEEDED, **fields, **found)
+        del self.running[attempt.id]
+        if interruption != STOPPED:
+            self.progress.show_ended(attempt)
+
+    def _fields(self, running: Running, ending: Ending) -> Json:
+        """Those of an attempt's record that it has however it ended."""
+        return self.origins.record(running.attempt, ending.report.get("notes"), ending.events) | {
+            "exit_code": ending.exit.exit_code,
+            "wall_seconds": ending.exit.wall_seconds,
+            "peak_memory_mb": ending.exit.peak_memory_mb,
+            "time_marks": ending.report.get("time_marks", []),
+            "hash_seed": variables.hash_seed_in(running.job.variables),
+        }
+
+    def _repeat(self, job: Job, path: str) -> None:
+        """At once, so that a sweep whose units all meet finds that out early."""
+        if job.unit.id in self.repeated and self.workers > 1:
+            self.workers = 1
+            warn(
+                f"units keep overwriting each other's {path}, so the sweep goes on one unit at a time. "
+                "To run them side by side, write that file into the unit's own folder: run.folder, Hydra's output "
+                "directory (hydra.job.chdir=true), or a command's {folder}"
+            )
+        self.repeated.add(job.unit.id)
+        self.waiting.put_first(job)
+        self.progress.expect(job.unit)
+
+    def _end_stopped(self) -> None:
+        """After a signal, and once the servers have killed their workers. What had ended by itself still counts."""
+        for running in list(self.running.values()):
+            if running.ending:
+                self._end(running.ending.result())
+            else:
+                killed = Exit(running.attempt.id, -signal.SIGKILL)
+                self._end(examine(running.attempt, killed, self._secrets(running)), STOPPED)
+
+    def _abandon(self) -> None:
+        for running in self.running.values():
+            conceal_secrets(running.attempt.folder, self._secrets(running))
+            with contextlib.suppress(OSError):
+                copy_logs(running.attempt)
+            self.writer.end(running.attempt, Status.INTERRUPTED, cause="the launch ended with an error")
+        self._seal()
+
+    def _secrets(self, running: Running) -> dict[str, str]:
+        return variables.secrets_of(running.attempt.unit.cell, self.environment)
+
+    def _seal(self) -> None:
+        self._require_in_place()
+        self.writer.seal()
 
     def _require_in_place(self) -> None:
         if not (self.folder / RECORDS).exists():
@@ -195,13 +253,6 @@ class Pool:
         """A scheduler or a shutdown signals every process, in any order. A unit killed that way has not failed."""
         time.sleep(0 if self.stopping else POLL_SECONDS)
         return self.stopping
-
-    def _close(self, cause: str) -> None:
-        for attempt in self.running.values():
-            _conceal_secrets(attempt, self.environment)
-            self.writer.end(attempt, Status.INTERRUPTED, cause=cause)
-        self._require_in_place()
-        self.writer.seal()
 
     @contextlib.contextmanager
     def _deferred_signals(self) -> Iterator[None]:
@@ -218,27 +269,3 @@ class Pool:
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
-
-
-def _conceal_secrets(attempt: Attempt, environment: Mapping[str, str]) -> None:
-    """A unit that prints its config, or returns it, has written them out."""
-    secrets = variables.secrets_of(attempt.unit.cell, environment)
-    for name in files_under(attempt.folder) if secrets else ():
-        if (path := attempt.folder / name).is_symlink() or not name.endswith(LOGS):
-            continue
-        text = path.read_bytes().decode(errors="surrogateescape")
-        if (hidden := concealed(text, secrets)) != text:
-            path.write_bytes(hidden.encode(errors="surrogateescape"))
-
-
-def _require_room(folder: Path) -> None:
-    try:
-        with tempfile.TemporaryFile(dir=folder) as probe:
-            probe.write(os.urandom(PROBE_BYTES))
-            probe.flush()
-            os.fsync(probe.fileno())
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise EvidenceError(
-                f"no space left for {folder}. Earlier evidence is intact; make room and run the same command again"
-            ) from error

@@ -1,5 +1,6 @@
 """The launcher's side of its fork servers."""
 
+import contextlib
 import select
 import socket
 import subprocess
@@ -7,7 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from replab.launchers.execution.local.messages import receive, send
+from replab.launchers.execution.local.messages import Order, receive, send
 from replab.launchers.execution.local.waiting import Setting
 from replab.launchers.model.config import Json
 
@@ -52,9 +53,14 @@ class Servers:
             if setting not in self.live:
                 self.live[setting] = self._start(setting, units)
 
-    def ready_for(self, setting: Setting) -> Server | None:
-        server = self.live.get(setting)
-        return server if server and server.ready else None
+    def is_ready(self, setting: Setting) -> bool:
+        return setting in self.live and self.live[setting].ready
+
+    def order(self, setting: Setting, order: Order, batch_lock: int) -> None:
+        server = self.live[setting]
+        server.attempts.add(order.attempt_id)
+        with contextlib.suppress(ConnectionError):  # Its death shows when its answer is due.
+            send(server.channel, order._asdict(), [batch_lock])
 
     def exits(self, patience: float) -> Iterator[Json]:
         """The workers that end within so many seconds."""
@@ -101,7 +107,3 @@ class Servers:
         share = {"study": self.study, "preload": self.preload, "most_imports": self.most_imports}
         send(ours, share if shares else {})
         return Server(process, ours, setting, imports=shares and not self.preload and self.most_imports != 0)
-
-
-def start_ahead(module: str) -> None:
-    """Does nothing."""

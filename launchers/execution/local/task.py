@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from replab.launchers.evidence.files import scratch_of
 from replab.launchers.evidence.run import Run, UpstreamResult
 from replab.launchers.model.config import Config, Json, map_text
 from replab.launchers.model.errors import ReplabError
@@ -17,6 +18,8 @@ from replab.launchers.provenance import recorder
 
 #: It names the task's file, in a unit's process and in any that the unit starts.
 TASK_VARIABLE = "REPLAB_TASK"
+#: That of the unit which this process works on.
+_current: Run | None = None
 
 
 @dataclass(frozen=True)
@@ -81,10 +84,8 @@ class Task:
     #: The cell's identity. The files that it names are the unit's data.
     settings: Config
     is_application: bool
-    #: The fields of the plan's `Source` and `About`.
-    source: Json
-    about: Json
-    batch: str
+    #: The arguments of `worker.start_recording`.
+    recording: Json
     verbose: bool | str | list[str]
     watch: str
 
@@ -95,6 +96,16 @@ class Task:
     def read(cls, path: str) -> Self:
         fields = json.loads(Path(path).read_bytes())
         return cls(**fields | {"given": Given(**fields["given"])})
+
+
+def task_file_of(folder: Path) -> Path:
+    """Of the attempt with this folder."""
+    return scratch_of(folder.absolute().parents[1]) / f"{folder.name}.task"
+
+
+def signals_file(task_file: str | Path) -> Path:
+    """Where Python notes each signal that the unit's own handlers get, as one byte."""
+    return Path(task_file).with_suffix(".signals")
 
 
 def report_file(task_file: str | Path) -> Path:
@@ -119,13 +130,18 @@ def set_variables(variables: Mapping[str, str | None]) -> None:
 def inherited_task() -> Task | None:
     """In a process that a unit has started, such as another rank of distributed training: that unit's task."""
     path = os.environ.get(TASK_VARIABLE, "")
-    return Task.read(path) if Run.current is None and Path(path).is_file() else None
+    return Task.read(path) if _current is None and Path(path).is_file() else None
+
+
+def set_current_run(run: Run | None) -> None:
+    global _current
+    _current = run
 
 
 def current_run() -> Run:
     """The `Run` of the unit that this process is working on."""
     if task := inherited_task():
-        Run.current = task.given.as_run()
-    if Run.current is None:
+        set_current_run(task.given.as_run())
+    if _current is None:
         raise ReplabError("replab.current_run() works inside a unit: launch with -m hydra/launcher=replab")
-    return Run.current
+    return _current

@@ -26,15 +26,19 @@ def of_all_units(launch: Mapping[str, str], threads: int) -> dict[str, str]:
     return {**launch, **WORKER_VARIABLES, **dict.fromkeys(THREAD_VARIABLES, str(threads))}
 
 
-def of_unit(unit: Unit, launch: Mapping[str, str]) -> dict[str, str]:
-    """Those that its interpreter starts with. Hydra sets an application's `env_set` after the script loads."""
-    cell = unit.cell
+def from_env_set(cell: Cell, launch: Mapping[str, str]) -> dict[str, str]:
+    """Hydra sets an application's itself, once its script has loaded."""
     given = {} if cell.delivery.application_device else cell.delivery.variables
-    variables = {name: revealed(value, secrets_of(cell, launch)) for name, value in given.items()}
+    return {name: revealed(value, secrets_of(cell, launch)) for name, value in given.items()}
+
+
+def of_unit(unit: Unit, launch: Mapping[str, str]) -> dict[str, str]:
+    """Those that its interpreter has to start with."""
+    variables = from_env_set(unit.cell, launch)
     chosen = variables.get(HASH_SEED) or launch.get(HASH_SEED)
     if chosen == "random":  # Drawn here, so that it is on record.
         chosen = str(random.SystemRandom().randrange(HASH_SEEDS))
-    return variables | {HASH_SEED: chosen or str(0 if cell.preload else unit.seed % HASH_SEEDS)}
+    return variables | {HASH_SEED: chosen or str(0 if unit.cell.preload else unit.seed % HASH_SEEDS)}
 
 
 def hash_seed_in(variables: Mapping[str, str]) -> int | None:

@@ -26,13 +26,15 @@ class Waiting:
     def __init__(self, jobs: Iterable[Job]) -> None:
         self.groups: dict[Setting, deque[Job]] = {}
         for job in sorted(jobs, key=lambda job: job.unit.seed):
-            self.add(job)
+            self.groups.setdefault(job.setting, deque()).append(job)
 
     def __bool__(self) -> bool:
         return bool(self.groups)
 
-    def add(self, job: Job) -> None:
-        self.groups.setdefault(job.setting, deque()).append(job)
+    def put_first(self, job: Job) -> None:
+        group = self.groups.pop(job.setting, deque())
+        group.appendleft(job)
+        self.groups = {job.setting: group} | self.groups
 
     @property
     def first(self) -> Job:

@@ -4,6 +4,7 @@ import atexit
 import json
 import os
 import pkgutil
+import signal
 import sys
 import threading
 import time
@@ -18,9 +19,18 @@ from replab.launchers.evidence.run import Run
 from replab.launchers.execution.local.orphans import adopt_orphans, end_adopted
 from replab.launchers.execution.local.result import write_result
 from replab.launchers.execution.local.shutdown import finalise
-from replab.launchers.execution.local.task import TASK_VARIABLE, Task, clock_file, report_file, set_variables
+from replab.launchers.execution.local.task import (
+    TASK_VARIABLE,
+    Task,
+    clock_file,
+    report_file,
+    set_current_run,
+    set_variables,
+    signals_file,
+)
 from replab.launchers.execution.logs.files import mlflow_variables
 from replab.launchers.model.config import Json
+from replab.launchers.model.errors import ProgramEndedError
 from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine, recorder, watching
@@ -42,9 +52,11 @@ def load(source: Source) -> Any:
 class Worker:
     def __init__(self, task_file: str) -> None:
         self.task_file, self.task = task_file, Task.read(task_file)
-        watching.watch_unit(Path(self.task.given.folder), self.task.watch)  # It may return in another process.
+        is_traced = watching.watch_unit(Path(self.task.given.folder), self.task.watch)  # It may return in a child.
+        if not is_traced:
+            _note_signals(task_file)
         adopt_orphans()  # So the server adopts a unit's processes only once the unit has ended.
-        self.source, self.run = Source(**self.task.source), self.task.given.as_run()
+        self.source, self.run = Source(**self.task.recording["source"]), self.task.given.as_run()
         self.inherited, self.pid = set(sys.modules), os.getpid()
 
     def work(self, warm_study: Any = None) -> NoReturn:
@@ -55,6 +67,8 @@ class Worker:
             self._end_as_python_does()
             write_result(self.run, returned, self.task.is_application)
             code = 0
+        except ProgramEndedError as error:
+            code = error.code
         except SystemExit as request:
             code = request.code if isinstance(request.code, int) else int(request.code is not None)
             print(f"the unit called sys.exit({request.code!r})", file=sys.stderr)
@@ -63,7 +77,7 @@ class Worker:
         finally:
             try:
                 if os.getpid() == self.pid:  # And not a process that the unit has forked.
-                    self._close()
+                    self._close(code)
             except BaseException:
                 code = code or 1
                 traceback.print_exc()
@@ -72,9 +86,11 @@ class Worker:
 
     def _prepare(self) -> None:
         task, run = self.task, self.run
-        sys.argv[1:], Run.current, Run.begin = [], run, partial(_start_clock, self.task_file)
+        sys.argv[1:] = []
+        run.begin = partial(_start_clock, self.task_file)
+        set_current_run(run)
         set_variables({TASK_VARIABLE: self.task_file, **mlflow_variables(run.folder)})
-        self.recorder = recorder.current() or start_recording(task.source, task.about, task.batch)
+        self.recorder = recorder.current() or start_recording(**task.recording)
         self.recorder.begin_unit(run.folder, {"config": task.settings, "resources": task.given.resources})
         if run.resumes:
             _resume(run, run.resumes)
@@ -83,16 +99,22 @@ class Worker:
         threading._shutdown()  # type: ignore[attr-defined]
         atexit._run_exitfuncs()  # Loggers and the like write their last lines there.
 
-    def _close(self) -> None:
+    def _close(self, code: int) -> None:
         atexit._run_exitfuncs()
         end_adopted(())
         marks = [(points, round(then, 4)) for points, then in self.run.time_marks]
-        report = {"notes": self.recorder.notes(), "time_marks": marks}
+        report = {"notes": self.recorder.notes(), "time_marks": marks, "exit_code": code}
         finalise(self.inherited)
         for name in files_under(self.run.folder):
             flush_to_disk(self.run.folder / name)
         flush_to_disk(self.run.folder)
         report_file(self.task_file).write_text(json.dumps(report))
+
+
+def _note_signals(task_file: str) -> None:
+    """A handler may turn SIGTERM into a clean exit, and only a tracer would see that otherwise."""
+    signal.set_wakeup_fd(os.open(signals_file(task_file), os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o666))
+    os.register_at_fork(after_in_child=partial(signal.set_wakeup_fd, -1))
 
 
 def _start_clock(task_file: str) -> None:

@@ -1,0 +1,35 @@
+"""Finds, as each attempt of a pool ends, whether it has met another one."""
+
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from replab.launchers.evidence.batch import Attempt
+from replab.launchers.execution.logs.files import is_log
+from replab.launchers.provenance import meetings
+from replab.launchers.provenance.events import Events, events_of
+from replab.launchers.provenance.meetings import SharedFiles
+
+
+class Neighbours:
+    def __init__(self, runs: Path) -> None:
+        """Each attempt's own folder is below `runs`."""
+        self.runs = f"{runs}/"
+        self.places = meetings.Places(self._may_be_shared, is_log)
+        #: When each attempt ended, and its files, for as long as one that began before that is running.
+        self.ended: list[tuple[float, SharedFiles]] = []
+
+    def leave(self, attempt: Attempt, events: Events, running: Collection[Attempt]) -> tuple[SharedFiles, str]:
+        """Returns the files that the attempt may share, and the one in which it met another attempt, if any."""
+        now = time.time()
+        files, met_in = meetings.shared_files(events.all, now, self.places), ""
+        if meetings.relies_on_any(files):
+            others = [theirs for _, theirs in self.ended]
+            others += [meetings.shared_files(events_of(other.folder).all, now, self.places) for other in running]
+            met_in = meetings.met_in(files, others)
+        earliest = min((other.started for other in running), default=now)
+        self.ended = [(then, theirs) for then, theirs in [*self.ended, (now, files)] if theirs and then > earliest]
+        return files, met_in
+
+    def _may_be_shared(self, path: str) -> bool:
+        return not path.startswith((self.runs, "/dev/", "/proc/")) and "/__pycache__/" not in path
