@@ -3,14 +3,16 @@
 import copy
 import fcntl
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypedDict
 
+from replab.launchers.evidence import pulse
 from replab.launchers.evidence.attempt import Attempt as Attempt
-from replab.launchers.evidence.files import flock, read_checked
+from replab.launchers.evidence.files import flock, read_checked, scratch_of
 from replab.launchers.evidence.formats import upgraded_environment
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.model.attempt import Status as Status
@@ -49,7 +51,7 @@ class Batch:
         self.torn = False
         self._offset = 0
         try:
-            stored = (folder / MANIFEST).exists()
+            stored = has_manifest(folder)
             self.manifest: Manifest | None = json.loads((folder / MANIFEST).read_bytes()) if stored else None
             # The format comes before the hashes: a newer release may seal in another way.
             self.plan = Plan.from_json(json.loads((folder / PLAN).read_bytes()), folder)
@@ -87,7 +89,11 @@ class Batch:
         return other
 
     def is_held(self) -> bool:
-        """Whether a living process writes this batch. The system drops its lock however it dies."""
+        """Whether a process seems to write this batch, on any node. `BatchWriter.take_over` makes sure."""
+        return self.is_locked() or pulse.seems_alive(pulse_of(self.folder))
+
+    def is_locked(self) -> bool:
+        """Whether a process within reach of a flock writes this batch. The system drops its lock however it dies."""
         with (self.folder / RECORDS).open("rb") as records:
             try:
                 flock(records.fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB, self.folder)
@@ -129,6 +135,15 @@ class Batch:
 
     def _read(self, name: str) -> bytes:
         return read_checked(self.folder / name, self.manifest["files"][name] if self.manifest else None)
+
+
+def has_manifest(folder: Path) -> bool:
+    """It lists the folder, because NFS remembers for a minute that it has not found a name."""
+    return MANIFEST in os.listdir(folder)  # noqa: PTH208
+
+
+def pulse_of(folder: Path) -> Path:
+    return scratch_of(folder) / "pulse"
 
 
 def read_batch(folder: Path) -> Batch:

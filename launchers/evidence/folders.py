@@ -50,9 +50,12 @@ class StudyFolder:
         return self.runs / "report.sha256"
 
     def lock(self, purpose: str) -> AbstractContextManager[object]:
-        from filelock import FileLock  # Units load this module, and filelock's hooks slow them.
+        """Keeps launches apart, also on different nodes."""
+        from replab.launchers.evidence.pulse import exclusive  # Units load this module, and take no lock.
 
-        return FileLock(self.runs / ".locks" / purpose)
+        locks = self.runs / ".locks"
+        locks.mkdir(parents=True, exist_ok=True)
+        return exclusive(locks / purpose)
 
     def batch_folders(self) -> list[Path]:
         return sorted(path for path in self.raw.glob("*") if path.is_dir() and not LITTER.search(path.name))

@@ -59,8 +59,10 @@ class Ledger:
         self.written += news
 
 
-def note(batch: Batch) -> None:
-    append_lines(StudyFolder.holding(batch.folder).runs / LEDGER, [Line.of(batch)])
+def note(*batches: Batch) -> None:
+    """Enters some batches of one study."""
+    if batches:
+        append_lines(StudyFolder.holding(batches[0].folder).runs / LEDGER, list(map(Line.of, batches)))
 
 
 def _sources_of_tables(runs: Path) -> list[Line]:

@@ -10,7 +10,18 @@ from pathlib import Path
 from typing import Any, Self
 
 from replab.launchers.evidence import ledger
-from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Attempt, Batch, Manifest, Status
+from replab.launchers.evidence.batch import (
+    ENVIRONMENT,
+    MANIFEST,
+    PLAN,
+    RECORDS,
+    Attempt,
+    Batch,
+    Manifest,
+    Status,
+    has_manifest,
+    pulse_of,
+)
 from replab.launchers.evidence.files import (
     files_under,
     flock,
@@ -21,7 +32,9 @@ from replab.launchers.evidence.files import (
     sha256_of,
     write_json,
 )
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Plan
+from replab.launchers.evidence.pulse import Pulse, is_alive, last_beat
 from replab.launchers.model.config import Json, fingerprint, without
 from replab.launchers.model.environment import Environment
 from replab.launchers.model.errors import EvidenceError
@@ -37,42 +50,72 @@ def staging_for(raw: Path) -> Path:
 
 
 class BatchWriter:
-    """Holds a batch's lock, which tells other processes that the batch is alive."""
+    """Holds a batch's lock and keeps its pulse, which tell other processes that the batch is alive."""
 
-    def __init__(self, folder: Path, descriptor: int) -> None:
-        self.descriptor = descriptor
+    def __init__(self, folder: Path, descriptor: int, pulse: Pulse | None) -> None:
+        self.descriptor, self.pulse = descriptor, pulse
         self.batch = Batch(folder)
 
     @classmethod
     def create(cls, raw: Path, plan: Plan, environment: Environment) -> Self:
-        draft = staging_for(raw) / plan.batch_id
+        draft, folder = staging_for(raw) / plan.batch_id, raw / plan.batch_id
         draft.mkdir()
         write_json(draft / PLAN, plan.to_json())
         write_json(draft / ENVIRONMENT, environment)
         descriptor = _lock(draft / RECORDS)
         flush_to_disk(draft)
         raw.mkdir(exist_ok=True)
+        pulse = _start_pulse(folder)
         # A rename fails if the target has content, so no batch is ever replaced.
-        move_into_place(draft, raw / plan.batch_id)
-        scratch_of(raw / plan.batch_id).mkdir(exist_ok=True)
-        writer = cls(raw / plan.batch_id, descriptor)
+        move_into_place(draft, folder)
+        writer = cls(folder, descriptor, pulse)
         writer._enter_in_ledger()
         return writer
 
     @classmethod
+    def take_over(cls, batch: Batch) -> Self | None:
+        """Adopts a batch, unless its writer lives. If that was on another node, it takes a while to tell."""
+        if batch.is_locked():
+            return None
+        with StudyFolder.holding(batch.folder).lock("adoption"):
+            if batch.is_locked() or is_alive(pulse_of(batch.folder)):
+                return None
+            return cls.adopt(batch.folder)
+
+    @classmethod
     def adopt(cls, folder: Path) -> Self:
-        """Take over a batch whose writer has died."""
-        return cls(folder, _lock(folder / RECORDS))
+        """Becomes the writer of a batch that is known to have none."""
+        descriptor = _lock(folder / RECORDS)
+        if has_manifest(folder):
+            return cls(folder, descriptor, None)
+        if (beat := last_beat(pulse_of(folder))) and beat.is_foreign:
+            # Its writer may only be suspended or cut off. If it wakes, it writes to a file that no longer has a name.
+            with replacing(folder / RECORDS, scratch_of(folder)) as copy:
+                shutil.copyfile(folder / RECORDS, copy)
+            os.close(descriptor)
+            descriptor = _lock(folder / RECORDS)
+        return cls(folder, descriptor, _start_pulse(folder))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self.pulse:
+            self.pulse.stop()
         os.close(self.descriptor)
+
+    def require_own(self) -> None:
+        """Raises EvidenceError if another launch has sealed the batch."""
+        if (self.batch.folder / MANIFEST).exists():
+            raise EvidenceError(
+                f"this launch was silent for so long that another one has closed its batch {self.batch.id}. "
+                "What had finished by then is kept: run the same command again"
+            )
 
     def record(self, event: str, **fields: Any) -> None:
         if self.batch.torn:
             return  # Anything appended to half a line would be unreadable.
+        self.require_own()
         record = {"event": event, "time": time.time(), **fields}
         line = (json.dumps(record, allow_nan=False) + "\n").encode()
         self.batch.torn = True
@@ -134,17 +177,27 @@ class BatchWriter:
             sha256="",
         )
         manifest["sha256"] = fingerprint(without(manifest, ["sha256"]))
+        self.require_own()
         (scratch := scratch_of(batch.folder)).mkdir(parents=True, exist_ok=True)
         with replacing(batch.folder / MANIFEST, scratch) as draft:
             write_json(draft, manifest)
         batch.manifest = manifest
+        if self.pulse:
+            self.pulse.stop()
         shutil.rmtree(scratch, ignore_errors=True)
         self._enter_in_ledger()
 
     def _enter_in_ledger(self) -> None:
-        # Appending is not safe across nodes, so a cluster job's batch is entered by whoever collects it.
+        # Appends from several nodes may overwrite each other. The next launch mends that, but hundreds of jobs
+        # would make it the rule, so a cluster job's batch is entered by whoever collects it.
         if not self.batch.plan.submitted_by:
             ledger.note(self.batch)
+
+
+def _start_pulse(folder: Path) -> Pulse:
+    scratch_of(folder).mkdir(parents=True, exist_ok=True)
+    pulse_of(folder).unlink(missing_ok=True)
+    return Pulse(pulse_of(folder))
 
 
 def _lock(path: Path) -> int:

@@ -57,10 +57,12 @@ def claimed_batches(
     earlier_attempts = {attempt.id for attempt in before.attempts if attempt.ended}
     while True:
         with folder.lock("claim"):
-            evidence = view(Evidence.recovered(folder))
+            evidence = view(_recovered(folder))
             units = [unit for unit in units if _still_due(evidence, unit, earlier_attempts)]
             wanted = {unit.id for unit in units}
-            holders = [batch for batch in evidence.live if any(unit.id in wanted for unit in batch.plan.units)]
+            # A batch that only seemed dead, by the clock of its node, holds its units too.
+            unsealed = [*evidence.live, *evidence.dead]
+            holders = [batch for batch in unsealed if any(unit.id in wanted for unit in batch.plan.units)]
             held = {unit.id for batch in holders for unit in batch.plan.units}
             writer = _open(evidence, plan_of(evidence, [unit for unit in units if unit.id not in held]))
         if writer:
@@ -68,7 +70,21 @@ def claimed_batches(
         if not (units := [unit for unit in units if unit.id in held]):
             return
         for batch in holders:
-            _wait_for(folder, batch)
+            if not any(other.id == batch.plan.submitted_by for other in holders):
+                _wait_for(folder, batch)
+
+
+def _recovered(folder: StudyFolder) -> Evidence:
+    """The evidence, once the batches of launches that died are sealed."""
+    evidence = Evidence(folder)
+    for batch in evidence.dead:
+        if writer := BatchWriter.take_over(batch):
+            with writer:
+                writer.seal()
+    if evidence.dead:
+        evidence = Evidence(folder)
+    evidence.enrol()
+    return evidence
 
 
 def _open(evidence: Evidence, plan: Plan) -> BatchWriter | None:
@@ -81,13 +97,15 @@ def _open(evidence: Evidence, plan: Plan) -> BatchWriter | None:
 
 
 def _wait_for(folder: StudyFolder, batch: Batch) -> None:
-    if batch.plan.submitted_by:
-        return  # Its submission is among the holders too.
+    """Returns once the batch is sealed, by its own launch or else by this one."""
     say(f"waiting for batch {batch.id}, which holds some of these units")
-    while batch.is_held():
+    while not (writer := BatchWriter.take_over(batch)):
         time.sleep(WAIT_SECONDS)
-    if batch.plan.is_submission:
-        submission.collect(folder, batch)
+    with writer:
+        if batch.plan.is_submission:
+            submission.finish(folder, writer)
+        else:
+            writer.seal()
 
 
 def _still_due(evidence: Evidence, unit: Unit, earlier_attempts: set[str]) -> bool:

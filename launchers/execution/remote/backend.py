@@ -1,14 +1,20 @@
 """The interface that each kind of cluster implements."""
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.model.errors import ReplabError
 
 #: The module that a job runs.
 JOB_MODULE = "replab.launchers.execution.remote.job"
+
+
+class NoRoomError(ReplabError):
+    """The cluster refused some jobs for their number, and may take fewer."""
 
 
 class Backend(ABC):
@@ -16,6 +22,8 @@ class Backend(ABC):
 
     #: The shortest pause between two calls of `active`.
     poll_seconds: float
+    #: How often a job's interrupted units are submitted again.
+    resubmissions = 0
 
     @abstractmethod
     def check(self) -> None:
@@ -26,8 +34,18 @@ class Backend(ABC):
         """The request that `submit` would make, without contacting anything. Raise InputError if it is wrong."""
 
     @abstractmethod
-    def submit(self, jobs: Sequence[Plan], folder: StudyFolder, scratch: Path) -> list[str]:
-        """Start one job for each plan, and return their ids. The cluster must not requeue them."""
+    def prepare(self, jobs: Sequence[Plan], folder: StudyFolder, scratch: Path) -> None:
+        """Take the copy of the code that all of a sweep's jobs run, however late they are submitted."""
+
+    def room(self, active: int) -> int:
+        """How many jobs may be submitted beside so many active ones, as far as the settings say."""
+        return sys.maxsize
+
+    @abstractmethod
+    def submit(
+        self, jobs: Sequence[Plan], folder: StudyFolder, scratch: Path, environment: Mapping[str, str]
+    ) -> list[str]:
+        """Start one job for each plan and return their ids, or raise NoRoomError. The cluster must not requeue them."""
 
     @abstractmethod
     def active(self, sweep_id: str) -> int | None:

@@ -7,7 +7,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
@@ -28,7 +28,7 @@ from replab.launchers.execution.remote.shipment import STORED, Shipment, own_req
 from replab.launchers.execution.remote.wheel import build_wheel, wheel_name
 from replab.launchers.model.config import Config, Json
 from replab.launchers.model.errors import ReplabError, require
-from replab.launchers.model.secrets import SHORTEST_SECRET, is_secret
+from replab.launchers.model.secrets import Secrecy, in_environment, secrecy_of_file
 from replab.launchers.model.units import Cell
 from replab.launchers.planning.study import ENTRY_POINT_GROUP
 from replab.launchers.provenance.installation import require_library
@@ -82,9 +82,11 @@ class HfJobs(Backend):
         requests = [self._request(job, self.namespace or "<the token's user>", shipment.libraries) for job in jobs]
         for key in {key for job in jobs for cell in job.cells for key in cell.resources.keys() - _portable(cell)}:
             warn(f"the setting `{key}` is a path on this machine and is not sent: the jobs use its default")
+        for name in sorted(shipment.withheld):
+            warn(f"{name} may hold a secret, and is not sent")
         return f"{json.dumps(requests, indent=1, default=Volume.to_dict)}\nFiles: {', '.join(sorted(shipment.files))}"
 
-    def submit(self, jobs: Sequence[Plan], folder: StudyFolder, scratch: Path) -> list[str]:
+    def prepare(self, jobs: Sequence[Plan], folder: StudyFolder, scratch: Path) -> None:
         inputs, shipment = scratch / "in", Shipment(jobs, LARGEST_DATA_FILE)
         inputs.mkdir()
         build_wheel(inputs)
@@ -98,9 +100,15 @@ class HfJobs(Backend):
         for name in {result["folder"] for job in jobs for unit in job.units for result in unit.upstream.values()}:
             shutil.copytree(folder.output_dir / name, inputs / STORED / name, dirs_exist_ok=True)
         _require_no_secret_in(inputs)
-        with _service("submit the jobs", "; `replab collect` picks up any that was started"):
+        with _service("upload the code"):
             self.api.sync_bucket(str(inputs), f"{self._remote(jobs[0].sweep_id)}/in", quiet=True)
-            return [self.api.run_job(**self._request(job, self.owner, shipment.libraries)).id for job in jobs]
+
+    def submit(
+        self, jobs: Sequence[Plan], folder: StudyFolder, scratch: Path, environment: Mapping[str, str]
+    ) -> list[str]:
+        libraries = Shipment(jobs, LARGEST_DATA_FILE).libraries
+        with _service("submit the jobs", "; `replab collect` picks up any that was started"):
+            return [self.api.run_job(**self._request(job, self.owner, libraries)).id for job in jobs]
 
     def active(self, sweep_id: str) -> int | None:
         return sum(job.status.stage not in ENDED for job in jobs) if (jobs := self._jobs(sweep_id)) else None
@@ -135,7 +143,9 @@ class HfJobs(Backend):
 
     def _request(self, job: Plan, owner: str, libraries: list[str]) -> Json:
         gpus = {cell.config["hardware"]["name"] for cell in job.cells if cell.device != "cpu"}
-        flavor = self.flavor or ("t4-medium" if gpus else "cpu-basic")
+        count = job.execution.gpus or 0
+        flavor = self.flavor or ("t4-medium" if gpus or count else "cpu-basic")
+        require(count <= _gpus_of(flavor), f"gpus={count} is more than hydra.launcher.flavor={flavor} has")
         for name in gpus:
             fits = not flavor.startswith("cpu") if name == "cuda" else flavor.startswith(name)
             require(fits, f"hardware={name} is not what hydra.launcher.flavor={flavor} has: use hardware=cpu or cuda")
@@ -143,7 +153,7 @@ class HfJobs(Backend):
         wanted = ["-c", f"{inputs}/constraints.txt", f"{inputs}/{wheel_name()}", *libraries, *self.packages]
         run = ["python", "-P", "-m", JOB_MODULE, f"{inputs}/{job.batch_id}.json", "outputs", outputs]
         return {
-            "image": self.image or _default_image(flavor, bool(gpus)),
+            "image": self.image or _default_image(flavor, bool(gpus or count)),
             "command": ["sh", "-c", f"python -m pip install -q {shlex.join(wanted)} && exec {shlex.join(run)}"],
             "env": {"PIP_BREAK_SYSTEM_PACKAGES": "1"},
             "flavor": flavor,
@@ -161,6 +171,12 @@ class HfJobs(Backend):
 
     def _remote(self, sweep_id: str) -> str:
         return f"hf://buckets/{self.owner}/{self.bucket}/{sweep_id}"
+
+
+def _gpus_of(flavor: str) -> int:
+    """A flavour with several GPUs ends in their number, as `a10g-largex2` does."""
+    several = re.search(r"x(\d+)$", flavor)
+    return int(several[1]) if several else int(not flavor.startswith("cpu"))
 
 
 def _default_image(flavor: str, needs_gpu: bool) -> str:
@@ -200,8 +216,10 @@ def _without_paths(words: Sequence[str]) -> list[str]:
 
 def _require_no_secret_in(folder: Path) -> None:
     """A secret's value may also have got into the code, a data file or a checkpoint."""
-    secrets = {name: value for name, value in os.environ.items() if is_secret(name) and len(value) >= SHORTEST_SECRET}
+    secrets = in_environment()
     for file in files_under(folder):
+        plain = secrecy_of_file(folder / file) is Secrecy.PLAIN
+        require(plain, f"nothing was uploaded, because {file} may hold a secret: run here or on Slurm")
         content = (folder / file).read_bytes()
         found = ", ".join(name for name, value in secrets.items() if os.fsencode(value) in content)
         require(not found, f"nothing was uploaded, because {file} holds the value of the secret {found}: remove it")

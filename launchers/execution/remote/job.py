@@ -63,6 +63,9 @@ def run(plan_file: str, output_dir: str, copy_dir: str = "") -> int:
     restarted = int(os.environ.get("SLURM_RESTART_COUNT", "0")) or (folder.raw / plan.batch_id).exists()
     require(not restarted, f"job {plan.batch_id} was requeued, and stops: run the launch command again")
     require_devices(plan.cells)
+    if "SLURM_JOB_NAME" in os.environ:
+        # Lightning expects Slurm to have started a task for each rank, except in a job of this name.
+        os.environ["SLURM_JOB_NAME"] = "bash"
     if (stored := Path(plan_file).with_name(STORED)).exists():
         shutil.copytree(stored, output_dir, dirs_exist_ok=True)
     with tempfile.TemporaryDirectory() as copy:

@@ -1,4 +1,4 @@
-"""Asks a cluster whether a sweep's jobs have ended. Every question loads its scheduler, so they get ever rarer."""
+"""Asks a cluster how many of a sweep's jobs are left. Every question loads its scheduler, so they get ever rarer."""
 
 import time
 from dataclasses import dataclass
@@ -27,10 +27,10 @@ class Poller:
         """Ask at the next call, and start again from the shortest pause."""
         self.pause = self.next_time = 0.0
 
-    def jobs_have_ended(self) -> bool:
-        """Call this as often as you like. Until the pause is over, it returns False without asking."""
+    def count_jobs(self) -> int | None:
+        """The active ones, or None for want of a credible answer. Until the pause is over, it does not ask."""
         if time.monotonic() < self.next_time:
-            return False
+            return None
         self.pause = min(max(self.pause * GROWTH, self.backend.poll_seconds), LONGEST_PAUSE_SECONDS)
         self.next_time = time.monotonic() + self.pause
         try:
@@ -39,8 +39,13 @@ class Poller:
             self.failed += 1
             if self.failed == self.patience:
                 raise ReplabError(f"{error}. The jobs may still run: `replab collect` picks them up") from error
-            return False
-        self.failed, self.empty = 0, self.empty + 1 if active is None else 0
-        if self.empty:
-            self.hurry()
-        return active == 0 or self.empty >= EMPTY_ANSWERS
+            return None
+        self.failed = 0
+        if active is not None:
+            self.empty = 0
+            return active
+        self.empty += 1
+        if self.empty >= EMPTY_ANSWERS:
+            return 0
+        self.hurry()
+        return None

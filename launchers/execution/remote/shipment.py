@@ -16,6 +16,7 @@ from zipfile import ZipFile
 from replab.launchers.evidence.files import files_under
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.model.errors import require
+from replab.launchers.model.secrets import Secrecy, secrecy_of_file
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.installation import distribution
 from replab.launchers.provenance.recorder import pinned
@@ -39,6 +40,8 @@ class Shipment:
         tree = Tree.of(replace(source, packages=own))
         named = NAMES_A_MODULE.findall(json.dumps([cell.config for cell in cells]))
         self.files: dict[str, Path] = {}
+        #: Data files that are left out because they may hold a secret.
+        self.withheld: set[str] = set()
         #: What the code asks for, whether or not there is such a file.
         self.names = [source.file, *source.by_name, *(file for name in own + named for file in files_of(name))]
         for name in self.names:
@@ -47,6 +50,9 @@ class Shipment:
             installable = is_library(str(path)) and any(map(_on_an_index, distributions().get(_top(name), [])))
             large = path.suffix != ".py" and path.stat().st_size > largest_data_file
             if installable or large or re.search(r"/(\.|__pycache__/)", name):
+                continue
+            if path.suffix != ".py" and secrecy_of_file(path) is not Secrecy.PLAIN:
+                self.withheld.add(name)
                 continue
             self.files[name] = path
             if path.name == "__init__.py":  # A package goes whole, since it may load its parts by name.

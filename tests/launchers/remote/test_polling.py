@@ -30,7 +30,7 @@ def wait(monkeypatch):
         cluster = Cluster(answers)
         monkeypatch.setattr(polling, "time", cluster)
         poller = polling.Poller(cluster, "sweep", patience)
-        while not poller.jobs_have_ended():
+        while poller.count_jobs() != 0:
             cluster.now += cluster.poll_seconds
         return cluster.asked_at
 

@@ -14,7 +14,7 @@ from lab import SUPPORT
 from replab.launchers.evidence.plan import Execution, Plan
 from replab.launchers.evidence.store import Evidence, StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.execution.remote.submission import backend_for, collect, split
+from replab.launchers.execution.remote.submission import backend_for, collect_orphans, split
 from replab.launchers.model.errors import InputError, ReplabError
 from replab.launchers.model.units import Cell, Standing, Unit
 
@@ -89,12 +89,12 @@ def test_what_slurm_is_asked_for():
 
 def test_a_submission_that_cannot_be_reached_can_be_given_up(tmp_path, monkeypatch):
     folder, units = StudyFolder(tmp_path, "dyck"), plan("dyck", "seed=15")
-    with BatchWriter.create(folder.raw, Plan("dyck", "", units, execution=Execution(SLURM)), HERE) as writer:
+    with BatchWriter.create(folder.raw, Plan("dyck", "", units, execution=Execution(SLURM)), HERE):
         monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ReplabError, match="--abandon"):
-        collect(folder, writer.batch)
+        collect_orphans(folder)
     assert Evidence(folder).live
-    collect(folder, writer.batch, abandon=True)
+    collect_orphans(folder, abandon=True)
     assert not Evidence(folder).live and Evidence(folder).to_run(units, retry=False) == units
 
 
