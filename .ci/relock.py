@@ -4,7 +4,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.planning.arms import entry_of
 from replab.launchers.planning.study import installed_studies
 from replab.launchers.registration.locking import changes, lock

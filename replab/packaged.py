@@ -2,10 +2,12 @@
 
 from typing import NoReturn
 
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.lock import Lock
 from replab.launchers.evidence.run import Run
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Config, fingerprint, flatten, without
 from replab.launchers.model.errors import InputError, UnavailableError, require
 from replab.launchers.model.units import EXPLORATORY, Cell

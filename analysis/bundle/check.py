@@ -16,8 +16,9 @@ from replab.analysis.bundle.pack import INDEX, LIMITS, MOST_BYTES, MOST_FILES
 from replab.analysis.bundle.rerun import rerun
 from replab.analysis.report.publish import publish
 from replab.launchers.evidence.files import read_manifest
-from replab.launchers.evidence.plan import FORMAT
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.formats import FORMAT
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.verify import compare_files, problems
 from replab.launchers.model.config import Json
 from replab.launchers.model.errors import EvidenceError, InputError, require

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.examples import EXAMPLES_FILE
 from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE
 from replab.launchers.model.secrets import Secrecy, secrecy_of_file

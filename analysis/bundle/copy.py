@@ -17,14 +17,15 @@ from replab.analysis.bundle.redaction import NAME, SECRET, Redaction, is_among
 from replab.launchers.evidence import ledger
 from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Batch
 from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, append_lines, files_under, sha256_of, write_json
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.stored_inputs import data_files, distinct_inputs, variables_of
 from replab.launchers.model.config import flatten
 from replab.launchers.model.errors import require
 from replab.launchers.model.secrets import Secrecy, is_hidden, secrecy_of_file
 from replab.launchers.provenance.data import split
-from replab.launchers.provenance.recorder import CODE_FOLDER
+from replab.launchers.provenance.stored_code import CODE_FOLDER
 from replab.launchers.provenance.tree import digests
 from replab.launchers.terminal import warn
 from replab.launchers.terminal.lists import abridged

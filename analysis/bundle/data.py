@@ -10,7 +10,7 @@ from replab.analysis.bundle import streams
 from replab.analysis.bundle.choices import matches
 from replab.analysis.bundle.copy import Copy
 from replab.analysis.bundle.scanning import secrets_in_text
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.execution.stored_inputs import data_files, distinct_inputs, files_of
 from replab.launchers.model.errors import require
 from replab.launchers.model.secrets import Secrecy, secrecy_of_file
@@ -137,16 +137,17 @@ def locate(
     aliases = {entry["name"]: entry["aliases"] for entry in inputs}
     places: dict[str, Path] = {}
     missing = []
-    # Listings come first, so that a file that was read takes the place of its bare name.
-    for name, sha256 in sorted(_files_read(attempt).items(), key=lambda item: not item[0].startswith(NAMES_IN)):
-        members = _find(name, sha256, data_files(attempt), folders, search)
+    # Listings come last: they may lie where the files were found, and a file that was read keeps its place.
+    for name, sha256 in sorted(_files_read(attempt).items(), key=lambda item: item[0].startswith(NAMES_IN)):
+        beside = dict.fromkeys(path.parent for path in places.values()) if name.startswith(NAMES_IN) else ()
+        members = _find(name, sha256, data_files(attempt), [*folders, *beside], search)
         if members is None and search and not split(name)[0]:
             hashed = hash_files(list(files_below(str(search))))
             members = next(({".": Path(path)} for path, found in hashed.items() if found.sha256 == sha256), None)
         if members is None:
             missing.append(name)
         for stem in map(_stem, [name, *aliases.get(name, ())]):
-            places |= {os.path.normpath(Path(stem, below)): path for below, path in (members or {}).items()}
+            places = {os.path.normpath(Path(stem, below)): path for below, path in (members or {}).items()} | places
     return places, missing
 
 

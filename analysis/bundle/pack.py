@@ -17,14 +17,15 @@ from replab.analysis.report.publish import publish
 from replab.analysis.tables.frames import open_evidence
 from replab.analysis.verdicts import judging
 from replab.launchers.evidence.files import files_under, move_into_place, sha256_of, write_json
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.formats import FORMAT, LOCK_COPY
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.verify import batch_problems
 from replab.launchers.model.config import fingerprint
 from replab.launchers.model.errors import EvidenceError, InputError, require
 from replab.launchers.planning.study import installed_for
 from replab.launchers.provenance.installation import distribution
-from replab.launchers.provenance.recorder import stored_in
+from replab.launchers.provenance.stored_code import stored_in
 from replab.launchers.terminal import say, warn
 from replab.launchers.terminal.lists import abridged
 

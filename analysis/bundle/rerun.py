@@ -11,13 +11,14 @@ from pathlib import Path
 from replab.analysis.bundle.data import DATA, Listed, locate
 from replab.analysis.bundle.redaction import NAME, PATH, SECRET
 from replab.analysis.verdicts import judging
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.repeat import outcome, run_again
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import without
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.provenance import machine
-from replab.launchers.provenance.recorder import stored_in
+from replab.launchers.provenance.stored_code import stored_in
 from replab.launchers.provenance.tree import digests
 from replab.launchers.provenance.versions import other_metrics
 from replab.launchers.terminal import say

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from replab.analysis.compare.names import group_names, short_name
-from replab.analysis.figures.description import LINE_STYLES, Figure, Json, band, in_rows, label, marked_line
+from replab.analysis.figures.description import LINE_STYLES, Figure, band, in_rows, label, marked_line
+from replab.launchers.model.config import Json
 
 LONGEST_NAME = 30
 #: In pixels.

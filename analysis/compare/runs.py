@@ -13,7 +13,8 @@ from replab.analysis.compare.grids import row_numbers, telling_columns
 from replab.analysis.compare.request import Request
 from replab.analysis.tables import measures
 from replab.analysis.tables.measures import ExampleNumbering, Measured
-from replab.launchers.evidence.batch import Attempt, read_batch
+from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.evidence.batch import read_batch
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.metric_names import CurveSummary, curve_summary
 

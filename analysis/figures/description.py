@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from replab.launchers.model.config import Json as Json
+from replab.launchers.model.config import Json
 
 T = TypeVar("T")
 

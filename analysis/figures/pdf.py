@@ -16,8 +16,9 @@ from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.figure import Figure as Page
 from matplotlib.figure import SubFigure
 
-from replab.analysis.figures.description import HEIGHT, Figure, Json
+from replab.analysis.figures.description import HEIGHT, Figure
 from replab.analysis.tables.saving import save_files
+from replab.launchers.model.config import Json
 from replab.launchers.terminal import say, warn
 
 STYLE = {

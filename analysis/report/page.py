@@ -21,10 +21,10 @@ from replab.analysis.tables.caveats import Caveats, short_version
 from replab.analysis.tables.files import Table, successes
 from replab.analysis.verdicts.claim import Claim
 from replab.analysis.verdicts.coverage import panels
-from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import replacing
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import staging_for
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import flatten
 from replab.launchers.terminal import format_value, say
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
-from replab.analysis.figures.description import BLACK, BLUE, ORANGE, VERMILION, Figure, Json, label, line, rule_line
+from replab.analysis.figures.description import BLACK, BLUE, ORANGE, VERMILION, Figure, label, line, rule_line
 from replab.analysis.report.section import Section
 from replab.analysis.tables.files import Table
 from replab.analysis.verdicts.arm_results import ArmResults
@@ -12,6 +12,7 @@ from replab.analysis.verdicts.claim import Claim
 from replab.analysis.verdicts.judging import amendments
 from replab.analysis.verdicts.tuning import Search
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.config import Json
 
 LEADING, TRAILING = ("arm", "task", "trial"), ("n", "mean", "chosen")
 #: The report draws this many figures of trials at most. trials.csv has them all.

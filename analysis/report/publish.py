@@ -7,8 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from replab.analysis.compare.interval import estimate_text, mean_interval
-from replab.analysis.report.answers import grouped as grouped
-from replab.analysis.report.answers import print_claims, print_notes
+from replab.analysis.report.answers import grouped, print_claims, print_notes
 from replab.analysis.report.page import write_report
 from replab.analysis.report.protocol import protocol_tables
 from replab.analysis.report.section import Section
@@ -19,7 +18,8 @@ from replab.analysis.tables.metrics import better_lower, directions, main_metric
 from replab.analysis.verdicts import judging
 from replab.analysis.verdicts.claim import Claim, claims_table
 from replab.launchers.evidence.files import is_a_report, replacing, sha256_of
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import staging_for
 from replab.launchers.execution.logs.wording import last_value_note
 from replab.launchers.model.units import Unit, short_names

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from replab.analysis.tables.metrics import better_lower, main_metric
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.config import Json
 from replab.launchers.model.metric_names import curve_summary

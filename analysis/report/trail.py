@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from replab.analysis.tables.caveats import data_in_several_versions, versions_read
 from replab.analysis.tables.files import Row, Table
 from replab.analysis.verdicts.claim import Claim
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import sha256_of
 from replab.launchers.evidence.plan import version_of
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.attempt import Status
 from replab.launchers.provenance.stored_code import stored_in
 
 #: These keep the file small enough to send.

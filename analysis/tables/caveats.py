@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.attempt import Status
 from replab.launchers.provenance.inputs import Kind
 from replab.launchers.provenance.versions import KEY, Versions, in_several_versions
 from replab.launchers.terminal.lists import abridged

@@ -15,11 +15,13 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from replab.analysis.tables import caveats
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import flush_to_disk, move_into_place, read_manifest, sha256_of
-from replab.launchers.evidence.plan import FORMAT
-from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence
+from replab.launchers.evidence.formats import FORMAT
+from replab.launchers.evidence.ledger import TABLES_MANIFEST
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import staging_for
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import fingerprint, flatten
 from replab.launchers.model.environment import describe_hardware
 from replab.launchers.model.units import Unit
@@ -136,7 +138,7 @@ def training_runs(
     free, rows = [name for name in LAST_COLUMNS if name not in columns], []
     for attempt in sorted(ended, key=lambda attempt: unit_order(attempt.unit)):
         values = attempt.batch.environment["project_commit"], caveats.versions_read(attempt, data)
-        row = {name: value for name, value in zip(LAST_COLUMNS, values, strict=True) if name in free}
+        row: Row = {name: value for name, value in zip(LAST_COLUMNS, values, strict=True) if name in free}
         row |= _on_record(attempt)
         row["counted"] = evidence.result_of(attempt.unit) is attempt
         row |= {measured[name]: value for name, value in attempt.metrics.items()}

@@ -12,11 +12,13 @@ from replab.analysis.statistics.curves import capped
 from replab.analysis.tables import caveats
 from replab.analysis.tables.measures import has_examples, measured, require_curves
 from replab.analysis.tables.metrics import directions, main_metric
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.status import planned_units
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.logs.gather import curve_so_far
 from replab.launchers.execution.logs.wording import last_value_note
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Config, fingerprint, flatten
 from replab.launchers.model.errors import require
 from replab.launchers.model.metric_names import curve_summary, is_summary

@@ -11,7 +11,7 @@ import numpy as np
 from replab.analysis.statistics import curves
 from replab.analysis.statistics.curves import Curve
 from replab.analysis.statistics.examples import ExampleScores
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.examples import CLUSTER, EXAMPLE, EXAMPLES_FILE, read_examples, scores_in
 from replab.launchers.model.config import Json, flatten
 from replab.launchers.model.errors import InputError, require

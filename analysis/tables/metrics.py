@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.metric_names import is_better_lower, is_summary
 from replab.launchers.model.protocol import Protocol, Rule

@@ -8,10 +8,11 @@ from functools import cached_property
 from replab.analysis.verdicts.claim import Grade, grade_of
 from replab.analysis.verdicts.coverage import Panel
 from replab.analysis.verdicts.tuning import Search
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.lock import Lock, scope_of, settings_key
 from replab.launchers.evidence.plan import version_of
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Config, differing, fingerprint, flatten
 from replab.launchers.model.protocol import Protocol, arms_on_tasks
 from replab.launchers.model.source import code_versions

@@ -8,7 +8,7 @@ from typing import Any
 from replab.analysis.statistics import PairedTest
 from replab.analysis.tables.files import Table
 from replab.analysis.verdicts.coverage import Panel
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.terminal.lists import abridged
 
 

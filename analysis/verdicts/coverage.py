@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.status import begun_cohorts
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.source import conflicts
 from replab.launchers.model.units import EXPLORATORY, Cell, Unit
 

@@ -24,7 +24,7 @@ from replab.analysis.verdicts.arm_results import ArmResults, Need
 from replab.analysis.verdicts.claim import Amendment, Claim, Grade, Look, Verdict
 from replab.analysis.verdicts.coverage import Panel
 from replab.analysis.verdicts.notes import Notes
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.protocol import Protocol, Rule, arm_on_task, tasks_of

@@ -4,7 +4,7 @@ from replab.analysis.tables.caveats import Caveats
 from replab.analysis.verdicts import rules
 from replab.analysis.verdicts.arm_results import ArmResults, on_named_hardware
 from replab.analysis.verdicts.coverage import Panel
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.model.environment import describe_hardware
 from replab.launchers.model.protocol import Rule
 from replab.launchers.provenance import machine

@@ -8,7 +8,8 @@ from statistics import fmean
 from replab.analysis.statistics.sequential import best_trial
 from replab.analysis.tables.measures import measured
 from replab.analysis.tables.metrics import locked_directions
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Config
 from replab.launchers.model.protocol import LockedArm, Task, Tuning
 

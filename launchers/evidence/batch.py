@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from replab.launchers.evidence import pulse
-from replab.launchers.evidence.attempt import Attempt as Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import flock, read_checked, scratch_of
 from replab.launchers.evidence.formats import upgraded_environment
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.model.attempt import Status as Status
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Json
 from replab.launchers.model.environment import Environment
 from replab.launchers.model.errors import EvidenceError
@@ -87,6 +87,22 @@ class Batch:
             for name, attempt in self.attempts.items()
         }
         return other
+
+    def with_interrupted(self, causes: Mapping[str, str]) -> "Batch":
+        """The batch as it is read once some attempts, given by their ids, have been found not to count."""
+        if causes.keys().isdisjoint(self.attempts):
+            return self
+        other = copy.copy(self)
+        other.attempts = {name: replace(attempt, batch=other) for name, attempt in self.attempts.items()}
+        for name in causes.keys() & self.attempts.keys():
+            voided = replace(other.attempts[name], status=Status.INTERRUPTED, cause=causes[name], metrics={})
+            other.attempts[name] = voided
+        return other
+
+    @property
+    def meetings(self) -> dict[str, str]:
+        """Of a submission: its jobs' attempts that got in each other's way, each with the cause."""
+        return {name: cause for event in self.job_events for name, cause in event.get("met", {}).items()}
 
     def is_held(self) -> bool:
         """Whether a process seems to write this batch, on any node. `BatchWriter.take_over` makes sure."""

@@ -7,8 +7,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from replab.launchers.evidence.formats import FORMAT as FORMAT
-from replab.launchers.evidence.formats import upgraded_plan
+from replab.launchers.evidence.formats import FORMAT, upgraded_plan
 from replab.launchers.model.config import Json
 from replab.launchers.model.options import About
 from replab.launchers.model.protocol import Entry

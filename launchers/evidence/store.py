@@ -7,15 +7,16 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
-from replab.launchers.evidence.batch import Attempt, Batch, Status, read_batch
+from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.evidence.batch import Batch, read_batch
 from replab.launchers.evidence.files import RESULT_FILE
-from replab.launchers.evidence.folders import StudyFolder as StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.formats import LOCK_COPY, NewerFormatError
-from replab.launchers.evidence.ledger import TABLES_MANIFEST as TABLES_MANIFEST
 from replab.launchers.evidence.ledger import Ledger
 from replab.launchers.evidence.lock import Lock
 from replab.launchers.evidence.plan import version_of
 from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.options import About
 from replab.launchers.model.units import Cell, Unit, name_cells
@@ -44,6 +45,8 @@ class Evidence:
             except EvidenceError as error:
                 self.damage.append(str(error))
         self.batches.sort(key=lambda batch: (batch.plan.created, batch.id))
+        if met := {name: cause for batch in self.batches for name, cause in batch.meetings.items()}:
+            self.batches = [batch.with_interrupted(met) for batch in self.batches]
         # Locks may not reach across nodes, so a cluster job's batch is alive for as long as its submission is.
         submissions = {batch.id for batch in self.batches if batch.plan.is_submission and not batch.sealed}
         unsealed = [batch for batch in self.batches if not batch.sealed]

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from replab.launchers.evidence.batch import MANIFEST, Batch
 from replab.launchers.evidence.files import LITTER, files_under, is_a_report, read_manifest, sha256_of
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.formats import NewerFormatError, upgraded_tables_manifest
-from replab.launchers.evidence.ledger import LEDGER
-from replab.launchers.evidence.store import TABLES_MANIFEST, Evidence, StudyFolder
+from replab.launchers.evidence.ledger import LEDGER, TABLES_MANIFEST
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.errors import EvidenceError
 
 

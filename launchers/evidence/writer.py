@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from replab.launchers.evidence import ledger
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.batch import (
     ENVIRONMENT,
     MANIFEST,
     PLAN,
     RECORDS,
-    Attempt,
     Batch,
     Manifest,
-    Status,
     has_manifest,
     pulse_of,
 )
@@ -35,6 +34,7 @@ from replab.launchers.evidence.files import (
 from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.evidence.pulse import Pulse, is_alive, last_beat
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Json, fingerprint, without
 from replab.launchers.model.environment import Environment
 from replab.launchers.model.errors import EvidenceError

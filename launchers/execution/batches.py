@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable, Iterator
 
-from replab.launchers.evidence.batch import Batch, Status
+from replab.launchers.evidence.batch import Batch
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Execution, Plan
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.remote import submission
 from replab.launchers.execution.repeat import put_on_record
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.units import Unit
 from replab.launchers.planning.study import BaseStudy

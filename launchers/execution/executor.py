@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.hardware import require_hardware
 from replab.launchers.execution.local.pool import Pool
 from replab.launchers.execution.progress import OnEnded, Progress
 from replab.launchers.execution.remote import submission
+from replab.launchers.execution.remote.feeder import split
 from replab.launchers.model.config import Json
 
 
@@ -27,7 +28,7 @@ class Executor(ABC):
 
 
 class ThisMachine(Executor):
-    def __init__(self, environment: Mapping[str, str] | None) -> None:
+    def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
 
     def describe(self, plan: Plan) -> str:
@@ -40,19 +41,19 @@ class ThisMachine(Executor):
 
 
 class Cluster(Executor):
-    def __init__(self, settings: Json) -> None:
-        self.backend = submission.backend_for(settings)
+    def __init__(self, settings: Json, environment: Mapping[str, str]) -> None:
+        self.backend, self.environment = submission.backend_for(settings), environment
 
     def describe(self, plan: Plan) -> str:
-        return self.backend.describe(submission.split(plan)) if plan.units else ""
+        return self.backend.describe(split(plan)) if plan.units else ""
 
     def check(self) -> None:
         self.backend.check()
 
     def run(self, folder: StudyFolder, writer: BatchWriter, on_ended: OnEnded | None = None) -> None:
-        submission.submit(folder, writer, on_ended)
+        submission.submit(folder, writer, self.environment, on_ended)
 
 
-def executor_for(backend: Json, environment: Mapping[str, str] | None = None) -> Executor:
+def executor_for(backend: Json, environment: Mapping[str, str]) -> Executor:
     """`environment` has the variables that units start from, secrets included. It is never stored."""
-    return ThisMachine(environment) if backend["name"] == "local" else Cluster(backend)
+    return ThisMachine(environment) if backend["name"] == "local" else Cluster(backend, environment)

@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Self
 
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.execution.logs.glance import Forecast, clock, glance_at
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.errors import harmless
 from replab.launchers.model.units import Unit, short_names
 from replab.launchers.terminal import console, on_terminal, say

@@ -9,15 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.execution.overlay import Overlay
-from replab.launchers.execution.stored_inputs import files_of, folder_of, launch_directory, way_to_script
-from replab.launchers.execution.stored_inputs import stored_file as stored_file
+from replab.launchers.execution.stored_inputs import files_of, folder_of, launch_directory, stored_file, way_to_script
 from replab.launchers.model.config import map_text
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source, same_meaning
 from replab.launchers.model.units import Cell
-from replab.launchers.provenance.data import CACHE_VARIABLES, split, texts_in
+from replab.launchers.provenance.data import split, texts_in
+from replab.launchers.provenance.places import CACHE_VARIABLES
 from replab.launchers.provenance.tree import ARITHMETIC, Tree, digests, is_library
 
 #: A path that does not start from the working directory, alone or as the value of a program's option.

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from replab.launchers.evidence.batch import Attempt
-from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.data import DataFiles, split
-from replab.launchers.provenance.recorder import stored_in
+from replab.launchers.provenance.stored_code import stored_in
 from replab.launchers.provenance.tree import digests
 
 

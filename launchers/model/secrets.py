@@ -217,7 +217,3 @@ def _with_plain_lines(text: str) -> str:
 
 def _value_of(line: re.Match[str]) -> str:
     return line["double"] or line["single"] or line["bare"] or ""
-
-
-def is_secret(name: str) -> bool:
-    return any(word in AMBIGUOUS or word.endswith(("password", "apikey")) for word in _words(name)[-1:])

@@ -10,6 +10,8 @@ Code = dict[str, dict[str, str]]
 VersionMap = dict[str, str]
 #: In place of the SHA-256 of a file, where nobody can tell which version a unit read.
 UNSETTLED = "changed while the unit ran"
+#: The end of the cause of an attempt whose child has loaded other code than its batch began with.
+EDITED = "was edited while the sweep ran"
 #: In place of the SHA-256 of a file that a unit looked for and did not find.
 ABSENT = "absent"
 DOCSTRINGS_IN = "docstrings in "

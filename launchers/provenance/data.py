@@ -29,7 +29,6 @@ from replab.launchers.model.config import Config, fingerprint
 from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.hashes import Hashed, hash_files
-from replab.launchers.provenance.places import CACHE_VARIABLES as CACHE_VARIABLES
 from replab.launchers.provenance.places import COMPILED_FOLDERS, NO_INPUTS, TOOL_FOLDERS, Place, Places
 from replab.launchers.provenance.tree import NOT_OWN, Tree
 from replab.launchers.provenance.variables import A_PATH, key_of, variable_in, version_of_variable

@@ -60,7 +60,7 @@ class Dependencies:
         self.notes, self.events, self.launch, self.upstream = notes, events, launch, upstream
         #: For each reason, the paths and variables that are no inputs for it.
         self.left_out: dict[str, list[str]] = defaultdict(list)
-        #: The files of code that were edited, so that nobody can tell which version ran, or two did.
+        #: The files of code that were edited, so that it did not run the version that its batch began with.
         self.edited: list[str] = []
         self.usages = usages_in(events.all)
         self.variables = self._variables_that_count()
@@ -190,9 +190,9 @@ class Dependencies:
                 continue
             versions = [self._as_loaded(path, stamp) for stamp in sorted(usage.of_children or [usage.stamp])]
             known = [content for content in versions if content is not None]
-            if name in code:  # The unit's own process has loaded it as the batch first saw it.
+            if pinned_copy(path, batch).exists():  # The batch's other units, and this one's own process, have that.
                 versions.append(pinned(path, batch))
-            elif known:
+            if known and name not in code:
                 code[name] = hashlib.sha256(known[0]).hexdigest()
                 contents[code[name]] = known[0]
             if not _mean_the_same(versions, name):
@@ -222,6 +222,7 @@ class Dependencies:
             made = []
         looked_at = self._looked_at(read)
         code = {os.path.normpath(path) for name in self.code if (path := files.tree.find(name))}
+        read = {path: stamp for path, stamp in read.items() if path not in code}
         unread = [*self.unseen, *record.declared(self.named_inputs)]
         unread = [path for path in unread if path not in code and not (path in usages and usages[path].changed)]
         record.add_files({path: usages[path].stamp if path in usages else "" for path in unread} | read)

@@ -21,7 +21,7 @@ from replab.launchers.model.environment import Environment
 from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine
 from replab.launchers.provenance.data import home_of
-from replab.launchers.provenance.tree import ROOT as ROOT
+from replab.launchers.provenance.tree import ROOT
 
 PACKAGES = ("chebyshev_exp", "dyck_exp", "hydra_plugins/replab_launcher", "replab")
 COMMIT_STAMP = "replab/COMMIT"

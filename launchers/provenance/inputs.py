@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.model.config import fingerprint
 from replab.launchers.model.source import code_versions
 from replab.launchers.model.units import Cell

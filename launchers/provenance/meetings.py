@@ -1,7 +1,7 @@
 """Whether units that ran side by side got in each other's way through a file. These functions read nothing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from replab.launchers.model.attempt import AttemptRecord
@@ -14,6 +14,7 @@ READING_SECONDS = 1.0
 #: A database keeps its writers apart by itself, and so an update in place is none of these.
 CHANGES = (Use.REPLACED, Use.APPENDED, Use.REMOVED)
 BESIDE_A_DATABASE = ("-journal", "-wal", "-shm")
+ON_EACH_NODE = ("/tmp/", "/var/tmp/")
 
 
 class Places(NamedTuple):
@@ -51,18 +52,35 @@ def met_in(own: SharedFiles, others: Iterable[SharedFiles]) -> str:
     return ""
 
 
-def meetings(attempts: Collection[AttemptRecord]) -> dict[str, str]:
+def meetings(attempts: Iterable[AttemptRecord]) -> dict[str, str]:
     """From the records of attempts on one file system: the id of each whose result cannot count, and the file."""
-    found = {}
+    users = defaultdict(list)
     for attempt in attempts:
-        others = (other.shared_files for other in attempts if other is not attempt)
-        if relies_on_any(attempt.shared_files) and (path := met_in(attempt.shared_files, others)):
-            found[attempt.id] = path
+        for path in attempt.shared_files:
+            users[path].append(attempt)
+    found: dict[str, str] = {}
+    for path, sharing in sorted(users.items()):
+        for attempt in sharing:
+            others = (other.shared_files for other in sharing if other is not attempt)
+            if "relies" in attempt.shared_files[path] and met_in({path: attempt.shared_files[path]}, others):
+                found.setdefault(attempt.id, path)
     return found
+
+
+def as_seen_by_other_nodes(files: SharedFiles, node: str) -> SharedFiles:
+    return {f"{node}:{path}" if path.startswith(ON_EACH_NODE) else path: spans for path, spans in files.items()}
 
 
 def cause_for(path: str) -> str:
     return f"another unit wrote {path} while this one was using it"
+
+
+def advice_for(path: str) -> str:
+    return (
+        f"units keep overwriting each other's {path}, so the sweep goes on one unit at a time. "
+        "To run them side by side, write that file into the unit's own folder: run.folder, Hydra's output "
+        "directory (hydra.job.chdir=true), or a command's {folder}"
+    )
 
 
 def _uses_of_changed(events: Iterable[Event], places: Places) -> dict[str, list[Event]]:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import cache
 
 from replab.launchers.evidence import checkpoints
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import scratch_of
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.model.config import Json
 from replab.launchers.model.source import Code, Source, VersionMap
@@ -32,13 +33,15 @@ class OriginWriter:
         self.folder = StudyFolder.holding(self.batch)
         self.libraries = Libraries()
         self._code: dict[tuple[str, str], dict[str, str]] = {}
-        self._edited: dict[str, list[str]] = {}
         self._written, self._batches_seen = Written(), 0
         #: The journals that will not grow, and whose writes are in `_written`.
         self._absorbed: set[str] = set()
 
-    def record(self, attempt: Attempt, notes: Notes | None, events: Events) -> Json:
-        """Returns the fields for `BatchWriter.end`. A unit that was killed has left no `notes`, and gets no inputs."""
+    def record(self, attempt: Attempt, notes: Notes | None, events: Events) -> tuple[Json, list[str]]:
+        """Returns the fields for `BatchWriter.end`, and the files of code that were edited under the attempt.
+
+        A unit that was killed has left no `notes`, and gets no inputs.
+        """
         cell = attempt.unit.cell
         assert self.plan.source
         source = replace(self.plan.source, packages=[*self.plan.source.packages, *cell.own_modules])
@@ -62,12 +65,7 @@ class OriginWriter:
         self._written.add_paths(path for path, usage in origin.usages.items() if usage.changed)
         self._absorbed.add(attempt.id)
         fields: Json = {f"{event}_id": self.writer.describe(event, value) for event, value in described.items()}
-        self._edited[fields.get("data_id", "")] = origin.edited
-        return fields | {"watcher": events.watcher, "declared": origin.declared}
-
-    def edited_code(self, fields: Json) -> list[str]:
-        """Of the attempt for which `record` gave these fields: the files of code that were edited under it."""
-        return self._edited.get(fields.get("data_id", ""), [])
+        return fields | {"watcher": events.watcher, "declared": origin.declared}, origin.edited
 
     def _code_of(self, origin: Dependencies) -> Code:
         if unknown := origin.code.items() - self._code.keys():

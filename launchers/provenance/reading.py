@@ -10,8 +10,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 
 from replab.launchers.model.source import UNSETTLED, VersionMap
 from replab.launchers.provenance.data import FILES_IN, NAMES_IN, DataFiles, files_below
-from replab.launchers.provenance.folding import LARGE_FOLDER, folded, like
-from replab.launchers.provenance.folding import MOST_NAMED as MOST_NAMED
+from replab.launchers.provenance.folding import LARGE_FOLDER, MOST_NAMED, folded, like
 from replab.launchers.provenance.hashes import Hashed
 from replab.launchers.provenance.watcher import stamp_of
 

@@ -16,13 +16,8 @@ from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
 from replab.launchers.provenance import events, machine
 from replab.launchers.provenance.notes import Notes
-from replab.launchers.provenance.stored_code import CODE_FOLDER as CODE_FOLDER
-from replab.launchers.provenance.stored_code import pin as pin
-from replab.launchers.provenance.stored_code import pinned as pinned
-from replab.launchers.provenance.stored_code import store_code
-from replab.launchers.provenance.stored_code import stored_in as stored_in
+from replab.launchers.provenance.stored_code import pinned, store_code
 from replab.launchers.provenance.tree import Tree
-from replab.launchers.provenance.watching import note_input as note_input
 from replab.launchers.provenance.watching import unwatched
 
 #: A process has at most one.

@@ -5,17 +5,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
-from replab.launchers.evidence.batch import Attempt, Batch, Status
+from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.evidence.batch import Batch
 from replab.launchers.evidence.plan import Kept
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.source import UNSETTLED, Code, file_of
 from replab.launchers.model.units import Cell
-from replab.launchers.provenance.inputs import Input as Input
-from replab.launchers.provenance.inputs import Inputs as Inputs
-from replab.launchers.provenance.inputs import Kind as Kind
-from replab.launchers.provenance.inputs import config_version as config_version
-from replab.launchers.provenance.inputs import inputs_of as inputs_of
-from replab.launchers.provenance.inputs import origin_of
+from replab.launchers.provenance.inputs import Input, Inputs, Kind, inputs_of, origin_of
 
 #: In place of an input's new version, where the unit was seen to need it no longer.
 UNUSED = "no longer used"
@@ -107,9 +104,6 @@ class Versions:
             elif kept.kind == Kind.CODE and kept.new:
                 code[kept.name] = {"fingerprint": kept.new}
         return code
-
-    def equivalents(self, attempt: Attempt) -> list[Code]:
-        return [self.confirmed_code(attempt)]
 
     def mixed(self, attempts: Collection[Attempt]) -> list[str]:
         """The files of code that differ among attempts, where no repetition found that to be without effect."""
@@ -224,7 +218,7 @@ def _confirmed_by(repeat: Attempt, stored: Attempt) -> list[Kept]:
     read_other = any(key.kind in (Kind.DATA, Kind.UPSTREAM) and key in new for key in changed) or (
         contents - contents_now and contents_now - contents
     )
-    compared = stored.code and stored.steady_metrics(repeat.batch.plan.about.varying)
+    compared = stored.records_code and stored.steady_metrics(repeat.batch.plan.about.varying)
     if read_other or not compared or other_metrics(stored, repeat):
         return []
     brings = [(*key, version) for key, version in new.items() if key not in old]

@@ -6,10 +6,11 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
 
-from replab.launchers.evidence.batch import PLAN, Status
+from replab.launchers.evidence.batch import PLAN
 from replab.launchers.evidence.files import replacing, write_json
 from replab.launchers.evidence.lock import Lock, digest, locked_values, scope_of
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import differing
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.protocol import Entry

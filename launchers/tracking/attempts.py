@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, STDERR_FILE, STDOUT_FILE, tail_of
 from replab.launchers.execution.logs.files import MLFLOW_FILE, MLFLOW_FOLDER
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import flatten
 from replab.launchers.model.environment import describe_hardware
 from replab.launchers.tracking.curves import MOST_POINTS, series_of

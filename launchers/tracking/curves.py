@@ -10,9 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import CURVE_FILE
 from replab.launchers.execution.logs.gather import pending_points
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Json, flatten
 
 MOST_POINTS = 64

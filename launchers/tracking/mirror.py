@@ -11,10 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import flock
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.logs.kinds import by_interest
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import fingerprint
 from replab.launchers.model.errors import EvidenceError, ReplabError
 from replab.launchers.model.secrets import concealed, in_environment

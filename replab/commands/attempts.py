@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from replab.commands.evidence import add_command
-from replab.launchers.evidence.batch import Attempt, Status
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.repeat import outcome, run_again
 from replab.launchers.execution.stored_inputs import stored_file
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import differing, flatten
 from replab.launchers.model.errors import require
 from replab.launchers.model.source import conflicts, same_meaning

@@ -7,7 +7,8 @@ from pathlib import Path
 from replab.analysis.report import publish
 from replab.analysis.report.page import collecting_figures
 from replab.commands.status import print_status, print_sweeps
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.verify import conflicts, problems
 from replab.launchers.execution.remote import submission
 from replab.launchers.model.errors import EvidenceError, ReplabError, require

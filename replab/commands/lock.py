@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from replab.commands.evidence import add_command
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.protocol import Entry, arm_on_task, tasks_of
 from replab.launchers.registration.amendments import described_changes
 from replab.launchers.registration.locking import lock, typed_name

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from replab.launchers.evidence.batch import Status
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.protocol import TUNING
 from replab.launchers.model.units import Cell, short_names
 from replab.launchers.terminal import print_table, say

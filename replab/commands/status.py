@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from datetime import datetime
 
-from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.status import planned_units
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.logs.glance import Forecast, clock, glance_at
+from replab.launchers.model.attempt import Status
 from replab.launchers.terminal import print_table, say
 
 MOST_FAILURES_SHOWN = 20

@@ -16,7 +16,8 @@ from typing import BinaryIO, Self
 
 from replab.analysis.report import summary
 from replab.launchers.evidence.batch import Batch
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.local.orphans import die_with_parent
 from replab.launchers.model.config import fingerprint
 from replab.launchers.model.units import Unit

@@ -5,10 +5,12 @@ from dataclasses import replace
 from replab.analysis.tables.measures import logged_names
 from replab.analysis.verdicts.claim import Verdict
 from replab.analysis.verdicts.judging import Judge
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.examples import columns_in
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.lock import Lock
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.metric_names import curve_summary
 from replab.launchers.model.sweep import Sweep

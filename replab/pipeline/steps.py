@@ -6,21 +6,24 @@ import importlib
 import io
 import os
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
-from replab.launchers.evidence.batch import Status
 from replab.launchers.evidence.files import flock
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.formats.identities import stored_identities
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.batches import claimed_batches, plan_for
 from replab.launchers.execution.executor import executor_for
 from replab.launchers.execution.progress import OnEnded
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.errors import InputError, UnavailableError
+from replab.launchers.model.source import EDITED
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.units import Unit
 from replab.launchers.planning.study import BaseStudy
@@ -29,6 +32,7 @@ from replab.launchers.registration.locking import require_locked
 from replab.launchers.terminal import say, warn
 from replab.pipeline import foreground
 from replab.pipeline.checks import guard
+from replab.pipeline.checks.defaults import with_new_defaults
 from replab.pipeline.mirroring import MirrorProcess
 from replab.pipeline.upstream import with_upstream
 
@@ -61,14 +65,25 @@ def run_sweep(
 
     Once they have run, `publish` may say that the tables and the report are left to a later call.
     """
-    os.environ.update(sweep.secrets)
+    began = time.time()
+    result = _run_once(study, sweep, publish, on_ended)
+    if any(attempt.started > began and attempt.cause.endswith(EDITED) for attempt in result.evidence.attempts):
+        # The edit is now judged as any other: the stored results are outdated, or a lock refuses it.
+        say("The code was edited while the sweep ran, so the launch starts again.")
+        return _run_once(study, replace(sweep, options=replace(sweep.options, force=False)), publish, on_ended)
+    return result
+
+
+def _run_once(
+    study: BaseStudy, sweep: Sweep, publish: Callable[[Evidence], bool] | None, on_ended: OnEnded | None
+) -> Result:
     options, folder = sweep.options, StudyFolder(sweep.output_dir, study.name)
     mirror = MirrorProcess(folder, options.mlflow, secrets=sweep.secrets)
     executor = executor_for(sweep.backend, study.environment() | dict(sweep.secrets))
     evidence = Evidence(folder)
     evidence.require_intact()
     stored = stored_identities(sweep, [batch.plan for batch in evidence.batches], study.as_in_format_1)
-    sweep = guard.with_new_defaults(sweep.with_cells(stored, evidence.cells.values()), evidence)
+    sweep = with_new_defaults(sweep.with_cells(stored, evidence.cells.values()), evidence)
     require_locked(study, evidence, sweep.units)
     if options.foreground:
         foreground.check(study, sweep, evidence)

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.store import Evidence
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.errors import require
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.units import Unit, Upstream

@@ -136,6 +136,6 @@ def test_a_seed_that_stops_early_does_not_cut_its_groups_curve():
 )
 def test_the_metrics_curve_and_the_losses_come_before_the_rate(logged, drawn):
     runs = pd.DataFrame({"unit_id": ["u", "v"], "seed": [0, 1], "score": [1, 2]})
-    curves = pd.DataFrame({"unit_id": list("uuvv"), "step": [0, 1] * 2, **dict.fromkeys(logged, [1, 2, 3, 4])})
+    curves = pd.DataFrame({"unit_id": list("uuvv"), "step": [0, 1] * 2, **dict.fromkeys(logged, (1, 2, 3, 4))})
     figures = figures_of(replab.compare(runs, "score"), curves)
     assert [panels[0].y for name, panels in figures.items() if name.startswith("curves")] == drawn

@@ -33,9 +33,8 @@ def test_intervals_over_tasks_cover_at_ten_runs(kind, monkeypatch):
     monkeypatch.setattr(task_statistics, "RESAMPLES", 300)
     monkeypatch.setattr(task_statistics, "RESAMPLES_AT_ONCE", 300)
     rates = error_rates.simulate(error_rates.intervals_over_tasks, kind, 10, 250)
-    promised = dict.fromkeys(rates, 0.93) | (
-        {"mean over tasks": 0.91, "median over tasks": 0.8} if kind == "skewed" else {}
-    )
+    promised = dict.fromkeys(rates, 0.93) | ({"mean over tasks": 0.91} if kind == "skewed" else {})
+    assert math.isnan(rates.pop("median over tasks"))
     for name, rate in rates.items():
         assert rate > promised[name] - margin(promised[name], 250), name
 

@@ -113,7 +113,8 @@ def test_without_a_protocol_the_report_compares_the_groups(lab, opener):  # noqa
     expect(page.locator("#section-1 > p").first).to_contain_text(re.compile("size=3.* is better than size=1"))
     results, curves = figures_of(report).values()
     _, high = stats.t.interval(0.95, 3, scale=stats.sem([3, 6, 9, 12]))
-    assert (results["data"][-1]["x"], results["data"][-1]["error_x"]["array"]) == ([7.5], [pytest.approx(high)])
+    best = results["data"][1]
+    assert (best["x"], best["error_x"]["array"]) == ([7.5], [pytest.approx(high)])
     assert curves["data"][-1]["y"] == pytest.approx(np.array([3, 6]) + 3.5)
     assert "not a folder" in lab.run("replab", "report", "--figures", "walk.py", code=2)
     lab.run("replab", "report", "--figures", "for/paper")

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from replab.analysis.tables.files import Table, write_tables
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 
 
 def test_users_text_stays_text_and_numbers_stay_numbers():

@@ -16,7 +16,8 @@ from chebyshev_exp.results.parameters import parameter_audit
 from chebyshev_exp.results.summary import summary
 from chebyshev_exp.results.tuning import tuning
 from constructed import plan, record, write_rows
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.local.outcome import outcome_of
 from replab.launchers.model.units import Unit
 

@@ -9,8 +9,9 @@ from chebyshev_exp.episode_files import episode_lines, grid_column, write_episod
 from chebyshev_exp.episodes import Episodes
 from chebyshev_exp.tasks import PENDULUM
 from lab import REPOSITORY
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.run import Run
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.local import outcome as judge
 
 

@@ -15,7 +15,8 @@ from dyck_exp.schema import BUCKETS, CHECKPOINTS
 from lab import REPOSITORY
 from replab.analysis.statistics import paired_power
 from replab.analysis.verdicts.judging import claims
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 
 NOISE = stats.zscore(np.random.default_rng(0).normal(size=15), ddof=1) * 0.05
 CRITICAL_T = 2.1447867

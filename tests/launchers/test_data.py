@@ -4,7 +4,6 @@ import hashlib
 import os
 import shutil
 import subprocess
-import textwrap
 
 import pytest
 
@@ -178,27 +177,47 @@ def test_a_large_folder_has_one_hash_for_each_type_of_file_that_was_read(lab):
     assert "(newer: images/7/7.png)" in changes(sweep, "seed=0")
 
 
-def test_what_changes_under_a_running_unit_is_never_taken_for_the_version_that_it_had(lab):
-    for name in ("in/data", "shared.py", "commented.py"):
-        lab.write(name, "1")
+def test_data_that_changes_under_a_running_unit_is_never_taken_for_the_version_that_it_had(lab):
+    lab.write("in/data", "1")
     body = """
-        import shared
-        subprocess.run([sys.executable, "-c", "import commented"], check=True)
         value = int(open("in/data").read())
         pathlib.Path("hanging-0").write_text(str(os.getpid()))
         while open("in/data").read() != "22":
             time.sleep(0.02)
-        subprocess.run([sys.executable, "-c", "import shared"], check=True)
         return value
     """
-    lab.study(f"import commented\n{textwrap.dedent(body)}")
+    lab.study(body)
     launch = lab.start("mine.py", "-m", "mlflow=false", "seed=0")
     lab.hanging(0)
-    lab.write("commented.py", "1  # One.")
-    lab.write("shared.py", "22")
     lab.write("in/data", "22")
-    launch.communicate(timeout=120)
-    assert lab.evidence("mine").attempts[0].data == {"in/data": UNSETTLED, "shared.py": UNSETTLED}
+    lab.finish(launch)
+    assert lab.evidence("mine").attempts[0].data == {"in/data": UNSETTLED}
+
+
+@pytest.mark.parametrize(
+    ("edited", "values", "statuses"),
+    [
+        ("GAIN = 1  # One.", [1, 1, 1], ["succeeded"] * 3),
+        ("GAIN = 22", [22, 22, 22], ["succeeded", "interrupted", *["succeeded"] * 3]),
+    ],
+)
+def test_a_unit_whose_child_loads_an_edited_module_does_not_count_and_runs_again(lab, edited, values, statuses):
+    lab.write("helper.py", "GAIN = 1")
+    body = """
+        while run.seed == 1 and os.path.exists("hang-1"):
+            pathlib.Path("hanging-1").write_text(str(os.getpid()))
+            time.sleep(0.02)
+        return int(subprocess.check_output([sys.executable, "-c", "import helper; print(helper.GAIN)"]))
+    """
+    lab.study(body, options="seeds=range(3), not_inputs=['hang-*']")
+    lab.arm("hang-1")
+    launch = lab.start("mine.py", "-m", "mlflow=false", "workers=1")
+    lab.hanging(1)
+    lab.write("helper.py", edited)
+    lab.disarm("hang-1")
+    lab.finish(launch)
+    assert [attempt.status for attempt in lab.evidence("mine").attempts] == statuses
+    assert [attempt.metrics["value"] for attempt in lab.evidence("mine").all_results] == values
 
 
 def test_a_checkpoint_from_other_data_is_not_resumed(lab):

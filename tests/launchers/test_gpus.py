@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -26,6 +27,7 @@ def machine(monkeypatch):
             monkeypatch.delenv(name, raising=False)
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
+        monkeypatch.setattr(hardware, "sys", SimpleNamespace(modules={}))  # Another test may have loaded torch.
         monkeypatch.setattr(hardware, "installed_gpus", lambda: gpus)
         monkeypatch.setattr("replab.launchers.execution.local.placement.usable_cores", lambda: 3)
 
@@ -152,12 +154,7 @@ def test_amds_gpus_are_counted():
 
 
 def test_an_application_sees_all_gpus_and_they_are_part_of_its_machine(lab):
-    lab.write(
-        "bin/nvidia-smi", "#!/bin/sh\necho 'NVIDIA H100, 550.54, GPU-a, Disabled\nNVIDIA H100, 550.54, GPU-b, Disabled'"
-    )
-    (lab.path / "bin/nvidia-smi").chmod(0o755)
-    lab.env["PATH"] = f"{lab.path / 'bin'}:{lab.env['PATH']}"
-    lab.env.pop(VISIBLE, None)
+    lab.pretend_gpus("NVIDIA H100", "NVIDIA H100")
     lab.write(
         "app.py",
         """

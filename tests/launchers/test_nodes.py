@@ -8,11 +8,13 @@ import pytest
 from constructed import HERE
 from lab import wait_until
 from replab.launchers.evidence import pulse
-from replab.launchers.evidence.batch import Batch, Status, pulse_of
+from replab.launchers.evidence.batch import Batch, pulse_of
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.verify import problems
 from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.units import Cell, Unit
 

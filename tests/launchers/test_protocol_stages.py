@@ -53,7 +53,7 @@ RUN = ("mine.py", "-m", "mlflow=false", "experiment=protocol")
 
 
 def register(lab, protocol, body=BODY):
-    lab.study(body, CONFIG)
+    lab.study(body, CONFIG, "not_inputs=['hang', 'fail']")
     lab.write("mine.protocol.yaml", protocol)
     return lab.run("replab", "lock", "mine.py")
 
@@ -106,7 +106,7 @@ def test_the_verdicts_use_the_chosen_settings_and_holms_levels(tuned):
 def test_the_report_shows_the_trials_and_the_equal_budget(tuned):
     evidence = tuned.evidence("mine")
     [section] = protocol_sections(evidence, judging.claims(evidence))
-    assert "4 trials on 2 seeds" in section.text and len(section.table.rows) == 4
+    assert "4 trials on each task, on 2 seeds" in section.text and len(section.table.rows) == 4
     assert [sum(len(trace["x"]) for trace in figure.traces) for figure in section.figures] == [4] * 4
 
 

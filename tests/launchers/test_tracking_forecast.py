@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from replab.launchers.evidence.batch import Status
 from replab.launchers.execution.logs.glance import Forecast, Glance
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.options import About
 from replab.launchers.model.units import Cell, Unit
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from lab import Lab
-from replab.launchers.evidence.plan import FORMAT
+from replab.launchers.evidence.formats import FORMAT
 from replab.launchers.evidence.writer import BatchWriter
 
 

@@ -3,8 +3,6 @@
 import json
 import random
 import re
-import subprocess
-import sys
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -227,8 +225,9 @@ def test_a_python_caller_gets_what_the_jobs_returned_even_infinity(lab):
     wanted = [{"loss": loss, "note": "0012", "pair": (1, 2)} for loss in (2, float("inf"))]
     assert lab.run("driver.py").endswith(f"{wanted}\n")
     lab.edit("driver.py", "OFFSET = 1", "OFFSET = 2")
-    again = subprocess.run([sys.executable, "driver.py"], cwd=lab.path, env=lab.env, capture_output=True, text=True)
-    assert "InputError" in again.stderr and "OFFSET" in again.stderr
+    again = lab.run("driver.py")
+    assert "OFFSET" in again
+    assert "[{'loss': 3," in again
 
 
 @dataclass(frozen=True)
@@ -297,7 +296,7 @@ def test_config_groups_name_the_cells_and_are_columns(lab):
     printed = lab.run("app.py", "-m", "hydra/launcher=replab", "model=small,large", "rate=1,2", "seed=0,1")
     assert "succeeded app model=large rate=2 seed=1" in printed and "model.width" not in printed
     shown, columns = Store(lab.path / "outputs/mlflow.db", "app").view(printed)
-    assert (shown[0].info.run_name, shown[0].data.params["model"]) == ("seed=1 app model=large rate=2", "large")
+    assert (shown[0].info.run_name, shown[0].data.params["model"]) == ("seed=0 app model=small rate=1", "small")
     assert columns[2:4] == ["params.`model`", "params.`rate`"]
 
     runs, curves = (load(lab.path / "outputs") for load in (replab.load_runs, replab.load_curves))

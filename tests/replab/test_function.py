@@ -84,17 +84,9 @@ def test_a_key_that_decides_which_units_there_are_cannot_be_the_configs(lab):
     assert "hardware" in lab.study("return 1", "hardware: int = 1")(code=2)
 
 
-FAKE_TORCH = """
-class cuda:
-    is_available = lambda: True
-    device_count = lambda: 2
-    get_device_name = lambda index: "Tesla T4"
-"""
-
-
 @pytest.mark.parametrize(("overrides", "at_once"), [((), 1), (("units_per_gpu=2",), 2)])
 def test_gpu_units_are_spread_over_the_devices_and_get_the_users_modules(lab, overrides, at_once):
-    lab.write("torch.py", FAKE_TORCH)
+    lab.pretend_gpus(*["Tesla T4"] * 8)
     lab.write("helpers/gains.py", "GAIN = 3")
     sweep = lab.study(
         """

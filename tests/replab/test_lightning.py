@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+import ranks
 from lab import REPOSITORY, wait_until
 
 pytestmark = [pytest.mark.full, pytest.mark.slow]
@@ -17,36 +18,6 @@ class Pause(lightning.Callback):
         while trainer.current_epoch == 5 and os.path.exists("pause"):
             open("paused", "w").close()
             time.sleep(0.05)
-"""
-RANKS = """
-import pathlib, hydra, lightning, torch
-from hydra.core.hydra_config import HydraConfig
-
-class Line(lightning.LightningModule):
-    def __init__(self, rate):
-        super().__init__()
-        self.rate, self.line = rate, torch.nn.Linear(1, 1)
-
-    def training_step(self, batch):
-        loss = (self.line(batch) - 3 * batch).square().mean()
-        self.log("loss", loss, on_step=False, on_epoch=True, sync_dist=True)
-        return loss
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), self.rate)
-
-@hydra.main(version_base=None)
-def main(config):
-    lightning.seed_everything(0)
-    folder, model = HydraConfig.get().runtime.output_dir, Line(config.rate)
-    logger = lightning.pytorch.loggers.CSVLogger(folder)
-    trainer = lightning.Trainer(accelerator="cpu", devices=2, max_epochs=3, logger=logger, enable_checkpointing=False)
-    trainer.fit(model, torch.utils.data.DataLoader(torch.randn(64, 1), batch_size=8))
-    pathlib.Path(folder, f"slope-{trainer.global_rank}.txt").write_text(repr(model.line.weight.item()))
-    trainer.strategy.barrier()
-
-if __name__ == "__main__":
-    main()
 """
 
 
@@ -76,7 +47,7 @@ def test_the_example_goes_from_a_sweep_through_a_kill_to_a_verdict_and_a_bundle(
 
 
 def test_each_rank_of_distributed_training_joins_its_own_job(lab):
-    lab.write("ranks.py", RANKS)
+    lab.write("ranks.py", ranks.SCRIPT)
     lab.run("ranks.py", "+rate=0.05", "hydra.run.dir=plain")
     lab.run("ranks.py", *LAUNCHER, "+rate=0.01,0.05")
     assert [path.name for path in lab.outputs.iterdir()] == ["ranks"]

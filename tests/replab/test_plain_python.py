@@ -160,11 +160,11 @@ def test_an_edit_during_a_sweep_does_not_reach_its_later_units(lab):
 def test_env_set_is_part_of_the_identity_and_a_secret_is_not_stored(lab):
     body = "print(os.environ['API_TOKEN']); return len(os.environ['COLOUR'] + os.environ['API_TOKEN'])"
     sweep, variable = write(lab, body=body), "+hydra.job.env_set.{}".format
-    sweep("seed=0", variable("COLOUR=red"), variable("API_TOKEN=made-up-1234"))
-    same = variable("COLOUR=red"), variable("API_TOKEN=made-up-99"), variable("CUDA_VISIBLE_DEVICES=1")
+    sweep("seed=0", variable("COLOUR=red"), variable("API_TOKEN=made-up-0a1b2c3d4e5f6a7b"))
+    same = variable("COLOUR=red"), variable("API_TOKEN=made-up-9z8y7x6w5v4u3t2s1"), variable("CUDA_VISIBLE_DEVICES=1")
     assert "0 to run" in sweep("seed=0", *same)
-    assert "1 to run" in sweep("seed=0", variable("COLOUR=green"), variable("API_TOKEN=made-up-1234"))
-    assert [attempt.metrics["value"] for attempt in lab.evidence("mine").attempts] == [15, 17]
+    assert "1 to run" in sweep("seed=0", variable("COLOUR=green"), variable("API_TOKEN=made-up-0a1b2c3d4e5f6a7b"))
+    assert [attempt.metrics["value"] for attempt in lab.evidence("mine").attempts] == [27, 29]
     assert not [path for path, content in lab.files("**/*").items() if b"made-up" in content]
 
 
@@ -238,7 +238,7 @@ def test_a_linked_script_imports_from_beside_its_target(lab):
     lab.run(*sweep)
     assert list(metrics(lab).values()) == [{"value": 1}] and "changed" not in lab.run(*sweep)
     lab.edit("helper.py", "1", "3")
-    assert "../helper.py changed" in lab.run(*sweep, code=2)
+    assert "../helper.py changed" in lab.run(*sweep)
 
 
 def test_a_script_may_put_a_tee_in_place_of_its_output(lab):
@@ -303,7 +303,7 @@ def test_a_command_that_pip_has_installed_starts_each_unit(lab, kind, place):
     lab.write(f"{place}/mine/train.protocol.yaml", "question: 7")
     assert "train.protocol.yaml" in lab.run("replab", "lock", "mine.train", code=2)
     lab.edit(f"{place}/mine/train.py", "GAIN = 2", "GAIN = 30")
-    assert "mine/train.py changed" in launch().stderr
+    assert "mine/train.py changed" in launch().stdout
 
 
 def test_set_up_counts_where_a_library_lies_between_the_script_and_its_launch(lab):

@@ -3,10 +3,10 @@
 import csv
 from functools import cache
 
-from replab.launchers.evidence.batch import Status
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
+from replab.launchers.model.attempt import Status
 from replab.launchers.planning.arms import protocol_sweep
 from replab.launchers.planning.study import load_study
 from replab.launchers.provenance import environment

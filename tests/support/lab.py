@@ -15,7 +15,8 @@ from pathlib import Path
 import psutil
 
 import warm
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.store import Evidence
 
 SUPPORT = Path(__file__).parent
 REPOSITORY = SUPPORT.parent.parent
@@ -119,6 +120,13 @@ class Lab:
         indented = (textwrap.indent(textwrap.dedent(text).strip(), "    ") for text in (config, body))
         self.write("mine.py", ONE_FILE.format(*indented, options=options))
         return lambda *arguments, code=0: self.run("mine.py", "-m", "mlflow=false", *arguments, code=code)
+
+    def pretend_gpus(self, *models):
+        rows = "".join(f"{model}, 550.54, GPU-{index}a, Disabled\n" for index, model in enumerate(models))
+        self.write("bin/nvidia-smi", f"#!/bin/sh\nprintf '{rows}'\n")
+        (self.path / "bin/nvidia-smi").chmod(0o755)
+        self.env["PATH"] = f"{self.path / 'bin'}:{self.env['PATH']}"
+        self.env.pop("CUDA_VISIBLE_DEVICES", None)
 
     def arm(self, *faults):
         for fault in faults:

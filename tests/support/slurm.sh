@@ -45,10 +45,13 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 KillWait=5
 SlurmdTimeout=15
 ReturnToService=2
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 GresTypes=gpu
 NodeName=node1 NodeAddr=$subnet.1 CPUs=2 RealMemory=4000 Gres=gpu:2
 NodeName=node2 NodeAddr=$subnet.2 CPUs=2 RealMemory=4000 Gres=gpu:2
 PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP LLN=YES
+PartitionName=urgent Nodes=ALL PriorityTier=2 MaxTime=INFINITE State=UP
 PartitionName=quiet Nodes=node1 Hidden=YES MaxTime=INFINITE State=UP
 CONF
 # Slurm hands these out as it would GPUs.

@@ -18,7 +18,7 @@ class Config:
     stumble: int = -1
 
 
-@replab.study(Config, ignore=["note", "cache", "stumble"], seconds=1)
+@replab.study(Config, ignore=["note", "cache", "stumble"], not_inputs=["hang-*"], seconds=1)
 def walk(config, run):
     if run.checkpoint is None:
         run.log(1, distance=0)

@@ -113,10 +113,6 @@ def upgraded_tables_manifest(stored: Json) -> Json:
     return stored | {"witnessed": stored["format"] >= 2}
 
 
-def has_ledger_and_report_seal(version: int) -> bool:
-    return version >= 2
-
-
 def locks_arms_alone(entry: Mapping[str, object]) -> bool:
     """Whether a lock's entry is of the first release, which kept the rules in code and hashed the arms alone."""
     return "protocol" not in entry

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import RESULT_FILE, STDERR_FILE, STDOUT_FILE, files_under
 from replab.launchers.execution.local.outcome import Outcome, outcome_of
 from replab.launchers.execution.local.task import report_file, signals_file, task_file_of

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.execution.logs.files import is_log
 from replab.launchers.provenance import meetings
 from replab.launchers.provenance.events import Events, events_of

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from replab.launchers.evidence import checkpoints
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.examples import example_means
 from replab.launchers.evidence.files import (
     CURVE_FILE,

@@ -23,7 +23,7 @@ class Claim(NamedTuple):
     """A unit takes so many of these GPUs."""
 
     among: Sequence[Gpu] = ()
-    count: int = 0
+    size: int = 0
 
 
 class Placement:
@@ -42,9 +42,9 @@ class Placement:
         """The most units at once."""
         if self.execution.workers:
             return self.execution.workers
-        claims = [claim for claim in self.claims.values() if claim.count]
+        claims = [claim for claim in self.claims.values() if claim.size]
         places = len({gpu.name for claim in claims for gpu in claim.among}) * self.capacity
-        return max(1, usable_cores() // self.execution.threads, *(places // claim.count for claim in claims))
+        return max(1, usable_cores() // self.execution.threads, *(places // claim.size for claim in claims))
 
     @property
     def advice(self) -> str:
@@ -58,15 +58,15 @@ class Placement:
         )
 
     def uses_gpus(self, cell: Cell) -> bool:
-        return bool(self.claims[cell].count)
+        return bool(self.claims[cell].size)
 
     def choose(self, cell: Cell, taken: Iterable[Gpu]) -> list[Gpu] | None:
         """The least busy GPUs for one more unit, or None if it has to wait. `taken` has those of each running unit."""
         claim, load = self.claims[cell], Counter(gpu.name for gpu in taken)
         free = [gpu for gpu in claim.among if load[gpu.name] < self.capacity]
-        if len(free) < claim.count:
+        if len(free) < claim.size:
             return None
-        chosen = sorted(free, key=lambda gpu: load[gpu.name])[: claim.count]
+        chosen = sorted(free, key=lambda gpu: load[gpu.name])[: claim.size]
         return [gpu for gpu in free if gpu in chosen]
 
     def variables(self, cell: Cell, gpus: Sequence[Gpu]) -> dict[str, str]:

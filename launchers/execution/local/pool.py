@@ -12,7 +12,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from replab.launchers.evidence import checkpoints
-from replab.launchers.evidence.batch import RECORDS, Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.evidence.batch import RECORDS
 from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.links import link
@@ -26,13 +27,17 @@ from replab.launchers.execution.local.task import Given, Task, task_file_of
 from replab.launchers.execution.local.waiting import Job, Waiting
 from replab.launchers.execution.logs.gather import copy_logs
 from replab.launchers.execution.progress import Progress
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Json
 from replab.launchers.model.errors import EvidenceError, ReplabError
+from replab.launchers.model.source import EDITED
 from replab.launchers.model.units import Unit
-from replab.launchers.provenance import meetings, recorder
+from replab.launchers.provenance import meetings
 from replab.launchers.provenance.environment import Gpu
 from replab.launchers.provenance.origin import OriginWriter
+from replab.launchers.provenance.stored_code import pin
 from replab.launchers.terminal import say, warn
+from replab.launchers.terminal.lists import abridged
 
 #: Slurm announces a job's end with SIGUSR2.
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR2)
@@ -82,7 +87,7 @@ class Pool:
                 with self.readers:
                     with contextlib.closing(self._servers()) as servers:
                         servers.provide(self.waiting.upcoming(self.workers))  # They start while the code is pinned.
-                        recorder.pin(self.source, self.folder)
+                        pin(self.source, self.folder)
                         self._feed(servers)
                     self._end_stopped()
             except BaseException:
@@ -173,15 +178,19 @@ class Pool:
         if outcome.cause and not interruption:  # Neither of these would be the unit's fault.
             self._require_in_place()
             require_room(attempt.folder)
-        fields = self._fields(running, ending)
+        fields, edited = self.origins.record(attempt, ending.report.get("notes"), ending.events)
+        fields |= _measurements(running, ending)
         others = [other.attempt for other in self.running.values() if other is not running]
         files, met_in = self.neighbours.leave(attempt, ending.events, others)
         if self.plan.submitted_by:  # Whoever collects the jobs looks for meetings between them.
-            fields["shared_files"] = files
+            fields["shared_files"] = meetings.as_seen_by_other_nodes(files, os.uname().nodename)
         if ending.terminated and not interruption:
             interruption = "it was sent SIGTERM from outside"
-        if met_in:
-            (attempt.folder / checkpoints.FILE).unlink(missing_ok=True)  # It may rest on the other unit's file.
+        if met_in or edited:  # Its checkpoint may rest on the other unit's file, or on the other code.
+            (attempt.folder / checkpoints.FILE).unlink(missing_ok=True)
+        if edited and not interruption:
+            interruption = f"{abridged(edited)} {EDITED}"
+            self.waiting.clear()  # The rest would load it too.
         if met_in and not interruption:
             shown = met_in.removeprefix(f"{Path.cwd()}{os.sep}")
             interruption = meetings.cause_for(shown)
@@ -195,25 +204,11 @@ class Pool:
         if interruption != STOPPED:
             self.progress.show_ended(attempt)
 
-    def _fields(self, running: Running, ending: Ending) -> Json:
-        """Those of an attempt's record that it has however it ended."""
-        return self.origins.record(running.attempt, ending.report.get("notes"), ending.events) | {
-            "exit_code": ending.exit.exit_code,
-            "wall_seconds": ending.exit.wall_seconds,
-            "peak_memory_mb": ending.exit.peak_memory_mb,
-            "time_marks": ending.report.get("time_marks", []),
-            "hash_seed": variables.hash_seed_in(running.job.variables),
-        }
-
     def _repeat(self, job: Job, path: str) -> None:
         """At once, so that a sweep whose units all meet finds that out early."""
         if job.unit.id in self.repeated and self.workers > 1:
             self.workers = 1
-            warn(
-                f"units keep overwriting each other's {path}, so the sweep goes on one unit at a time. "
-                "To run them side by side, write that file into the unit's own folder: run.folder, Hydra's output "
-                "directory (hydra.job.chdir=true), or a command's {folder}"
-            )
+            warn(meetings.advice_for(path))
         self.repeated.add(job.unit.id)
         self.waiting.put_first(job)
         self.progress.expect(job.unit)
@@ -269,3 +264,14 @@ class Pool:
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
+
+
+def _measurements(running: Running, ending: Ending) -> Json:
+    """Those fields of an attempt's record that it has however it ended."""
+    return {
+        "exit_code": ending.exit.exit_code,
+        "wall_seconds": ending.exit.wall_seconds,
+        "peak_memory_mb": ending.exit.peak_memory_mb,
+        "time_marks": ending.report.get("time_marks", []),
+        "hash_seed": variables.hash_seed_in(running.job.variables),
+    }

@@ -15,7 +15,7 @@ from replab.launchers.execution.logs.files import mlflow_variables
 from replab.launchers.model.config import Json, differing
 from replab.launchers.model.source import Source
 from replab.launchers.provenance import machine, watching
-from replab.launchers.provenance.recorder import pinned
+from replab.launchers.provenance.stored_code import pinned
 from replab.launchers.provenance.tree import Tree
 
 

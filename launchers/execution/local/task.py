@@ -14,7 +14,7 @@ from replab.launchers.model.config import Config, Json, map_text
 from replab.launchers.model.errors import ReplabError
 from replab.launchers.model.secrets import revealed
 from replab.launchers.model.units import Unit, Upstream
-from replab.launchers.provenance import recorder
+from replab.launchers.provenance import recorder, watching
 
 #: It names the task's file, in a unit's process and in any that the unit starts.
 TASK_VARIABLE = "REPLAB_TASK"
@@ -72,7 +72,7 @@ class Given:
             upstream=upstream,
             overrides=self.overrides,
             number=self.number,
-            note_input=recorder.note_input,
+            note_input=watching.note_input,
             origin=recorder.checkpoint_origin,
         )
 

@@ -31,6 +31,9 @@ class Waiting:
     def __bool__(self) -> bool:
         return bool(self.groups)
 
+    def clear(self) -> None:
+        self.groups.clear()
+
     def put_first(self, job: Job) -> None:
         group = self.groups.pop(job.setting, deque())
         group.appendleft(job)

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Collection, Iterable, Sequence
 
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import CURVE_FILE, STDERR_FILE, STDOUT_FILE
 from replab.launchers.evidence.run import MOST_POINTS
 from replab.launchers.execution.logs import readers
@@ -13,6 +13,7 @@ from replab.launchers.execution.logs.curves import first_winning, points_of
 from replab.launchers.execution.logs.files import kind_of_log
 from replab.launchers.execution.logs.printed import printed_points
 from replab.launchers.execution.logs.sources import LogFile, in_natural_order, logs_inside, logs_outside
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Json
 from replab.launchers.provenance.events import events_of, kept_bytes
 from replab.launchers.terminal import warn

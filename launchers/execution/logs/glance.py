@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import CURVE_FILE, tail_of
 from replab.launchers.execution.logs.curves import last_values
 from replab.launchers.execution.logs.gather import pending_points
 from replab.launchers.execution.logs.kinds import by_interest
-from replab.launchers.model.attempt import Metrics
+from replab.launchers.model.attempt import Metrics, Status
 from replab.launchers.model.config import Json, flatten
 from replab.launchers.model.units import Cell, Unit
 

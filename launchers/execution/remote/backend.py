@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.model.errors import ReplabError
 
 #: The module that a job runs.
@@ -24,6 +24,8 @@ class Backend(ABC):
     poll_seconds: float
     #: How often a job's interrupted units are submitted again.
     resubmissions = 0
+    #: Whether a path is the same file in all jobs.
+    shares_files = False
 
     @abstractmethod
     def check(self) -> None:

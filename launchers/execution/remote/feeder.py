@@ -1,16 +1,19 @@
 """Splits a sweep into jobs, and hands them to a cluster as it has room. An interrupted job's rest is a new job."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from replab.launchers.evidence import checkpoints
-from replab.launchers.evidence.batch import Batch, Status
+from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.evidence.batch import Batch
 from replab.launchers.evidence.plan import Plan
 from replab.launchers.execution.remote.backend import Backend, NoRoomError
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.protocol import TUNING
 from replab.launchers.model.units import EXPLORATORY, Unit
-from replab.launchers.terminal import say
+from replab.launchers.provenance import meetings
+from replab.launchers.terminal import say, warn
 
 #: Short units share a job, up to this much work for each worker.
 JOB_SECONDS = 600.0
@@ -55,14 +58,19 @@ class Feeder:
         self.waiting = list(jobs)
         #: The jobs that were submitted and are not known to be over, by their batches' ids.
         self.sent: dict[str, Plan] = {}
+        self.over: dict[str, Plan] = {}
         #: For every job so far, how many came before it for the same units.
         self.earlier_tries = {job.batch_id: 0 for job in jobs}
         #: How many jobs were active when the cluster last refused a single further one.
         self.full_at: int | None = None
+        #: The ids of the units that have met another, and whether one of them has done so twice.
+        self.repeated: set[str] = set()
+        self.takes_turns = False
 
     def feed(self, active: int) -> None:
         """Submits as many of the waiting jobs as fit beside the `active` ones. Raises NoRoomError if none ever will."""
         size = len(self.waiting) if self.full_at is None else self.full_at - active
+        size = min(size, 1 - active) if self.takes_turns else size
         while (size := min(size, len(self.waiting), self.backend.room(active))) > 0:
             jobs = self.waiting[:size]
             try:
@@ -80,17 +88,31 @@ class Feeder:
 
     def take_back(self, job_id: str, batch: Batch | None) -> None:
         """Is told of a job that is over, with its sealed batch if it began one. What it left undone may wait again."""
-        job = self.sent.pop(job_id)
+        job = self.over[job_id] = self.sent.pop(job_id)
         units, tries = unsettled(job, [batch] if batch else []), self.earlier_tries[job_id] + 1
         if not units or tries > self.backend.resubmissions:
             return
         saved = job.checkpoints | (_checkpoints_in(batch) if batch else {})
-        again = replace(job, units=units, checkpoints=saved, batch_id=_job_id(job, len(self.earlier_tries)))
-        self.earlier_tries[again.batch_id] = tries
-        self.waiting.append(again)
+        self._wait_again(replace(job, units=units, checkpoints=saved), tries)
         say(
             f"a job ended with {len(units)} of its units not done: resubmission {tries} of {self.backend.resubmissions}"
         )
+
+    def repeat(self, met: Mapping[Attempt, str]) -> None:
+        """Lets the units of attempts that have met another wait again. `met` has the file in which each did."""
+        for attempt, path in met.items():
+            if attempt.unit.id in self.repeated and not self.takes_turns:
+                self.takes_turns = True
+                warn(meetings.advice_for(path))
+        self.repeated |= {attempt.unit.id for attempt in met}
+        for batch in dict.fromkeys(attempt.batch for attempt in met):
+            job, ids = self.over[batch.id], {attempt.unit.id for attempt in met if attempt.batch is batch}
+            self._wait_again(replace(job, units=[unit for unit in job.units if unit.id in ids]), tries=0)
+
+    def _wait_again(self, job: Plan, tries: int) -> None:
+        again = replace(job, batch_id=_job_id(job, len(self.earlier_tries)))
+        self.earlier_tries[again.batch_id] = tries
+        self.waiting.append(again)
 
 
 def _job_id(plan: Plan, number: int) -> str:

@@ -20,8 +20,8 @@ from huggingface_hub.utils import disable_progress_bars, httpx
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.batch import RECORDS
 from replab.launchers.evidence.files import CURVE_FILE, files_under, flush_to_disk, move_into_place, write_json
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.evidence.verify import batch_problems
 from replab.launchers.execution.remote.backend import JOB_MODULE, Backend
 from replab.launchers.execution.remote.shipment import STORED, Shipment, own_requirements

@@ -9,10 +9,11 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Attempt
+from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS
 from replab.launchers.evidence.files import files_under
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.hardware import require_devices
 from replab.launchers.execution.local.pool import Pool
@@ -20,7 +21,7 @@ from replab.launchers.execution.progress import Progress
 from replab.launchers.execution.remote.shipment import ARCHIVE, STORED, pin_submitted, unpack
 from replab.launchers.model.errors import require
 from replab.launchers.provenance import environment
-from replab.launchers.provenance.recorder import CODE_FOLDER
+from replab.launchers.provenance.stored_code import CODE_FOLDER
 from replab.launchers.terminal.exits import exit_with
 
 

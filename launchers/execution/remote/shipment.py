@@ -19,7 +19,7 @@ from replab.launchers.model.errors import require
 from replab.launchers.model.secrets import Secrecy, secrecy_of_file
 from replab.launchers.model.source import Source
 from replab.launchers.provenance.installation import distribution
-from replab.launchers.provenance.recorder import pinned
+from replab.launchers.provenance.stored_code import pinned
 from replab.launchers.provenance.tree import Tree, digests, files_of, imports_in, is_library
 from replab.launchers.terminal import warn
 

@@ -20,8 +20,8 @@ from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf, SlurmQue
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from replab.launchers.evidence.files import write_json
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.execution.remote.backend import JOB_MODULE, Backend, NoRoomError
 from replab.launchers.execution.remote.shipment import Shipment
 from replab.launchers.model.config import Json
@@ -36,6 +36,7 @@ NO_ROOM = re.compile("SubmitJob|job submit limit|Invalid job array specification
 
 class Slurm(Backend):
     poll_seconds = 2.0
+    shares_files = True
 
     def __init__(self, options: Json) -> None:
         self.options = {key: value for key, value in options.items() if value is not None}

@@ -6,22 +6,25 @@ The launch's own batch holds the plan and the jobs' logs. Each job writes its at
 import os
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from replab.launchers.evidence import ledger
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.batch import Batch
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.progress import OnEnded, Progress
 from replab.launchers.execution.remote.backend import Backend, NoRoomError
-from replab.launchers.execution.remote.feeder import Feeder, unsettled
-from replab.launchers.execution.remote.feeder import split as split
+from replab.launchers.execution.remote.feeder import Feeder, split, unsettled
 from replab.launchers.execution.remote.polling import Poller
 from replab.launchers.execution.remote.watch import Watch, job_folders, sealed
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Json
 from replab.launchers.model.errors import InputError, ReplabError
+from replab.launchers.provenance import meetings
 from replab.launchers.provenance.installation import require_library
 from replab.launchers.terminal import say, warn
 from replab.launchers.terminal.lists import abridged
@@ -46,8 +49,8 @@ def backend_for(settings: Json) -> Backend:
 def submit(
     folder: StudyFolder,
     writer: BatchWriter,
+    environment: Mapping[str, str],
     on_ended: OnEnded | None = None,
-    environment: Mapping[str, str] = os.environ,
 ) -> None:
     """Runs the batch's units, and seals it. `environment` is what jobs inherit, on a cluster that passes one on."""
     plan = writer.batch.plan
@@ -67,7 +70,16 @@ def submit(
             say(f"{len(feeder.waiting)} more jobs follow as there is room, for as long as this command runs")
         say("Ctrl-C cancels the jobs. If this terminal dies, run `replab collect`")
         with Progress(plan.units, on_ended) as progress:
-            _follow(Watch(folder, Poller(backend, plan.batch_id, LAUNCH_PATIENCE), progress), feeder)
+            watch = Watch(folder, Poller(backend, plan.batch_id, LAUNCH_PATIENCE), progress)
+            _follow(watch, feeder)
+            while met := _note_meetings(writer, watch.batches.values()):
+                for attempt, path in met.items():
+                    say(f"{attempt.unit.name} runs again: {meetings.cause_for(path)}", style="red")
+                    progress.expect(attempt.unit)
+                feeder.repeat(met)
+                feeder.feed(active=0)
+                watch.poller.hurry()
+                _follow(watch, feeder)
     except NoRoomError:  # No job is active.
         _close(folder, writer)
         raise
@@ -141,6 +153,22 @@ def _follow(watch: Watch, feeder: Feeder) -> None:
         time.sleep(feeder.backend.poll_seconds)
 
 
+def _note_meetings(writer: BatchWriter, batches: Iterable[Batch]) -> dict[Attempt, str]:
+    """Puts on record the attempts that have met another job's, and returns the new ones, each with the file."""
+    if not backend_for(writer.batch.plan.execution.backend).shares_files:
+        return {}
+    attempts = {attempt.id: attempt for batch in batches for attempt in batch.attempts.values()}
+    known = writer.batch.meetings
+    met = {
+        attempts[name]: path.removeprefix(f"{Path.cwd()}{os.sep}")
+        for name, path in meetings.meetings(attempts.values()).items()
+        if name not in known and attempts[name].status is not Status.INTERRUPTED
+    }
+    if met:
+        writer.record("meetings", met={attempt.id: meetings.cause_for(path) for attempt, path in met.items()})
+    return met
+
+
 def _wait_and_fetch(backend: Backend, folder: StudyFolder, plan: Plan) -> None:
     with Progress(plan.units) as progress:
         watch = Watch(folder, Poller(backend, plan.batch_id, SHORT_PATIENCE), progress)
@@ -162,7 +190,8 @@ def _close(folder: StudyFolder, writer: BatchWriter) -> None:
         shutil.copyfile(path, logs / path.name)
     batches = [sealed(path) for path in job_folders(folder, plan.batch_id)]
     ledger.note(*batches)
-    if left := len(unsettled(plan, batches)):
+    _note_meetings(writer, batches)
+    if left := len(unsettled(plan, [batch.with_interrupted(writer.batch.meetings) for batch in batches])):
         writer.record("job_ended_early", units_left=left)
         warn(f"the jobs ended with {left} of their units not done. The same command runs those. Logs: {logs}")
     writer.seal()

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from replab.launchers.evidence.batch import Batch, Status, has_manifest
-from replab.launchers.evidence.store import StudyFolder
+from replab.launchers.evidence.batch import Batch, has_manifest
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.progress import Progress
 from replab.launchers.execution.remote.polling import Poller
+from replab.launchers.model.attempt import Status
 
 
 class Watch:
@@ -18,7 +19,7 @@ class Watch:
         self.quiet: set[str] = set()
 
     def look(self) -> int | None:
-        """Shows what is new. Returns how many jobs are active, if the cluster was asked. At 0, all batches are sealed."""
+        """Shows what is new. If the cluster was asked, returns its count of active jobs. At 0, all is sealed."""
         active = self.poller.count_jobs()
         for path in job_folders(self.folder, self.poller.sweep_id):
             self._read(path)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from wheel.wheelfile import WheelFile
 
-from replab.launchers.provenance.environment import COMMIT_STAMP, ROOT, git_commit, source_files
+from replab.launchers.provenance.environment import COMMIT_STAMP, git_commit, source_files
 from replab.launchers.provenance.installation import distribution
+from replab.launchers.provenance.tree import ROOT
 
 WHEEL_METADATA = "Wheel-Version: 1.0\nGenerator: replab\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 

@@ -12,11 +12,12 @@ from datetime import timedelta
 from enum import Enum, auto
 from typing import Any
 
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.plan import Plan, Rulings, version_of
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.batches import plan_for
 from replab.launchers.execution.repeat import put_on_record
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.options import LONG_FORM, About
 from replab.launchers.model.sweep import Sweep
@@ -27,7 +28,6 @@ from replab.launchers.registration.locking import how_to_amend
 from replab.launchers.terminal import print_table, say, warn, working
 from replab.launchers.terminal.lists import abridged
 from replab.pipeline.checks.defaults import twins_of
-from replab.pipeline.checks.defaults import with_new_defaults as with_new_defaults
 from replab.pipeline.checks.outdated import Inspector, Outdated, by_change, is_missing, seconds_from_scratch
 from replab.pipeline.checks.resuming import usable_checkpoints
 
@@ -155,7 +155,7 @@ class Guard:
         return [
             attempt
             for attempt in candidates
-            if not attempt.code
+            if not attempt.records_code
             and (attempt.unit.cell.id in cells if attempt.status is Status.FAILED else self.options.code == "rerun")
         ]
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.plan import Kept
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.source import code_versions, file_of
@@ -36,7 +36,7 @@ class Inspector:
         """`as_stored` passes over whatever `code=keep` has said since."""
         found = {}
         for attempt in attempts:
-            if not attempt.code:
+            if not attempt.records_code:
                 continue
             origin = origin_of(attempt), as_stored
             if origin not in self._found or attempt.unit.upstream:

@@ -1,7 +1,7 @@
 """Which checkpoints of earlier attempts a launch may go on from."""
 
 from replab.launchers.evidence import checkpoints
-from replab.launchers.evidence.batch import Attempt
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import sha256_of
 from replab.launchers.evidence.plan import version_of
 from replab.launchers.evidence.store import Evidence

@@ -17,9 +17,10 @@ from omegaconf import DictConfig, OmegaConf
 
 from replab.commands.outcome import conclude
 from replab.commands.study_command import typed_command
-from replab.launchers.evidence.batch import Attempt, Status
+from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.files import RESULT_FILE
 from replab.launchers.execution.links import link
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.errors import ReplabError, require
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.values import decode

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from replab.launchers.evidence.run import Run
 from replab.launchers.execution.local.task import current_run, inherited_task
 from replab.launchers.model.config import Config
-from replab.launchers.model.errors import InputError, require
+from replab.launchers.model.errors import FROM_THE_UNIT, InputError, ReplabError, require
 from replab.launchers.model.source import Source
 from replab.launchers.model.units import UNKNOWN_SECONDS, Cell, Unit
 from replab.launchers.planning.study import CONF, BaseStudy
@@ -54,8 +54,8 @@ def study(
         lower_is_better: The metrics that are better when lower.
         seconds: A unit's rough duration. Short ones share a cluster job.
         varying: Metrics that differ between two runs of one unit, such as timings.
-        inputs: Paths or globs of data that replab cannot see being read, such as Parquet files.
-        not_inputs: Globs of files that are read, but are no data.
+        inputs: Paths or globs of data that a service reads for the unit, where replab cannot see it.
+        not_inputs: Globs of files, or `$NAME`s of variables, that are read but cannot change a result.
         needs: Takes a config, and names the units that it builds on: `lambda config: {"base": other.unit()}`.
     """
     if not (isinstance(config, type) and dataclasses.is_dataclass(config)):
@@ -121,8 +121,15 @@ class FunctionStudy(ScriptStudy):
         """
         scripts.stop_if_loading(self)
         from replab.studies.function.calls import run_from_python
+        from replab.studies.function.errors import in_brief
 
-        return run_from_python(self, settings)
+        try:
+            return run_from_python(self, settings)
+        except (ReplabError, KeyboardInterrupt) as error:
+            if FROM_THE_UNIT in getattr(error, "__notes__", []):
+                raise
+            brief = in_brief(error)
+        raise brief
 
     def unit(self, **settings: Any) -> Need:
         """For `needs`: this study's unit with these settings. Without `seed`, it has that of the unit that needs it."""

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from replab.commands.outcome import conclude
 from replab.commands.study_command import run_command
-from replab.launchers.evidence.batch import Status
 from replab.launchers.execution.local.result import metrics_and_facts
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Config, differing, flatten, map_text, without
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.units import Cell, Unit
@@ -32,7 +32,6 @@ from replab.studies import scripts
 from replab.studies.assignments import refuse_assignments
 from replab.studies.function import FunctionStudy, Need, cells, studies_in
 from replab.studies.function.config_class import written
-from replab.studies.function.errors import briefly
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +56,7 @@ def run_from_python(study: FunctionStudy, settings: Config) -> "pd.DataFrame":
 
     from replab.analysis.tables.frames import result_frame
 
-    with _one_at_a_time, globals_kept(), briefly():
+    with _one_at_a_time, globals_kept():
         reader = PythonReader(study)
         overrides = [reader.override(key, value, sweeps=True) for key, value in settings.items()]
         planner = Planner(reader, shlex.join([f"{study.name}.sweep", *stored_overrides(overrides)]))

@@ -1,11 +1,10 @@
 """A refusal or an interrupt as a caller in Python meets it: a few lines, with the advice in Python's spelling."""
 
-import contextlib
 import re
-from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
-from replab.launchers.model.errors import FROM_THE_UNIT, STOPPED, ReplabError
+from replab.launchers.model.errors import STOPPED, ReplabError
 from replab.launchers.model.options import LONG_FORM, OPTION_KEYS
 
 #: A launcher's key with a word for its value.
@@ -21,16 +20,10 @@ def in_python(message: str) -> str:
     return ADVICE.sub(spelled, message)
 
 
-@contextlib.contextmanager
-def briefly() -> Iterator[None]:
-    """Errors that the user can act on leave without replab's own stack."""
-    try:
-        yield
-    except (ReplabError, KeyboardInterrupt) as error:
-        if FROM_THE_UNIT not in getattr(error, "__notes__", []):
-            message = STOPPED.replace("command", "call") if isinstance(error, KeyboardInterrupt) else str(error)
-            error.args, error.__traceback__, error.__cause__ = (in_python(message),), None, None
-            error.__suppress_context__ = True
-            lines = [f"{type(error).__name__}: {error}"]
-            error._render_traceback_ = partial(list, lines)  # type: ignore[union-attr]  # IPython shows just this.
-        raise
+def in_brief(error: ReplabError | KeyboardInterrupt) -> BaseException:
+    """A new error of the same kind, which has none of replab's own stack behind it."""
+    message = STOPPED.replace("command", "call") if isinstance(error, KeyboardInterrupt) else str(error)
+    brief: Any = type(error).__new__(type(error))
+    brief.args = (in_python(message),)
+    brief._render_traceback_ = partial(list, [f"{type(error).__name__}: {brief}"])  # IPython shows just this.
+    return brief

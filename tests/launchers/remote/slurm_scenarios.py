@@ -15,6 +15,7 @@ import psutil
 import pytest
 import yaml
 
+import ranks
 import walker
 from lab import wait_until
 
@@ -265,6 +266,71 @@ def test_a_protocol_tunes_and_stops_early_as_it_does_on_one_machine(lab):
         found.append((claims, [(row["rate"], row["mean"], row["chosen"]) for row in lab.table("trials", "mine")]))
     assert found[0] == found[1] and claims[0][:3] == ("supported", "full", "3")
     assert all(attempt.batch.environment["slurm_job"] for attempt in lab.evidence("mine").attempts)
+
+
+def test_each_unit_of_an_application_gets_a_gpu_of_the_job(lab):
+    lab.write("fit.py", APPLICATION.replace("    return (", "    __import__('time').sleep(1)\n    return ("))
+    asked = ("hydra.launcher.gpus_per_node=2", "hydra.launcher.gpus=1", "hydra.launcher.mlflow=false")
+    lab.run("fit", "-m", "+x=1", "+seed=0", "+y=0,1", "hydra/launcher=replab_slurm", "hydra.launcher.workers=2", *asked)
+    assert {a.read("stdout.txt").split(b",")[0] for a in lab.evidence("fit").attempts} == {b"GPU 0", b"GPU 1"}
+
+
+def test_lightning_runs_with_two_ranks(lab):
+    lab.write("ranks.py", ranks.SCRIPT)
+    lab.run("ranks.py", "-m", "+rate=0.05", "hydra/launcher=replab_slurm", "hydra.launcher.mlflow=false")
+    [attempt] = lab.evidence("ranks").attempts
+    assert attempt.watcher == "kernel"
+    assert attempt.read("slope-0.txt") == attempt.read("slope-1.txt")
+
+
+def test_a_preempted_sweep_finishes_by_itself_from_its_checkpoints(lab):
+    walker.write(lab.path)
+    lab.arm("hang-1")
+    on_slurm = ("hydra/launcher=submitit_slurm", "hydra.launcher.max_num_timeout=1")
+    process = lab.start("walk", "-m", "seed=0,1,2", "mlflow=false", *on_slurm)
+    lab.hanging(1)
+    urgent = ["--partition=urgent", "--nodes=2", "--exclusive", "--output=/dev/null", "--wrap=rm hang-1"]
+    subprocess.run(["sbatch", *urgent], cwd=lab.path, check=True)
+    assert "resubmission 1 of 1" in lab.finish(process)
+    assert "PREEMPTED" in queue("--states=all", "--format=%T")
+    results = [(a.metrics["distance"], a.metrics["resumed"]) for a in lab.evidence("walk").all_results]
+    assert results == [(70, 0), (71, 1), (72, 0)]
+
+
+def test_a_cluster_that_takes_one_job_at_a_time_gets_them_so(lab):
+    refusal = "sbatch: error: QOSMaxSubmitJobPerUserLimit"
+    lab.write(
+        "bin/sbatch",
+        f"""
+        #!/bin/sh
+        if grep -q array= "$1" || [ -n "$(squeue --noheader)" ]; then echo "{refusal}" >&2; exit 1; fi
+        exec {shutil.which("sbatch")} "$@"
+        """,
+    )
+    (lab.path / "bin/sbatch").chmod(0o755)
+    lab.env["PATH"] = f"{lab.path / 'bin'}:{lab.env['PATH']}"
+    assert "1 more jobs follow" in lab.run(*ON_SLURM)
+    assert lab.outcomes() == [(seed, "succeeded") for seed in range(4)]
+
+
+def test_units_of_two_jobs_that_overwrite_one_file_run_again(lab):
+    sweep = lab.study(
+        """
+        attempts = lambda pattern: len(list(run.folder.parents[2].glob(f"*/attempts/{pattern}")))
+        number = attempts("*")
+        pathlib.Path("best.txt").write_text(str(run.seed))
+        (run.folder / "saved").touch()
+        while number <= 4 and attempts("*/saved") < number + number % 2:
+            time.sleep(0.02)
+        return int(pathlib.Path("best.txt").read_text())
+        """,
+        options="seeds=range(2), seconds=600",
+    )
+    assert "one unit at a time" in sweep("hydra/launcher=submitit_slurm")
+    evidence = lab.evidence("mine")
+    assert [attempt.status for attempt in evidence.attempts] == ["interrupted"] * 4 + ["succeeded"] * 2
+    assert all(attempt.metrics["value"] == attempt.unit.seed for attempt in evidence.all_results)
+    assert "0 to run" in sweep("hydra/launcher=submitit_slurm")
 
 
 def test_a_node_dies_during_a_sweep_and_the_other_one_finishes_it(lab):

@@ -6,13 +6,13 @@ from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
 
 from constructed import HERE
 from replab.launchers.evidence import checkpoints
-from replab.launchers.evidence.batch import Status
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.evidence.store import StudyFolder
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.remote.backend import NoRoomError
 from replab.launchers.execution.remote.feeder import Feeder, split
 from replab.launchers.execution.remote.slurm import Slurm
+from replab.launchers.model.attempt import Status
 from replab.launchers.model.units import Cell, Unit
 
 

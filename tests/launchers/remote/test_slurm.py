@@ -11,10 +11,12 @@ from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
 
 from constructed import HERE, plan
 from lab import SUPPORT
+from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.plan import Execution, Plan
-from replab.launchers.evidence.store import Evidence, StudyFolder
+from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import BatchWriter
-from replab.launchers.execution.remote.submission import backend_for, collect_orphans, split
+from replab.launchers.execution.remote.feeder import split
+from replab.launchers.execution.remote.submission import backend_for, collect_orphans
 from replab.launchers.model.errors import InputError, ReplabError
 from replab.launchers.model.units import Cell, Standing, Unit
 

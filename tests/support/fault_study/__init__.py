@@ -22,6 +22,7 @@ class FaultConfig(LaunchConfig):
 class FaultStudy(Study):
     name = "faults"
     config_dir = Path(__file__).parent
+    not_inputs = ("*-[0-9]",)
 
     def register_schemas(self):
         ConfigStore.instance().store(name="faults_schema", node=FaultConfig)
