@@ -74,8 +74,11 @@ class Pulse:
 
 def this_node() -> str:
     """Names the reach of a flock. A host's name alone will not do, since machines and containers may share one."""
-    boot = BOOT_ID.read_text().strip() if BOOT_ID.exists() else ""
-    return f"{os.uname().nodename} {boot}"
+    return f"{os.uname().nodename} {this_kernel()}"
+
+
+def this_kernel() -> str:
+    return BOOT_ID.read_text().strip() if BOOT_ID.exists() else ""
 
 
 def last_beat(path: Path) -> Beat | None:

@@ -67,8 +67,9 @@ def meetings(attempts: Iterable[AttemptRecord]) -> dict[str, str]:
     return found
 
 
-def as_seen_by_other_nodes(files: SharedFiles, node: str) -> SharedFiles:
-    return {f"{node}:{path}" if path.startswith(ON_EACH_NODE) else path: spans for path, spans in files.items()}
+def as_seen_by_other_nodes(files: SharedFiles, machine: str) -> SharedFiles:
+    """A temporary file is another one on each machine."""
+    return {f"{machine}:{path}" if path.startswith(ON_EACH_NODE) else path: spans for path, spans in files.items()}
 
 
 def cause_for(path: str) -> str:

@@ -115,7 +115,7 @@ def test_without_a_protocol_the_report_compares_the_groups(lab, opener):  # noqa
     _, high = stats.t.interval(0.95, 3, scale=stats.sem([3, 6, 9, 12]))
     best = results["data"][1]
     assert (best["x"], best["error_x"]["array"]) == ([7.5], [pytest.approx(high)])
-    assert curves["data"][-1]["y"] == pytest.approx(np.array([3, 6]) + 3.5)
+    assert curves["data"][1]["y"] == pytest.approx(np.array([3, 6]) + 3.5)
     assert "not a folder" in lab.run("replab", "report", "--figures", "walk.py", code=2)
     lab.run("replab", "report", "--figures", "for/paper")
     assert {path.stem for path in lab.path.glob("for/paper/*.pdf")} == set(figures_of(report))

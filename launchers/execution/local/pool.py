@@ -15,6 +15,7 @@ from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.batch import RECORDS
 from replab.launchers.evidence.folders import StudyFolder
+from replab.launchers.evidence.pulse import this_kernel
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.links import link
 from replab.launchers.execution.local import variables
@@ -183,7 +184,7 @@ class Pool:
         others = [other.attempt for other in self.running.values() if other is not running]
         files, met_in = self.neighbours.leave(attempt, ending.events, others)
         if self.plan.submitted_by:  # Whoever collects the jobs looks for meetings between them.
-            fields["shared_files"] = meetings.as_seen_by_other_nodes(files, os.uname().nodename)
+            fields["shared_files"] = meetings.as_seen_by_other_nodes(files, this_kernel())
         if ending.terminated and not interruption:
             interruption = "it was sent SIGTERM from outside"
         if met_in or edited:  # Its checkpoint may rest on the other unit's file, or on the other code.

@@ -160,7 +160,7 @@ def _note_meetings(writer: BatchWriter, batches: Iterable[Batch]) -> dict[Attemp
     attempts = {attempt.id: attempt for batch in batches for attempt in batch.attempts.values()}
     known = writer.batch.meetings
     met = {
-        attempts[name]: path.removeprefix(f"{Path.cwd()}{os.sep}")
+        attempts[name]: path[path.index(os.sep) :].removeprefix(f"{Path.cwd()}{os.sep}")
         for name, path in meetings.meetings(attempts.values()).items()
         if name not in known and attempts[name].status is not Status.INTERRUPTED
     }
