@@ -70,8 +70,7 @@ class Feeder:
     def feed(self, active: int) -> None:
         """Submits as many of the waiting jobs as fit beside the `active` ones. Raises NoRoomError if none ever will."""
         size = len(self.waiting) if self.full_at is None else self.full_at - active
-        size = min(size, 1 - active) if self.takes_turns else size
-        while (size := min(size, len(self.waiting), self.backend.room(active))) > 0:
+        while (size := min(size, len(self.waiting), self._room(active))) > 0:
             jobs = self.waiting[:size]
             try:
                 self.submit(jobs)
@@ -85,6 +84,9 @@ class Feeder:
                 self.sent |= {job.batch_id: job for job in jobs}
                 del self.waiting[:size]
                 active += size
+
+    def _room(self, active: int) -> int:
+        return 1 - active if self.takes_turns else self.backend.room(active)
 
     def take_back(self, job_id: str, batch: Batch | None) -> None:
         """Is told of a job that is over, with its sealed batch if it began one. What it left undone may wait again."""
