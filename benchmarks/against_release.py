@@ -1,4 +1,4 @@
-"""Times whole commands in turns with the last release, and checks that both give the same numbers and verdicts.
+"""Times our two studies in turns with the last release, and checks that both give the same numbers and verdicts.
 
 It needs the git history, and for the paper's rows REPLAB_ZOO, which names a folder with the checkpoints.
 """
@@ -17,23 +17,7 @@ from benchmarks.measure import scratch_lab, timed_command
 from benchmarks.same_results import differences
 from lab import REPOSITORY, Lab
 
-RELEASE = "2f69128"
-SMALL = """
-run.log(1, loss=0.5)
-run.write_csv("rows.csv", ["x"], [[run.seed]])
-return {"score": run.seed * config.gain}
-"""
-WITH_TORCH = """
-import torch
-
-torch.manual_seed(run.seed)
-return {"score": torch.nn.Linear(4, 1)(torch.ones(4)).item()}
-"""
-LONG_CURVE = """
-for step in range(100_000):
-    run.log(step, loss=(run.seed + 1) / (step + 1))
-return {"score": run.seed}
-"""
+RELEASE = "1d031a1"
 ZOO = os.environ.get("REPLAB_ZOO", "")
 PAPER = ("chebyshev_exp", "experiment=paper", f"baselines.dir='{os.path.realpath(ZOO)}'")
 
@@ -46,8 +30,6 @@ class Row:
     turns: int
     #: The lowest ratio of the release's time to today's that is acceptable.
     target: float | None = None
-    #: The body of the function in `mine.py`.
-    body: str = ""
     #: Whether a turn finds the results of the one before, and so has nothing to run.
     resumes: bool = False
     #: Whether a turn starts with empty caches, and so compiles the kernels.
@@ -55,13 +37,10 @@ class Row:
 
 
 ROWS = {
-    "torch": Row(("mine.py", "seed=range(0,20)"), "mine", turns=1, target=3, body=WITH_TORCH),
-    "curves": Row(("mine.py", "seed=0,1"), "mine", turns=2, target=3, body=LONG_CURVE),
-    "paper": Row(PAPER, "chebyshev", turns=3, target=1),
     "main": Row(("chebyshev_exp", "algo=ch_ars", "seed=range"), "chebyshev", turns=5, target=1),
-    "small": Row(("mine.py", "seed=range(0,100)"), "mine", turns=5, target=3 / 4, body=SMALL),
+    "paper": Row(PAPER, "chebyshev", turns=3, target=1),
+    "paper-done": Row(PAPER, "chebyshev", turns=5, target=1.5, resumes=True),
     "dyck": Row(("dyck_exp", "profile=toy"), "dyck", turns=3, target=1 / 1.1),
-    "paper-done": Row(PAPER, "chebyshev", turns=5, resumes=True),
     "paper-cold": Row(PAPER, "chebyshev", turns=2, cold=True),
 }
 
@@ -81,11 +60,7 @@ def install(folder: Path, commit: str = "") -> Path:
 def prepare(lab: Lab, site: Path, row: Row) -> None:
     """One run that is not timed compiles the kernels and lets MLflow create its first database."""
     lab.env["PYTHONPATH"] = str(site)
-    if row.body:
-        lab.study(SMALL)
-        lab.run("mine.py", "seed=0")
-        lab.study(row.body)
-    elif not row.cold:
+    if not row.cold:
         one_turn(lab, row)
 
 

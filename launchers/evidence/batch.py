@@ -165,7 +165,7 @@ def pulse_of(folder: Path) -> Path:
 def read_batch(folder: Path) -> Batch:
     """A launch looks at every batch three times, and a loop of small sweeps would spend most of its time on that."""
     try:
-        files = [(folder / name).stat() for name in (MANIFEST, PLAN, RECORDS, ENVIRONMENT)]
+        files = [os.stat(f"{folder}/{name}") for name in (MANIFEST, PLAN, RECORDS, ENVIRONMENT)]  # noqa: PTH116
     except OSError:
         return Batch(folder)  # It is not sealed yet, or is damaged.
     return _sealed(folder, tuple((file.st_dev, file.st_ino, file.st_size, file.st_ctime_ns) for file in files))

@@ -230,3 +230,11 @@ def globals_kept() -> Iterator[None]:
         for kind in (GlobalHydra, VersionBase, JobRuntime):
             Singleton._instances.pop(kind, None)
         Singleton._instances.update(instances)
+
+
+def share_in_copies(node: Container, shares: bool) -> None:
+    """While it `shares`, a deep copy of a read-only node is that node. Its copier puts its parent back."""
+    if shares:
+        vars(node)["__deepcopy__"] = lambda _: node
+    else:
+        vars(node).pop("__deepcopy__", None)

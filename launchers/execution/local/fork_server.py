@@ -106,8 +106,9 @@ class ForkServer:
             self.launcher.close()
             for descriptor, name in ((1, STDOUT_FILE), (2, STDERR_FILE)):
                 os.dup2(os.open(Path(order.folder, name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666), descriptor)
+            os.environ.update(order.variables)
             if order.command:
-                os.execve(order.command[0], order.command, dict(os.environ) | order.variables)
+                os.execv(order.command[0], order.command)
             _undo_the_fork()
             worker.Worker(order.task_file).work(self.warm_study)
         except BaseException:

@@ -17,8 +17,9 @@ class Order(NamedTuple):
     task_file: str
     folder: str
     time_limit: float | None
-    #: For a unit that needs a new interpreter: how to start it, and with which further variables.
+    #: For a unit that needs a new interpreter: how to start it.
     command: list[str]
+    #: Those that the server was not started with.
     variables: dict[str, str]
 
 

@@ -103,11 +103,14 @@ class Pool:
 
     def _job(self, unit: Unit) -> Job:
         own = variables.of_unit(unit, self.environment)
-        if self.placement.uses_gpus(unit.cell):  # CUDA does not survive a fork.
-            return Job(unit, own, afresh=True)
-        # On macOS, many of the system's libraries do not either.
-        is_forked = self.plan.execution.share_imports and sys.platform == "linux"
-        return Job(unit, self.placement.variables(unit.cell, []) | own, afresh=not is_forked)
+        # On macOS, many of the system's libraries do not survive a fork.
+        if not self.plan.execution.share_imports or sys.platform != "linux":
+            return Job(unit, own)
+        if self.plan.about.read is not None:  # A command's program is a new process anyway, so one server will do.
+            return Job(unit, own, frozenset({(variables.HASH_SEED, "0")}))
+        if self.placement.uses_gpus(unit.cell):  # Nor does CUDA.
+            return Job(unit, own)
+        return Job(unit, own, frozenset((self.placement.variables(unit.cell, []) | own).items()))
 
     def _servers(self) -> Servers:
         forked = (cell for cell in self.plan.cells if not self.placement.uses_gpus(cell))
@@ -162,8 +165,8 @@ class Pool:
         task_file = task_file_of(folder)
         task_file.parent.mkdir(exist_ok=True)
         task.write(task_file)
-        command = [*PYTHON, "replab.launchers.execution.local.worker", str(task_file)] if job.afresh else []
-        own = self.placement.variables(cell, gpus) | job.variables
+        command = [*PYTHON, "replab.launchers.execution.local.worker", str(task_file)] if not job.setting else []
+        own = dict((self.placement.variables(cell, gpus) | job.variables).items() - job.setting)
         return Order(attempt.id, str(task_file), str(folder), plan.execution.time_limit, command, own)
 
     def _examine(self, ended: Exit) -> None:

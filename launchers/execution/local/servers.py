@@ -5,11 +5,11 @@ import select
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from replab.launchers.execution.local.messages import Order, receive, send
-from replab.launchers.execution.local.waiting import Setting
+from replab.launchers.execution.local.waiting import Job, Setting
 from replab.launchers.model.config import Json
 
 #: Runs a module with the options that this interpreter has, such as `-O`, as `multiprocessing` does.
@@ -43,15 +43,15 @@ class Servers:
         #: How many of the script's first imports can be shared. None is all of them.
         self.most_imports: int | None = None
 
-    def provide(self, wanted: Mapping[Setting, int]) -> None:
-        """Has a server for each of these settings, with so many units to come. Any other ends with its last unit."""
+    def provide(self, wanted: Mapping[Setting, Sequence[Job]]) -> None:
+        """Has a server for each of these settings, with those jobs to come. Any other ends with its last unit."""
         self.leaving = [server for server in self.leaving if server.process.poll() is None]
         for server in list(self.live.values()):
             if server.setting not in wanted and not server.attempts:
                 self._dismiss(server)
-        for setting, units in wanted.items():
+        for setting, jobs in wanted.items():
             if setting not in self.live:
-                self.live[setting] = self._start(setting, units)
+                self.live[setting] = self._start(setting, jobs)
 
     def is_ready(self, setting: Setting) -> bool:
         return setting in self.live and self.live[setting].ready
@@ -91,7 +91,7 @@ class Servers:
             server.process.terminate()
         self.leaving.append(server)
 
-    def _start(self, setting: Setting, units: int) -> Server:
+    def _start(self, setting: Setting, jobs: Sequence[Job]) -> Server:
         ours, theirs = socket.socketpair()
         with theirs:
             process = subprocess.Popen(
@@ -103,7 +103,8 @@ class Servers:
                 start_new_session=True,
                 pass_fds=[theirs.fileno()],
             )
-        shares = bool(setting) and (units > 1 or bool(self.preload))
+        shares = bool(setting) and (len(jobs) > 1 or bool(self.preload))
         share = {"study": self.study, "preload": self.preload, "most_imports": self.most_imports}
+        share["config"] = jobs[0].unit.cell.delivery.exact
         send(ours, share if shares else {})
         return Server(process, ours, setting, imports=shares and not self.preload and self.most_imports != 0)

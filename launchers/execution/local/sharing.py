@@ -26,8 +26,11 @@ class SpoiltError(Exception):
         self.harmless_imports = harmless_imports
 
 
-def prepare(study: Json, preload: list[str], most_imports: int | None) -> Any:
-    """Returns the loaded study after a warm-up, and otherwise None. `study` is for `worker.start_recording`."""
+def prepare(study: Json, preload: list[str], most_imports: int | None, config: Any) -> Any:
+    """Returns the loaded study after a warm-up, and otherwise None.
+
+    `study` is for `worker.start_recording`, and `config` is that of one of the server's units.
+    """
     gc.disable()
     source, batch = Source(**study["source"]), Path(study["batch"])
     own_variables = _set_common_variables(batch)
@@ -37,7 +40,7 @@ def prepare(study: Json, preload: list[str], most_imports: int | None) -> Any:
     if preload:
         warm_study = _warm_study(source, preload)
     else:
-        _import_first(source, batch, most_imports, own_variables)
+        _import_first(source, batch, most_imports, own_variables, config)
     _observe_machine()
     with contextlib.suppress(OSError):
         recorder.notes()  # It stores the code once, for all workers.
@@ -53,7 +56,7 @@ def _set_common_variables(batch: Path) -> list[str]:
     return [TASK_VARIABLE, *own]
 
 
-def _import_first(source: Source, batch: Path, most: int | None, own_variables: list[str]) -> None:
+def _import_first(source: Source, batch: Path, most: int | None, own_variables: list[str], config: Any) -> None:
     """A worker loads replab's side of the study before the script, and so does this."""
     loader = source.loader.partition(":")[0]
     ours = importlib.import_module(loader) if loader.startswith("replab.") else None
@@ -65,7 +68,7 @@ def _import_first(source: Source, batch: Path, most: int | None, own_variables: 
     if harmless is not None:
         raise SpoiltError(harmless)
     if prepare_server := getattr(ours, "prepare_server", None):
-        prepare_server()
+        prepare_server(config)
 
 
 def _warm_study(source: Source, preload: list[str]) -> Any:

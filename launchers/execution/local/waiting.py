@@ -14,12 +14,8 @@ class Job(NamedTuple):
     unit: Unit
     #: The environment variables that it does not have in common with all other units.
     variables: dict[str, str]
-    #: Whether it needs a new interpreter.
-    afresh: bool
-
-    @property
-    def setting(self) -> Setting:
-        return frozenset(() if self.afresh else self.variables.items())
+    #: That of the server which it is forked from. It is empty if it needs a new interpreter.
+    setting: Setting = frozenset()
 
 
 class Waiting:
@@ -50,15 +46,15 @@ class Waiting:
             del self.groups[setting]
         return job
 
-    def upcoming(self, places: int) -> dict[Setting, int]:
-        """The groups that would fill so many places, and the next one, each with its size.
+    def upcoming(self, places: int) -> dict[Setting, deque[Job]]:
+        """The groups that would fill so many places, and the next one.
 
         A server for each of them keeps the cores busy, and at most two of them have no unit to run yet.
         """
-        sizes = {}
+        groups = {}
         for setting, jobs in self.groups.items():
-            sizes[setting] = len(jobs)
-            if places <= 0 and len(sizes) > 1:
+            groups[setting] = jobs
+            if places <= 0 and len(groups) > 1:
                 break
             places -= len(jobs)
-        return sizes
+        return groups

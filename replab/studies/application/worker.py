@@ -17,6 +17,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime, run_job, setup_globals
+from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, flag_override
 
@@ -71,7 +72,12 @@ class PickledJob:
         return run_as_job(self.function, run)
 
 
-def prepare_server(config: Any = None) -> None:
+class _UserCodeBegins(Callback):
+    def on_job_start(self, config: DictConfig, **_: Any) -> None:
+        hydra_internals.share_in_copies(config.hydra, False)
+
+
+def prepare_server(config: Any) -> None:
     """In a fork server: does the part of Hydra's set-up that is the same for every job, and runs no user's code.
 
     `config` is that of one of the server's units.
@@ -87,9 +93,8 @@ def prepare_server(config: Any = None) -> None:
         "log": "${hydra.runtime.output_dir}/${hydra.job.name}.log",
     }
     OmegaConf.to_yaml(OmegaConf.create({"hydra": node}), resolve=True)
-    if config:
-        values = entries(config)["hydra"]["hydra"]
-        _built_ahead[repr(values)] = _hydra_node(values)
+    values = entries(config)["hydra"]["hydra"]
+    _built_ahead[repr(values)] = _hydra_node(values)
 
 
 def run_until_main(
@@ -130,6 +135,9 @@ def run_as_job(function: Callable[..., Any], run: Run) -> Any:
     sources = [ConfigSourceInfo(s.path, s.scheme(), s.provider) for s in loader.get_sources()] if loader else []
     config.hydra.runtime.config_sources = sources
     context = HydraContext(loader, hydra_internals.Callbacks(config))
+    # Hydra would copy its own node four times, which takes longer than all else that a small job does.
+    hydra_internals.share_in_copies(config.hydra, True)
+    context.callbacks.callbacks.insert(0, _UserCodeBegins())
     if patterns := extras.get("carry"):
         _carry(run, patterns)
     try:
