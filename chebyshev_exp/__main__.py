@@ -2,4 +2,4 @@ from chebyshev_exp.study import ChebyshevStudy
 from replab.packaged import main
 
 if __name__ == "__main__":
-    main(ChebyshevStudy())
+    main(ChebyshevStudy(), preloads=True)

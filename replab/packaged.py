@@ -33,8 +33,15 @@ class Study(BaseStudy):
         write_results(evidence, report)
 
 
-def main(study: BaseStudy) -> NoReturn:
-    """The whole of a study's `__main__`: reads the command line, runs the sweep and exits."""
+def main(study: BaseStudy, preloads: bool = False) -> NoReturn:
+    """The whole of a study's `__main__`: reads the command line, runs the sweep and exits.
+
+    `preloads` says that its cells have a `preload`. Their fork server then starts while the sweep is being planned.
+    """
+    if preloads:
+        from replab.launchers.execution.local import servers, variables
+
+        servers.start_ahead({variables.HASH_SEED: "0"} | variables.of_all_units(study.environment(), 1), __name__)
     from replab.commands.study_command import run_command
 
     run_command(study)

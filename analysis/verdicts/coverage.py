@@ -37,7 +37,11 @@ class Panel:
     @cached_property
     def attempts(self) -> list[Attempt]:
         """The first success of each seed that has one which counts."""
-        return [attempt for attempt in self.outcomes.values() if attempt and not self._shortfall(attempt)]
+        return [attempt for seed, attempt in self.outcomes.items() if attempt and not self._shortfalls[seed]]
+
+    @cached_property
+    def _shortfalls(self) -> dict[int, str]:
+        return {seed: self._shortfall(attempt) for seed, attempt in self.outcomes.items()}
 
     @property
     def complete(self) -> bool:
@@ -47,8 +51,8 @@ class Panel:
     def gaps(self) -> str:
         """What keeps the panel from being complete, in words."""
         by_cause: dict[str, list[int]] = {}
-        for seed, attempt in self.outcomes.items():
-            by_cause.setdefault(self._shortfall(attempt), []).append(seed)
+        for seed, cause in self._shortfalls.items():
+            by_cause.setdefault(cause, []).append(seed)
         by_cause.pop("", None)
         parts = []
         for cause, seeds in by_cause.items():

@@ -1,5 +1,6 @@
 """Where a study's evidence, tables and report lie in an output folder."""
 
+import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,4 +59,5 @@ class StudyFolder:
         return exclusive(locks / purpose)
 
     def batch_folders(self) -> list[Path]:
-        return sorted(path for path in self.raw.glob("*") if path.is_dir() and not LITTER.search(path.name))
+        raw, (_, names, _) = self.raw, next(os.walk(self.raw), ("", [], []))
+        return [raw / name for name in sorted(names) if not LITTER.search(name)]

@@ -62,9 +62,11 @@ def file_of(name: str) -> str:
 
 def same_meaning(one: dict[str, str], other: dict[str, str]) -> bool:
     """Of two versions of a file. Docstrings count where both have them on record."""
-    return all(one[part] == other[part] for part in ("fingerprint", "docstrings") if part in one and part in other)
+    if one["fingerprint"] != other["fingerprint"]:
+        return False
+    return "docstrings" not in one or "docstrings" not in other or one["docstrings"] == other["docstrings"]
 
 
 def conflicts(one: Code, other: Code) -> list[str]:
     """The files that both have, with another meaning."""
-    return [name for name in one if name in other and not same_meaning(one[name], other[name])]
+    return [name for name, file in one.items() if name in other and not same_meaning(file, other[name])]

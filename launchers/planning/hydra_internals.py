@@ -11,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from hydra._internal import defaults_list
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
@@ -66,7 +67,8 @@ class ConfigFiles:
 
     def defaults(self, overrides: list[Override]) -> DefaultsList:
         self.loader.validate_sweep_overrides_legal(overrides, RunMode.RUN, from_shell=True)
-        return create_defaults_list(self.repository, self.config_name, list(map(copy.copy, overrides)), True, False)
+        with _lazy_interpolation_maps():
+            return create_defaults_list(self.repository, self.config_name, list(map(copy.copy, overrides)), True, False)
 
     def paths(self, defaults: DefaultsList) -> list[Path]:
         """Of those configs that are files, and are not Hydra's own."""
@@ -102,6 +104,21 @@ class ConfigFiles:
 
     def _has_hydra_key(self, entry: ResultDefault) -> bool:
         return not entry.package and "hydra" in nested(self.repository.load_config(entry.config_path).config)
+
+
+@contextlib.contextmanager
+def _lazy_interpolation_maps() -> Iterator[None]:
+    """Hydra builds a config of all choices for each file, and reads it only where a default is an interpolation."""
+    eager = defaults_list._create_interpolation_map
+
+    def lazy(overrides: Any, entries: list[Any], self_added: bool) -> Any:
+        return eager(overrides, entries, self_added) if any(entry.is_interpolation() for entry in entries) else None
+
+    setattr(defaults_list, eager.__name__, lazy)
+    try:
+        yield
+    finally:
+        setattr(defaults_list, eager.__name__, eager)
 
 
 def _is_of_hydra(entry: ResultDefault) -> bool:

@@ -52,6 +52,8 @@ class Launch(NamedTuple):
     variables: Mapping[str, str]
     #: Gives what attempts have written so far. It takes a while, so it is called only where that matters.
     written: Callable[[], Written]
+    #: See `Tree.found`.
+    found: dict[str, Path] | None = None
 
 
 class Dependencies:
@@ -75,6 +77,7 @@ class Dependencies:
             self.variables,
             self._other_pythons(),
         )
+        self.files.tree.found = launch.found
         self.named_inputs = [*self.files.declared, *self._paths(Use.DECLARED)]
         self.declared = self._declared_to_remember()
         self.files = self.files.declaring(self.declared)

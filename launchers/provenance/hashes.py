@@ -1,10 +1,7 @@
 """The SHA-256 of data files. As in git, a file whose size and times are as before is not read again."""
 # Paths stay text here: `pathlib` is several times slower, which counts with 100,000 files.
-# ruff: noqa: PTH111, PTH116
+# ruff: noqa: PTH116
 
-import contextlib
-import hashlib
-import json
 import os
 import stat
 import time
@@ -14,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from replab.launchers.evidence.files import sha256_of
+from replab.launchers.provenance import user_cache
 
 #: A file that is younger than this could change again within the same tick of its file system's clock.
 SETTLED_NS = 2 * 10**9
@@ -37,13 +35,8 @@ def hash_files(paths: Iterable[str]) -> dict[str, Hashed]:
 
 def _in_folder(folder: str, paths: list[str]) -> dict[str, Hashed]:
     """One cache file serves each folder, for all of this user's studies."""
-    # Not by platformdirs: a unit that saves a checkpoint runs this, and must load no library for it.
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    cache = Path(caches, "replab", "hashes", hashlib.sha256(os.fsencode(folder)).hexdigest()[:32])
-    try:
-        known = json.loads(cache.read_bytes())
-    except (OSError, ValueError):
-        known = {}
+    cache = user_cache.file_for("data", os.fsencode(folder))
+    known = user_cache.load(cache) or {}
     found, fresh, now = {}, [], time.time_ns()
     for path in paths:
         try:
@@ -61,8 +54,5 @@ def _in_folder(folder: str, paths: list[str]) -> dict[str, Hashed]:
             known[name] = signature + found[path].sha256
             fresh.append(status.st_size)
     if len(fresh) > FEW_FILES or sum(fresh) > FEW_BYTES:
-        with contextlib.suppress(OSError):  # Without the cache, the files are read again.
-            cache.parent.mkdir(parents=True, exist_ok=True)
-            (draft := cache.with_suffix(f".{os.getpid()}")).write_text(json.dumps(known))
-            draft.replace(cache)
+        user_cache.save(cache, known)
     return found

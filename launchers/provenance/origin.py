@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 from replab.launchers.evidence import checkpoints
 from replab.launchers.evidence.attempt import Attempt
@@ -33,6 +34,7 @@ class OriginWriter:
         self.folder = StudyFolder.holding(self.batch)
         self.libraries = Libraries()
         self._code: dict[tuple[str, str], dict[str, str]] = {}
+        self._found: dict[str, Path] = {}
         self._written, self._batches_seen = Written(), 0
         #: The journals that will not grow, and whose writes are in `_written`.
         self._absorbed: set[str] = set()
@@ -45,7 +47,8 @@ class OriginWriter:
         cell = attempt.unit.cell
         assert self.plan.source
         source = replace(self.plan.source, packages=[*self.plan.source.packages, *cell.own_modules])
-        launch = Launch(source, self.plan.about, self.batch, self.variables, cache(lambda: self._all_written(source)))
+        all_written = cache(lambda: self._all_written(source))
+        launch = Launch(source, self.plan.about, self.batch, self.variables, all_written, self._found)
         upstream = (self.folder.output_dir / other["folder"] for other in attempt.unit.upstream.values())
         origin = Dependencies(
             notes or _stand_in(attempt), events, launch, tuple(f"{folder.resolve()}/" for folder in upstream)

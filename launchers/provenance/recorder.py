@@ -14,7 +14,7 @@ from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.model.config import Config
 from replab.launchers.model.options import About
 from replab.launchers.model.source import Source
-from replab.launchers.provenance import events, machine
+from replab.launchers.provenance import events, machine, user_cache
 from replab.launchers.provenance.notes import Notes
 from replab.launchers.provenance.stored_code import pinned, store_code
 from replab.launchers.provenance.tree import Tree
@@ -53,7 +53,12 @@ class Recorder:
             if not self.tree.name_of(path) or self._is_generated(path):
                 return cached(loader, module)
             # Python's cache of compiled files would miss an edit that keeps the size and the second.
-            return loader.source_to_code(self.read(path), path)
+            source = self.read(path)
+            if type(loader).source_to_code is not SourceFileLoader.source_to_code:  # As a type checker's hook does.
+                return loader.source_to_code(source, path)
+            with unwatched():
+                question = f"{path} {sys.flags.optimize}"
+                return user_cache.remembered("compiled", question, source, lambda: loader.source_to_code(source, path))
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
 

@@ -6,13 +6,15 @@ import hashlib
 import os
 import sys
 import sysconfig
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from replab.launchers.model.source import Code, Source, same_meaning
+from replab.launchers.provenance import user_cache
 
 #: A checkout, or the folder that the wheel was installed into.
 ROOT = Path(__file__).parents[3]
@@ -51,6 +53,8 @@ class Tree:
     packages: list[str]
     #: See `Source.analysis_at`.
     analysis_at: Collection[str] = ()
+    #: Where files were found. Only a tree that lasts no longer than a batch may keep that.
+    found: dict[str, Path] | None = None
 
     @classmethod
     def of(cls, source: Source) -> "Tree":
@@ -70,8 +74,13 @@ class Tree:
         return os.path.relpath(path, self.roots[0]) if found and found != Path(os.path.normpath(path)) else name
 
     def find(self, name: str) -> Path | None:
+        if self.found and name in self.found:
+            return self.found[name]
         paths = (os.path.join(root, name) for root in self.roots)  # noqa: PTH118
-        return next(map(Path, filter(os.path.isfile, paths)), None)
+        path = next(map(Path, filter(os.path.isfile, paths)), None)
+        if path and self.found is not None:
+            self.found[name] = path
+        return path
 
     def changed(self, code: Code) -> list[str]:
         """Those of the files that are gone, or mean something else now."""
@@ -90,7 +99,7 @@ class Tree:
             if path and own_name and _is_spelt_so(path, name):
                 source = path.read_bytes()
                 code[own_name] = digests(source, name)
-                modules = imports_in(ast.parse(source), name, self.analysis_at) if _is_python(name, source) else ()
+                modules = _modules_in(source, name, self.analysis_at) if _is_python(name, source) else ()
                 waiting |= {file for module in modules for file in files_of(module)} - asked
         return dict(sorted(code.items()))
 
@@ -148,9 +157,27 @@ def digests(source: bytes, name: str = ".py") -> dict[str, str]:
     sha256 = hashlib.sha256(source).hexdigest()
     if name.endswith(".py") or name.startswith("<"):
         with contextlib.suppress(SyntaxError, ValueError, RecursionError):
-            tree = ast.parse(source)
-            return {"sha256": sha256, "fingerprint": _short(_meaning(tree)), "docstrings": _short(_docstrings(tree))}
+            return {"sha256": sha256, **_from_syntax(source, "digests", _hashes_of)}
     return {"sha256": sha256, "fingerprint": sha256[:16]}
+
+
+def _hashes_of(tree: ast.Module) -> dict[str, str]:
+    return {"fingerprint": _short(_meaning(tree)), "docstrings": _short(_docstrings(tree))}
+
+
+def _modules_in(source: bytes, name: str, analysis_at: Collection[str]) -> list[str]:
+    question = repr((name, sorted(analysis_at)))
+    return _from_syntax(source, question, lambda tree: list(imports_in(tree, name, analysis_at)))
+
+
+def _from_syntax(source: bytes, question: str, answer: Callable[[ast.Module], Any]) -> Any:
+    """Parsing a project of fifty files would delay each launch by a third of a second."""
+    return user_cache.remembered("syntax", _own_version() + question, source, lambda: answer(ast.parse(source)))
+
+
+@cache
+def _own_version() -> str:
+    return hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 
 
 def _short(value: object) -> str:

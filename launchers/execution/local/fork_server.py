@@ -6,6 +6,7 @@ It reports each exit, and kills its workers when the launcher hangs up.
 import atexit
 import contextlib
 import gc
+import importlib
 import os
 import select
 import signal
@@ -166,6 +167,9 @@ def _kill_group(pid: int) -> None:
 
 def main(launcher: socket.socket) -> None:
     die_with_parent(signal.SIGTERM)
+    gc.disable()
+    for module in sys.argv[2:]:
+        importlib.import_module(module)
     if not (received := receive(launcher)):
         return
     warm_study = None
@@ -178,6 +182,7 @@ def main(launcher: socket.socket) -> None:
             send(launcher, {"harmless_imports": error.harmless_imports})
             return
     gc.freeze()  # A collection in a worker would copy all this memory.
+    gc.enable()
     ForkServer(launcher, warm_study).serve()
 
 

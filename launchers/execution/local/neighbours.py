@@ -9,6 +9,7 @@ from replab.launchers.execution.logs.files import is_log
 from replab.launchers.provenance import meetings
 from replab.launchers.provenance.events import Events, events_of
 from replab.launchers.provenance.meetings import SharedFiles
+from replab.launchers.provenance.places import is_never_an_input
 
 
 class Neighbours:
@@ -32,4 +33,4 @@ class Neighbours:
         return files, met_in
 
     def _may_be_shared(self, path: str) -> bool:
-        return not path.startswith((self.runs, "/dev/", "/proc/")) and "/__pycache__/" not in path
+        return not path.startswith(self.runs) and not is_never_an_input(path)

@@ -14,6 +14,8 @@ from replab.launchers.model.config import Json
 
 #: Runs a module with the options that this interpreter has, such as `-O`, as `multiprocessing` does.
 PYTHON = (sys.executable, *subprocess._args_from_interpreter_flags(), "-P", "-m")  # type: ignore[attr-defined]
+#: A server that waits for its first sweep, with the variables that it was started with.
+_ahead: list[tuple[dict[str, str], subprocess.Popen[bytes], socket.socket]] = []
 
 
 class ServerDiedError(Exception):
@@ -92,19 +94,31 @@ class Servers:
         self.leaving.append(server)
 
     def _start(self, setting: Setting, jobs: Sequence[Job]) -> Server:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            process = subprocess.Popen(
-                [*PYTHON, "replab.launchers.execution.local.fork_server", str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=sys.__stderr__,
-                stderr=sys.__stderr__,
-                env={**self.environment, **dict(setting)},
-                start_new_session=True,
-                pass_fds=[theirs.fileno()],
-            )
+        environment = {**self.environment, **dict(setting)}
+        fits = bool(self.preload) and bool(_ahead) and _ahead[-1][0] == environment
+        process, ours = _ahead.pop()[1:] if fits else _spawn(environment)
         shares = bool(setting) and (len(jobs) > 1 or bool(self.preload))
         share = {"study": self.study, "preload": self.preload, "most_imports": self.most_imports}
         share["config"] = jobs[0].unit.cell.delivery.exact
         send(ours, share if shares else {})
         return Server(process, ours, setting, imports=shares and not self.preload and self.most_imports != 0)
+
+
+def start_ahead(environment: dict[str, str], module: str) -> None:
+    """Has a server import one of replab's modules while the sweep is still being planned. It ends with this process."""
+    _ahead.append((environment, *_spawn(environment, module)))
+
+
+def _spawn(environment: Mapping[str, str], *modules: str) -> tuple[subprocess.Popen[bytes], socket.socket]:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [*PYTHON, "replab.launchers.execution.local.fork_server", str(theirs.fileno()), *modules],
+            stdin=subprocess.DEVNULL,
+            stdout=sys.__stderr__,
+            stderr=sys.__stderr__,
+            env=environment,
+            start_new_session=True,
+            pass_fds=[theirs.fileno()],
+        )
+    return process, ours

@@ -1,7 +1,6 @@
 """What a fork server does once for all its units: the script's first imports, or a packaged study's warm-up."""
 
 import contextlib
-import gc
 import importlib
 import sys
 from functools import partial
@@ -31,7 +30,6 @@ def prepare(study: Json, preload: list[str], most_imports: int | None, config: A
 
     `study` is for `worker.start_recording`, and `config` is that of one of the server's units.
     """
-    gc.disable()
     source, batch = Source(**study["source"]), Path(study["batch"])
     own_variables = _set_common_variables(batch)
     watching.watch_imports()
@@ -44,7 +42,6 @@ def prepare(study: Json, preload: list[str], most_imports: int | None, config: A
     _observe_machine()
     with contextlib.suppress(OSError):
         recorder.notes()  # It stores the code once, for all workers.
-    gc.enable()
     return warm_study
 
 
