@@ -22,6 +22,7 @@ TOP_FOLDERS = {
 #: These paths are the same on every machine, and code does not run without them.
 COMMON_PATHS = re.compile(
     r"(/usr)?/bin/[\w.]+|/dev/(null|zero|u?random|std(in|out|err))|/proc/(cpuinfo|meminfo|self/\w+)"
+    r"|/etc(/[\w.-]+/?)?|/(usr/)?(lib|lib64|share)/([\w-]+-linux-gnu/)?"
 )
 #: What takes the place of a path, a secret and a name starts with these.
 PATH, SECRET, NAME = "<path-", "<secret-", "<name>"

@@ -28,7 +28,7 @@ from replab.launchers.execution.logs.curves import last_values
 from replab.launchers.execution.logs.files import COPIES_FOLDER
 from replab.launchers.execution.logs.gather import keep_logs
 from replab.launchers.execution.logs.kinds import by_interest, is_timing, relied_on
-from replab.launchers.execution.logs.printed import last_object
+from replab.launchers.execution.logs.printed import COLOURS, last_object
 from replab.launchers.execution.logs.wording import PARTS_FACT, what_was_looked_for
 from replab.launchers.model.attempt import Metrics
 from replab.launchers.model.config import Json
@@ -112,7 +112,7 @@ def _logged_repeatedly(points: list[Json]) -> set[str]:
 
 def _error_line(output: Path) -> list[str]:
     """The line that names the last traceback's error, whose message may go on for more lines. Or else the last line."""
-    log = tail_of(output).decode(errors="replace") if output.exists() else ""
+    log = COLOURS.sub("", tail_of(output).decode(errors="replace")) if output.exists() else ""
     named = re.findall(r"Traceback \(most recent call last\):\n(?:\s.*\n)+(\S.*)", log)
     return named[-1:] if named and "the unit called sys.exit" not in log else log.strip().splitlines()[-1:]
 
