@@ -5,7 +5,7 @@ export MLFLOW_DISABLE_TELEMETRY := true
 # Or each of the hundreds of commands in the tests would compile its modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slow test-lowest lint relock benchmarks stress
+.PHONY: run test test-slow test-mac test-gpu test-lowest lint relock benchmarks stress
 
 # Overrides go in ARGS: make run ARGS="profile=toy"
 run: .venv/installed
@@ -16,6 +16,15 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m slow $(ARGS)
+
+# The tests of the local pool as a Mac runs them: under the audit hook, with no fork server and no /proc.
+test-mac: .venv/installed
+	REPLAB_LIKE_A_MAC=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 -m 'not slow and not linux' \
+		tests/launchers/test_faults.py tests/launchers/test_meetings.py tests/launchers/test_resume.py \
+		tests/replab/test_command.py $(ARGS)
+
+test-gpu: .venv/installed
+	$(BIN)/python -m pytest -m gpu tests/gpu $(ARGS)
 
 # replab-core at the lowest versions that it accepts. `python -m pytest` would import the checkout in its place.
 test-lowest: $(LOWEST)/installed
@@ -38,7 +47,7 @@ relock: .venv/installed
 # One benchmark, with its arguments: make benchmarks ONLY=against_release ARGS="main small --turns 3"
 benchmarks: .venv/installed
 	$(if $(filter training against_hydra,$(or $(ONLY),training)),$(BIN)/python -m pip install -q -c constraints.txt -e '.[benchmarks]')
-	set -e; for name in $(or $(ONLY),against_hydra overhead against_release training commands scaling inputs across_tasks dyck_step); do \
+	set -e; for name in $(or $(ONLY),against_hydra overhead against_release training commands scaling inputs bundles examples across_tasks dyck_step); do \
 		PYTHONPATH=tests/support $(BIN)/python -m benchmarks.$$name $(ARGS); done
 
 stress: .venv/installed

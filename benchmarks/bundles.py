@@ -1,9 +1,6 @@
 """What it costs to bundle 360 MB of units' files, beside `python -m zipfile`. Run it from the repository's root."""
 
-import os
-
-from benchmarks.measure import scratch_lab
-from lab import Lab
+from benchmarks.measure import cost_of, scratch_lab
 
 #: Each of four units writes 90 MB.
 FILES = {
@@ -29,21 +26,12 @@ COMMANDS = {
 }
 
 
-def cost(lab: Lab, command: list[str]) -> str:
-    process = lab.start(*command)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(output)
-    return f"{usage.ru_utime + usage.ru_stime:5.1f} CPU-seconds {usage.ru_maxrss / 1024:5.0f} MB"
-
-
 def main() -> None:
     for kind, body in FILES.items():
         with scratch_lab() as lab:
             lab.study(body, options="seeds=range(4)")()
             for name, command in COMMANDS.items():
-                print(f"{kind:8} {name:18} {cost(lab, command)}", flush=True)
+                print(f"{kind:8} {name:18} {cost_of(lab, *command)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import os
+import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -41,9 +42,19 @@ def scratch_lab() -> Iterator[Lab]:
 def timed_command(lab: Lab, *command: str) -> tuple[float, float]:
     """Its seconds, and the peak memory in MB of the largest of its processes."""
     started = time.perf_counter()
+    usage = _usage_of(lab, command)
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def cost_of(lab: Lab, *command: str) -> str:
+    usage = _usage_of(lab, command)
+    return f"{usage.ru_utime + usage.ru_stime:.1f} CPU-seconds, {usage.ru_maxrss / 1024:.0f} MB"
+
+
+def _usage_of(lab: Lab, command: tuple[str, ...]) -> resource.struct_rusage:
     process = lab.start(*command)
     output = process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(output)
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    return usage

@@ -6,7 +6,7 @@ import pytest
 
 from lab import Lab
 from replab.launchers.provenance import environment, machine
-from replab.launchers.provenance.tree import digests
+from replab.launchers.provenance.tree import Tree, digests
 
 SOURCE = "def f(x):\n    return x + 1\n"
 
@@ -111,3 +111,17 @@ def test_a_containers_quota_bounds_the_workers(tmp_path, membership, files, core
     for name, text in {"cgroup": membership, **files}.items():
         Lab(tmp_path).write(name, text)
     assert list(environment._quotas(tmp_path, tmp_path / "cgroup")) == cores
+
+
+def test_a_disk_that_ignores_case_locks_a_module_by_its_own_spelling(tmp_path, monkeypatch):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/__init__.py").write_text("from models.model import Model")
+    (tmp_path / "models/model.py").write_text("class Model: ...")
+    (tmp_path / "train.py").write_text("from models import Model")
+    present = {str(path).lower() for path in tmp_path.rglob("*.py")}
+    monkeypatch.setattr("os.path.isfile", lambda path: str(path).lower() in present)
+    assert list(Tree([str(tmp_path)], []).reached_from(["train.py"])) == [
+        "models/__init__.py",
+        "models/model.py",
+        "train.py",
+    ]

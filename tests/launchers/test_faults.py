@@ -93,7 +93,7 @@ def test_a_units_exit_code_prints_and_odd_values_are_its_own_affair(lab):
         logging.getLogger().info("FOO is %s", os.environ["FOO"])
         logging.getLogger("quiet").debug("hidden"), logging.getLogger("loud").debug("shown")
         if run.seed < 2:
-            print("\x1b[2Jwiped", file=sys.stderr)
+            print("\x1bcwiped", file=sys.stderr)
             os._exit(74) if run.seed else sys.exit(74)
         run.log(1, phase="warm", self=[1, 2], z=1j)
         __import__("atexit").register((run.folder / "result.json").write_text, "mine")
@@ -102,7 +102,7 @@ def test_a_units_exit_code_prints_and_odd_values_are_its_own_affair(lab):
         """
     )
     output = sweep("seed=0,1,2", "+hydra.job.env_set.FOO=1", "hydra.verbose=loud", code=1)
-    assert "\x1b" not in output and "\\x1b[2Jwiped" in output and output.count("exit code 74") == 2
+    assert "\x1b" not in output and "\\x1bcwiped" in output and output.count("exit code 74") == 2
     last = next(attempt for attempt in lab.evidence("mine").attempts if attempt.unit.seed == 2)
     log = last.read("stdout.txt").decode()
     assert "FOO is 1" in log and "shown" in log and "hidden" not in log
@@ -122,6 +122,7 @@ def test_a_newline_in_a_field_is_no_further_row(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the launcher")
+@pytest.mark.linux
 def test_a_units_daemons_end_with_it_and_no_sooner(lab):
     sweep = lab.study(
         """
@@ -160,7 +161,15 @@ def test_renaming_the_output_folder_is_a_clear_error_and_loses_nothing(lab):
     lab.run("replab", "verify", "--output-dir", "moved")
 
 
+@pytest.mark.linux
 def test_a_file_system_without_flock_is_named(lab):
     lab.write("sitecustomize.py", "import fcntl\ndef flock(*_): raise OSError(37, 'No locks')\nfcntl.flock = flock")
     lab.env["PYTHONPATH"] += f":{lab.path}"
     assert "no working flock" in lab.sweep(code=2)
+
+
+def test_the_kernel_watches_and_units_are_forked_except_on_a_mac(lab):
+    lab.study("return int(any('local.worker' in word for word in sys.orig_argv))")("seed=0")
+    [attempt] = lab.evidence("mine").attempts
+    on_a_mac = sys.platform == "darwin" or "REPLAB_LIKE_A_MAC" in lab.env
+    assert (attempt.watcher, attempt.metrics["value"]) == (("python", 1) if on_a_mac else ("kernel", 0))

@@ -78,6 +78,10 @@ class Lab:
         self.outputs = path / "outputs"
         inherited = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
         self.env = inherited | {"PYTHONPATH": str(SUPPORT), "MLFLOW_DISABLE_TELEMETRY": "true"}
+        if "REPLAB_LIKE_A_MAC" in os.environ:
+            self.warm = False
+            for name in ("PYTHONPATH", "PATH"):
+                self.env[name] = f"{SUPPORT / 'like_a_mac'}:{self.env[name]}"
         self.first_env = dict(self.env)
         self.started = []
 
