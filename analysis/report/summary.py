@@ -68,18 +68,25 @@ def draw(evidence: Evidence, units: Sequence[Unit]) -> dict[str, bytes]:
     """The files that `replab compare --out` would write for these units, with its figures."""
     import pandas as pd
 
-    points = [
+    from replab.analysis.compare.curve_figures import drawn_units
+
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            found = _comparison(evidence, units)
+            drawn = set(drawn_units(found))
+            paths = found.save(scratch, pd.DataFrame(_points(evidence, [unit for unit in units if unit.id in drawn])))
+        except Exception as error:  # Such as values that no chart can hold.
+            return {"no-figure.txt": f"{error}\n".encode(errors="backslashreplace")}
+        return {path.name: path.read_bytes() for path in paths}
+
+
+def _points(evidence: Evidence, units: Sequence[Unit]) -> list[Json]:
+    return [
         {"unit_id": attempt.unit.id} | point
         for attempt in filter(None, map(evidence.result_of, units))
         for point in map(_drawable, thinned(attempt, POINTS_DRAWN)[0].values())
         if "step" in point
     ]
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            paths = _comparison(evidence, units).save(scratch, pd.DataFrame(points))
-        except Exception as error:  # Such as values that no chart can hold.
-            return {"no-figure.txt": f"{error}\n".encode(errors="backslashreplace")}
-        return {path.name: path.read_bytes() for path in paths}
 
 
 def _counted(evidence: Evidence, units: Sequence[Unit]) -> list[Attempt]:

@@ -5,11 +5,10 @@ import difflib
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from replab.commands.evidence import add_command
+from replab.commands.arguments import add_command
 from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.store import Evidence
-from replab.launchers.execution.repeat import outcome, run_again
 from replab.launchers.execution.stored_inputs import stored_file
 from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import differing, flatten
@@ -83,6 +82,8 @@ def diff(one: Attempt, other: Attempt) -> int:
 def rerun(attempt: Attempt) -> int:
     """repeat an attempt from its stored config and code, and say whether the metrics are equal"""
     require(attempt.status is Status.SUCCEEDED, f"attempt {attempt.id} {attempt.status}: only a result can be repeated")
+    from replab.launchers.execution.repeat import outcome, run_again  # It loads Hydra.
+
     again = run_again(attempt)
     say(f"The metrics are {outcome(attempt, again)}. No table changes; the repetition is attempt {again.id}.")
     before, now = _parts(attempt, again), _parts(again, attempt)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from replab.commands.evidence import add_command
+from replab.commands.arguments import add_command
 from replab.launchers.model.config import Json
 from replab.launchers.model.errors import require
 

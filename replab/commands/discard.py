@@ -9,7 +9,7 @@ from pathlib import Path
 from replab.analysis.compare.conditions import where
 from replab.analysis.report import publish
 from replab.analysis.tables.frames import open_evidence, unit_frame
-from replab.commands.evidence import add_command
+from replab.commands.arguments import add_command
 from replab.launchers.evidence.plan import Plan, Rulings
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.execution.repeat import put_on_record

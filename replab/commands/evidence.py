@@ -1,23 +1,19 @@
-"""The `replab` commands that look after stored evidence."""
+"""The `replab` commands that look after stored evidence. Each imports what it needs, so that `status` is quick."""
 
 import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from replab.analysis.report import publish
-from replab.analysis.report.page import collecting_figures
+from replab.commands.arguments import add_command
 from replab.commands.status import print_status, print_sweeps
 from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.verify import conflicts, problems
-from replab.launchers.execution.remote import submission
 from replab.launchers.model.errors import EvidenceError, ReplabError, require
-from replab.launchers.planning.study import installed_for
 from replab.launchers.terminal import say, warn
 from replab.launchers.tracking import location, ui
 from replab.launchers.tracking.sweeps import sweeps_of
 from replab.launchers.tracking.views import study_view
-from replab.pipeline import mirroring
 
 
 def status(folder: StudyFolder) -> int:
@@ -49,7 +45,10 @@ def verify(folder: StudyFolder) -> int:
 
 def report(folder: StudyFolder) -> int:
     """rebuild the tables and report.html"""
-    return _report_damage(publish.publish(folder, installed_for(Evidence(folder)), report=True))
+    from replab.analysis.report.publish import publish
+    from replab.launchers.planning.study import installed_for
+
+    return _report_damage(publish(folder, installed_for(Evidence(folder)), report=True))
 
 
 def sync(folder: StudyFolder) -> int:
@@ -61,6 +60,8 @@ def sync(folder: StudyFolder) -> int:
 
 
 def _mirror(evidence: Evidence, figures: bool = False) -> str:
+    from replab.pipeline import mirroring
+
     location.require_supported_settings()
     try:
         return mirroring.update(evidence, figures=figures)
@@ -73,6 +74,8 @@ def _mirror(evidence: Evidence, figures: bool = False) -> str:
 
 def collect(folder: StudyFolder, abandon: bool = False) -> int:
     """wait for cluster jobs that outlived their terminal, and take in their evidence"""
+    from replab.launchers.execution.remote import submission
+
     orphans = [batch for batch in Evidence(folder).live if batch.plan.is_submission and not batch.is_held()]
     if not orphans:
         say(f"{folder.study}: no job is waiting to be collected")
@@ -91,12 +94,6 @@ COMMANDS: dict[str, Callable[..., int]] = {
 }
 
 
-def add_command(commands: argparse._SubParsersAction, name: str, text: str | None) -> argparse.ArgumentParser:
-    command = commands.add_parser(name, help=text, description=text)
-    command.add_argument("--output-dir", type=Path, default=Path("outputs"), help="default: outputs")
-    return command
-
-
 def add_commands(commands: argparse._SubParsersAction) -> None:
     for name, function in COMMANDS.items():
         command = add_command(commands, name, function.__doc__)
@@ -112,19 +109,25 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 def _for_each_study(args: argparse.Namespace) -> int:
     flags = {"abandon": args.abandon} if "abandon" in args else {}
     folders = StudyFolder.all_in(args.output_dir.expanduser(), args.study)
-    if figures := vars(args).get("figures") and args.figures.expanduser():
-        require(figures.is_dir() or not figures.exists(), f"--figures {figures} is not a folder")
-        figures.mkdir(parents=True, exist_ok=True)
-    with collecting_figures() as drawn:
-        codes = [COMMANDS[args.command](folder, **flags) for folder in folders]
-    if figures:
-        from replab.analysis.figures.pdf import write_pdfs  # matplotlib is slow to import.
+    if vars(args).get("figures"):
+        return _report_with_figures(folders, args.figures.expanduser())
+    return max(COMMANDS[args.command](folder, **flags) for folder in folders)
 
-        codes.append(int(write_pdfs(drawn, figures) > 0))
-    return max(codes)
+
+def _report_with_figures(folders: list[StudyFolder], figures: Path) -> int:
+    from replab.analysis.figures.pdf import write_pdfs
+    from replab.analysis.report.page import collecting_figures
+
+    require(figures.is_dir() or not figures.exists(), f"--figures {figures} is not a folder")
+    figures.mkdir(parents=True, exist_ok=True)
+    with collecting_figures() as drawn:
+        codes = list(map(report, folders))
+    return max(*codes, int(write_pdfs(drawn, figures) > 0))
 
 
 def _serve(args: argparse.Namespace) -> int:
+    from replab.pipeline import mirroring
+
     folders = StudyFolder.all_in(args.output_dir.expanduser())
     ui.require_servable(args.port)
     views = {}

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from functools import partial
 
-from replab.commands.evidence import add_command
+from replab.commands.arguments import add_command
 from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.protocol import Entry, arm_on_task, tasks_of

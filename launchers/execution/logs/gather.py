@@ -15,7 +15,7 @@ from replab.launchers.execution.logs.printed import printed_points
 from replab.launchers.execution.logs.sources import LogFile, in_natural_order, logs_inside, logs_outside
 from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Json
-from replab.launchers.provenance.events import events_of, kept_bytes
+from replab.launchers.provenance.events import kept_bytes, writes_of
 from replab.launchers.terminal import warn
 
 #: Where two loggers have the same name, the more exact one gives it. TensorBoard keeps only seven digits.
@@ -69,7 +69,7 @@ def logged_points(files: Iterable[LogFile]) -> list[Json]:
 
 
 def _written(attempt: Attempt) -> dict[str, int]:
-    return {path: kept_bytes(writes) for path, writes in events_of(attempt.folder).writes.items()}
+    return {path: kept_bytes(writes) for path, writes in writes_of(attempt.folder).items()}
 
 
 def _printed(attempt: Attempt, growing: bool) -> list[list[Json]]:
