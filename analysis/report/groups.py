@@ -50,7 +50,9 @@ def comparison_of(evidence: Evidence) -> tuple[list[Section], dict[str, Table]]:
         text = f"{found.which_keys} {_best_settings(found)}"
         sections.append(Section("Which keys matter", text, effects, _of_text(effect_table(found.effects))))
     panels = [panel for figure in figures.values() for panel in figure]
-    return [*sections, Section(TITLE, "\n\n".join([found.sentence, *notes]), panels, table)], tables_of(found)
+    named = 1 if found.samples.across else list(table.columns).index("mean")
+    sections.append(Section(TITLE, "\n\n".join([found.sentence, *notes]), panels, table, name_columns=named))
+    return sections, tables_of(found)
 
 
 def _best_settings(found: Comparison) -> str:

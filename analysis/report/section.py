@@ -20,6 +20,8 @@ class Section:
     markup: Markup | None = None
     #: Figures that stand for that HTML in `replab report --figures`.
     stills: Sequence[Figure] = ()
+    #: So many of the table's first columns name a row. On a phone they stay in view, as one.
+    name_columns: int = 1
 
     @property
     def empty(self) -> bool:
