@@ -46,3 +46,18 @@ def test_tests_keep_their_level(kind, n):
     for name, rate in rates.items():
         assert rate < 0.05 + margin(0.05, 250), name
     assert rates["rank test"] > 0
+
+
+@pytest.mark.parametrize("seeds", error_rates.SEEDS_WITH_EXAMPLES)
+def test_tests_over_examples_keep_their_level(seeds):
+    for name, rate in error_rates.simulate_examples(seeds, 400).items():
+        assert abs(rate - 0.05) < margin(0.05, 400), name
+
+
+@each_kind
+@pytest.mark.parametrize("n", [3, 10])
+@pytest.mark.parametrize("trial", [error_rates.tests_of_effects, error_rates.tests_of_steps_to])
+def test_tests_of_effects_and_of_steps_to_keep_their_level(trial, kind, n):
+    for name, rate in error_rates.simulate(trial, kind, n, 300).items():
+        assert rate < 0.05 + margin(0.05, 300), name
+        assert rate > 0 or n == 3, name
