@@ -20,14 +20,16 @@ ASSIGNMENT = re.compile(
       | [:=]\ * (?P<bare>[^\s"',;(){{}}\[\]]+) )""",
     re.VERBOSE,
 )
+#: Every ASSIGNMENT holds one of these, in lower case. A search for them is many times quicker.
+ASSIGNED_WORDS = [re.compile(rf"""{word}["'\]]* *[:=,]""") for word in SECRET_WORDS]
 #: The name of a variable, or a template.
 REFERENCE = re.compile(r"[A-Z_]+|\$\w+|.*{.*}.*")
-#: For each, a text that all its matches hold. Looking for that first is many times quicker.
-SHAPES = {
-    "://": re.compile(r"(?<=://)[^/\s:@]*:[^/\s@{}$%]+(?=@)"),
-    "Bearer ": re.compile(r"(?<=Bearer )[\w.~+/=-]{12,}"),
-    "": secrets.TOKEN,
-}
+#: One by one, since a search leaps to the plain text that a pattern begins with, and not to one of several.
+SHAPES = [
+    re.compile(r"://([^/\s:@]*:[^/\s@{}$%]+)@"),
+    re.compile(r"Bearer ([\w.~+/=-]{12,})"),
+    *map(re.compile, secrets.TOKEN_PATTERNS),
+]
 PRIVATE_KEY = re.compile(r"PRIVATE KEY[A-Z ]*-----(.*?)-----END", re.DOTALL)
 #: Near such a word in code, a random text is a key. Elsewhere, one in hexadecimal is a checksum or a commit.
 LOGIN_WORDS = re.compile(rf"(?i)(?<![a-z])(login|api|client|authenticate|{'|'.join(SECRET_WORDS)})(?![a-z])")
@@ -44,16 +46,15 @@ def is_number(text: str) -> bool:
 def secrets_in_text(text: str, is_python: bool = False) -> Iterator[Found]:
     """In Python, only quotes tell a value from the language's own words."""
     lowered = text.lower()
-    for match in ASSIGNMENT.finditer(text) if any(word in lowered for word in SECRET_WORDS) else ():
+    for match in ASSIGNMENT.finditer(text) if any(word.search(lowered) for word in ASSIGNED_WORDS) else ():
         bare = match["bare"] or ""
         if is_python or len(bare) < SHORTEST_SECRET or is_number(bare) or re.fullmatch("[a-z_/.]+", bare):
             bare = ""
         value = match["quoted"] or bare
         if is_hidden(match["name"], value) and not REFERENCE.fullmatch(value):
             yield match["name"], value
-    for sign, shape in SHAPES.items():
-        if sign in text:
-            yield from ((f"a token that starts with {token[:3]}", token) for token in shape.findall(text))
+    for shape in SHAPES:
+        yield from ((f"a token that starts with {token[:3]}", token) for token in shape.findall(text))
     for body in PRIVATE_KEY.findall(text):
         yield from (("a private key", line) for line in re.findall(r"[A-Za-z0-9+/=]{16,}", body.replace("\\n", " ")))
 

@@ -46,12 +46,21 @@ PLAIN_WORDS = re.compile(r"[a-z_/.]{,24}|[\d.]{,12}|(?s:.*\s.*)")
 IDENTIFIER = re.compile(r"(?:(?:[A-Z]{1,5}|[a-z]{1,14})?(?:[A-Z][a-z]{2,14})*\d{,3}(?:[_/.-]|$)){1,6}")
 #: Letters and digits in one long run, or a UUID.
 RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-#: The shapes of the keys that researchers have most often.
-TOKEN = re.compile(
-    r"\b(?:hf_|gh[pousr]_|gsk_|dapi)[A-Za-z0-9]{30,}|\b(?:github_pat_|glpat-|xox[abprs]-|AIza)[\w-]{20,}"
-    r"|\bsk-(?=[\w-]*[A-Za-z0-9]{16})[\w-]{20,}|\bA[KS]IA[A-Z0-9]{16}\b|\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----"
-)
+#: The keys that researchers have most often: how each starts, and the pattern of its rest.
+TOKEN_SHAPES = {
+    **dict.fromkeys(["hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "gsk_", "dapi"], r"[A-Za-z0-9]{30,}"),
+    **dict.fromkeys(["github_pat_", "glpat-", "AIza"], r"[\w-]{20,}"),
+    **dict.fromkeys(["AKIA", "ASIA"], r"[A-Z0-9]{16}\b"),
+    "xox": r"[abprs]-[\w-]{20,}",
+    "sk-": r"(?=[\w-]*[A-Za-z0-9]{16})[\w-]{20,}",
+    "eyJ": r"[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+",
+}
+#: Each begins with plain text, to which a search can leap, and only then looks back for the start of a word.
+TOKEN_PATTERNS = [
+    *(rf"{start}(?<=\b{start}){rest}" for start, rest in TOKEN_SHAPES.items()),
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----",
+]
+TOKEN = re.compile("|".join(TOKEN_PATTERNS))
 PASSWORD_IN_URL = re.compile(r"(?P<before>://[^/\s:@]*:)(?P<password>[^/\s@]+)(?=@)")
 FINGERPRINT = re.compile(r"\bhidden-[0-9a-f]{12}\b")
 
