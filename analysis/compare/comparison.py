@@ -78,12 +78,13 @@ def compare_groups(samples: Samples, baseline: str | None) -> Comparison:
 
 
 def find_baseline(name: str | None, samples: Samples, measured: Sequence[str]) -> str | None:
-    """The group of that name, with or without its labels. Its value alone will do: `3` for `size=3`."""
+    """The group of that name, with or without its labels. Its value alone will do: `3` for `size=3` or `size=3.0`."""
     if name is None:
         return None
     groups = {group: group for group in samples.settings.index}
     groups = {old: new for old, new in samples.labels.items() if new in groups} | groups
-    short = {group for known, group in groups.items() if known.partition("=")[2] == name}
+    values = {known: known.partition("=")[2] for known in groups}
+    short = {groups[known] for known, value in values.items() if name in (value, value.removesuffix(".0"))}
     name = short.pop() if name not in groups and len(short) == 1 else groups[find_name(name, groups, "group")]
     require(name in measured, f"the baseline {name} has no result")
     return name

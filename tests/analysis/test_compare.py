@@ -188,6 +188,11 @@ def test_a_difference_that_holm_rejects_is_not_claimed():
     assert "better than" not in result.sentence
 
 
+def test_a_whole_number_names_a_baseline_whose_key_is_a_float():
+    runs = pd.DataFrame({"momentum": [0.0, 0.0, 0.5, 0.5], "loss": [1.0, 2.0, 3.0, 5.0]})
+    assert compare(runs, "loss", "momentum", baseline=0).baseline == "momentum=0.0"
+
+
 def test_a_baseline_and_a_direction():
     frame = sweep(LOW, CLOSE, HIGH, [None])
     frame.attrs["lower_is_better"] = ["score"]
