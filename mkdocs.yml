@@ -12,7 +12,7 @@ markdown_extensions:
   - fenced_code
   - tables
 hooks:
-  - .ci/site_links.py
+  - .ci/site_hooks.py
 validation:
   omitted_files: warn
   absolute_links: warn
@@ -21,30 +21,34 @@ validation:
 
 nav:
   - Home: index.md
-  - Start here:
+  - User's guide:
       - Tutorial: tutorial.md
-      - Installing: install.md
-      - Is replab the right tool?: choosing.md
-  - How to:
-      - Write a study: studies.md
-      - Run a Hydra application: applications.md
-      - Sweep from Python: python.md
+      - Any program: programs.md
+      - A Python function: studies.md
+      - A Hydra application: applications.md
+      - Logs, and watching a sweep: logs.md
+      - When code or data change: inputs.md
       - Compare results: answers.md
+      - Examples, curves and ablations: examples.md
       - Test a claim under a protocol: protocols.md
       - Browse results in MLflow: mlflow.md
       - Write a report: reports.md
       - Send a bundle to a reviewer: bundles.md
-      - Run on a cluster: clusters.md
+      - GPUs and clusters: clusters.md
   - Reference:
       - Glossary: glossary.md
+      - Installing: install.md
       - Commands and keys: usage.md
       - Python names: api.md
+      - Packaged studies: packaged.md
       - Protocols: protocol-reference.md
+      - Tables from other tools: csv.md
+      - Statistics: statistics.md
       - How a unit runs: units.md
       - Evidence: evidence.md
-      - What a result depends on: inputs.md
-      - Statistics: statistics.md
+      - Clusters: cluster-reference.md
       - Benchmarks: benchmarks.md
+      - Architecture: architecture.md
   - Our two studies:
       - Running them: our-studies.md
       - Chebyshev results: chebyshev-results.md
@@ -54,5 +58,3 @@ nav:
       - Assumptions and deviations: assumptions.md
       - What depends on the machine: arithmetic.md
       - Chebyshev policies in your own work: extending.md
-  - Contributing:
-      - Architecture: architecture.md

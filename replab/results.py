@@ -1,4 +1,4 @@
-"""What a packaged study needs for tables, figures and a report of its own. docs/reports.md describes each name.
+"""What a packaged study needs for tables, figures and a report of its own. docs/packaged.md describes each name.
 
 Call `write_results` from the study's `analyse`, and import this module there: the study's units do not need it.
 """

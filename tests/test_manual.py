@@ -4,9 +4,12 @@ import importlib
 import re
 import shlex
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
+from browsing import browser  # noqa: F401
 from lab import REPOSITORY
 from replab.launchers.model.options import OPTION_KEYS
 
@@ -38,14 +41,26 @@ def names_under(heading, name):
     return first_cells(page(name).partition(f"# {heading}\n")[2].partition("\n#")[0])
 
 
-@pytest.mark.slow
-def test_the_tutorial_leads_to_its_verdict(lab):
-    for file, language, block in BLOCK.findall(page("docs/tutorial.md")):
+def follow(lab, name):
+    for file, language, block in BLOCK.findall(page(name)):
         if file:
             lab.write(file, block)
         elif language == "console":
             run_console(lab, block)
 
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["answers", "examples", "csv"])
+def test_a_pages_commands_print_what_it_shows(lab, name):
+    shutil.copy(REPOSITORY / "examples/descent.py", lab.path)
+    follow(lab, f"docs/{name}.md")
+    assert "```console" in page(f"docs/{name}.md")
+
+
+@pytest.mark.slow
+def test_the_tutorial_leads_to_its_verdict(lab):
+    lab.env["PATH"] = f"{Path(sys.executable).parent}:{lab.env['PATH']}"  # As in an activated environment.
+    follow(lab, "docs/tutorial.md")
     [claim] = lab.table("claims", "digits")
     assert (claim["verdict"], claim["grade"], claim["n"]) == ("supported", "full", "20")
     assert (lab.path / "digits.zip").exists()
@@ -66,8 +81,8 @@ def test_the_page_of_names_lists_exactly_the_public_ones(module):
     assert names_under(f"`{module}`", "docs/api.md") == set(importlib.import_module(module).__all__)
 
 
-def test_the_page_on_reports_names_all_of_replab_results():
-    section = page("docs/reports.md").partition("# Names in `replab.results`\n")[2].partition("\n#")[0]
+def test_the_page_on_packaged_studies_names_all_of_replab_results():
+    section = page("docs/packaged.md").partition("# Names in `replab.results`\n")[2].partition("\n#")[0]
     assert set(importlib.import_module("replab.results").__all__) <= set(re.findall(r"`(\w+)", section))
 
 
@@ -83,3 +98,15 @@ def test_the_reference_has_every_command_and_key(lab):
     commands = re.search(r"\{([\w,]+)\}", lab.run("replab", "--help"))[1].split(",")
     assert {name.split()[1] for name in names_under("Commands", "docs/usage.md")} == set(commands)
     assert set(OPTION_KEYS) <= names_under("Keys of every study", "docs/usage.md")
+
+
+@pytest.mark.slow
+def test_the_sites_search_works_from_its_folder(lab, browser):  # noqa: F811
+    lab.run("mkdocs", "build", "--config-file", str(REPOSITORY / "mkdocs.yml"), "--site-dir", str(lab.path / "site"))
+    tab = browser.new_page(offline=True)
+    for words, name in {"Lightning": "applications", "argparse": "programs", "examples": "examples"}.items():
+        tab.goto((lab.path / "site/index.html").as_uri())
+        tab.fill("input[name=q]", words)
+        tab.keyboard.press("Enter")
+        tab.click("#mkdocs-search-results a")
+        assert f"/site/{name}.html" in tab.url

@@ -21,7 +21,7 @@ class Options:
     time_limit: float | None = None
     #: Run failed units again.
     retry: bool = False
-    #: Where stored results came from other inputs: `check` repeats one and compares, or else `rerun` or `keep`.
+    #: For outdated results: `check` runs them again if that is quick and otherwise stops, or else `rerun` or `keep`.
     code: str = "check"
     #: Run the sweep's units again as a new version, whatever is stored.
     force: bool = False

@@ -151,7 +151,7 @@ def test_amendments_and_lost_batches_stand_beside_the_verdict(lab, opener):  # n
 
 def test_the_example_in_the_docs_adds_a_table_and_a_figure(lab):
     report, found = walk(lab, "seed=0,1"), {}
-    example = re.search(r"```python\n(def analyse.*?)```", (REPOSITORY / "docs/reports.md").read_text(), re.S)[1]
+    example = re.search(r"```python\n(def analyse.*?)```", (REPOSITORY / "docs/packaged.md").read_text(), re.S)[1]
     exec(example.replace('"loss"', '"score"'), found)
     found["analyse"](None, lab.evidence("walk"), True)
     assert [trace["y"] for trace in figures_of(report)["walk-training-loss"]["data"]] == [[1, 2], [2, 3]]
