@@ -79,6 +79,14 @@ def test_a_study_from_a_notebook_is_refused():
         backend().describe([replace(planned, source=replace(planned.source, pickled=True))])
 
 
+def test_a_command_is_refused_before_anything_is_sent(lab, hub):
+    lab.write("fit.py", "print(1)")
+    output = lab.run("replab", "sweep", "hydra/launcher=hf_jobs", "--", "python", "fit.py", code=2)
+    assert "run here or on Slurm" in output
+    assert not hub.requests
+    assert not list(hub.bucket.rglob("*.zip"))
+
+
 def test_the_wheel_holds_what_a_build_holds(tmp_path):
     def files(path):
         with zipfile.ZipFile(path) as wheel:
