@@ -119,3 +119,22 @@ def test_format_3_opens_gives_its_tables_again_and_knows_its_data(lab):
     assert ", 0 to run" in lab.run("hike.py", "-m", "experiment=protocol", "mlflow=false")
     lab.write("hills/north.txt", "4")
     assert "hills/north.txt changed" in lab.run("hike.py", "-m", "experiment=protocol", "mlflow=false", code=2)
+
+
+def test_format_4_opens_resumes_and_knows_its_inputs(lab):
+    shutil.copytree(REPOSITORY / "tests/samples/format-4", lab.path, dirs_exist_ok=True)
+    lab.run("replab", "verify")
+    lab.run("replab", "report")
+    further, wins = lab.table("claims", "sail")
+    assert (further["verdict"], wins["verdict"]) == ("supported", "supported")
+    assert float(wins["p"]) == pytest.approx(0.0457, abs=1e-4)
+    assert "docstrings in sail.py changed" in wins["notes"]
+    launch = "sail.py", "-m", "experiment=protocol", "mlflow=false"
+    assert ", 0 to run" in lab.run(*launch)
+
+    lab.write("winds/west.txt", "6")
+    lab.write("anchor.txt", "")
+    lab.env["SAIL_DRAG"] = "1"
+    changes = lab.run(*launch, "dry_run=true")
+    for name in ("winds/west.txt", "anchor.txt", "SAIL_DRAG"):
+        assert name in changes
