@@ -2,6 +2,7 @@
 
 import ast
 import dis
+import enum
 import functools
 import hashlib
 import inspect
@@ -118,7 +119,9 @@ class Survey:
         text = vars(kind).get("__doc__") or ""
         is_config = self.config and kind in self.config.kinds
         fields = [] if is_config else list(inspect.get_annotations(kind))
-        return ["" if text.startswith(f"{kind.__name__}(") else text, fields]
+        # Some versions of Python pickle an enum's members by their names alone.
+        values = [member.value for member in kind] if issubclass(kind, enum.Enum) else []
+        return ["" if text.startswith(f"{kind.__name__}(") else text, fields, values]
 
     def _follow(self, value: Any) -> None:
         module, name = sys.modules.get(value.__module__), value.__qualname__
