@@ -56,5 +56,8 @@ def exit_on_error() -> Iterator[None]:
 def exit_with(command: Callable[[], int]) -> NoReturn:
     with exit_on_error():
         code = command()
-    gc.freeze()  # Or the interpreter would search every loaded library for garbage on its way out.
+    # Or the interpreter would search every loaded library for garbage on its way out. Only that search may close a
+    # script's own stand-in for an output, and with it the files that it writes to.
+    if all(type(stream) is io.TextIOWrapper for stream in (sys.stdout, sys.stderr)):
+        gc.freeze()
     sys.exit(code)

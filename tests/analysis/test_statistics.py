@@ -60,7 +60,7 @@ def test_the_commands_and_a_sweeps_end_load_no_heavy_library():
 
 @pytest.mark.parametrize("degrees", [1, 2, 3, 4, 19, 999, 1000, 10**6])
 def test_the_critical_t_is_scipys(degrees):
-    assert critical_t(degrees) == approx(stats.t.ppf(0.975, degrees), rel=1e-13)
+    assert critical_t(degrees) == approx(stats.t.ppf(0.975, degrees), rel=1e-10)  # SciPy 1.15's precision
 
 
 def test_welch_by_hand():

@@ -75,7 +75,7 @@ print(make(iter([Import("json"), Import("library")]), Tree([os.getcwd()], []), [
 def test_an_import_is_shared_only_if_a_fork_changes_nothing(lab, library, is_shared):
     lab.write("site-packages/library.py", library)
     lab.write("helper.py", "")
-    said = subprocess.check_output([sys.executable, "-c", MAKE], cwd=lab.path, text=True)
+    said = subprocess.check_output([sys.executable, "-u", "-c", MAKE], cwd=lab.path, text=True)
     assert said == ("None\n" if is_shared else "1\n")
 
 

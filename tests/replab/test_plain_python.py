@@ -250,6 +250,7 @@ sys.stdout, sys.stderr = Tee(sys.stdout, 'out.log'), Tee(sys.stderr, 'err.log')"
     write(lab, top, "print('to stdout'); print('to stderr', file=sys.stderr); return 1")
     command = [sys.executable, "mine.py", "seed=0", "mlflow=false"]
     assert b"1 succeeded" in subprocess.check_output(command, cwd=lab.path, env=lab.env)
+    assert "1 succeeded" in (lab.path / "out.log").read_text()
     assert "to stdout" in (lab.path / "out.log").read_text() and "to stderr" in (lab.path / "err.log").read_text()
 
 

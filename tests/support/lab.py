@@ -69,6 +69,10 @@ def _checked(output, code, expected):
     return output
 
 
+#: A user's Python buffers its output, and writes to no tracking server of the developer's.
+NOT_INHERITED = ("MLFLOW_TRACKING_URI", "PYTHONUNBUFFERED")
+
+
 class Lab:
     #: Whether `run` may skip the libraries' imports. `start` never does.
     warm = False
@@ -76,7 +80,7 @@ class Lab:
     def __init__(self, path):
         self.path = path
         self.outputs = path / "outputs"
-        inherited = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
+        inherited = {name: value for name, value in os.environ.items() if name not in NOT_INHERITED}
         self.env = inherited | {"PYTHONPATH": str(SUPPORT), "MLFLOW_DISABLE_TELEMETRY": "true"}
         if "REPLAB_LIKE_A_MAC" in os.environ:
             self.warm = False

@@ -1,5 +1,6 @@
 import json
 import signal
+import sys
 import tarfile
 import zipfile
 from dataclasses import replace
@@ -81,7 +82,7 @@ def test_a_study_from_a_notebook_is_refused():
 
 def test_a_command_is_refused_before_anything_is_sent(lab, hub):
     lab.write("fit.py", "print(1)")
-    output = lab.run("replab", "sweep", "hydra/launcher=hf_jobs", "--", "python", "fit.py", code=2)
+    output = lab.run("replab", "sweep", "hydra/launcher=hf_jobs", "--", sys.executable, "fit.py", code=2)
     assert "run here or on Slurm" in output
     assert not hub.requests
     assert not list(hub.bucket.rglob("*.zip"))
