@@ -92,7 +92,8 @@ def _run_once(
         evidence = Evidence(folder)  # A study may need units of its own.
     if options.foreground and not (options.dry_run or blocked):
         returned = foreground.run(study, sweep)
-        return Result(sweep, evidence, sweep.units, f"It returned {returned!r}. Nothing is stored.\n", returned)
+        said = "" if returned is None else f"It returned {returned!r}. "
+        return Result(sweep, evidence, sweep.units, f"{said}Nothing is stored.\n", returned)
     runnable = replace(sweep, units=[unit for unit in sweep.units if unit.id not in blocked])
     decision = guard.decide(study, runnable, evidence)
     evidence = decision.view(evidence)
