@@ -1,7 +1,5 @@
 """A unit's scores on single examples. Units load this, so it needs only the standard library."""
 
-import ast
-import contextlib
 import csv
 import io
 import math
@@ -58,17 +56,6 @@ def columns_in(folder: Path) -> list[str]:
     """The names of the columns of the folder's examples, if it has any."""
     header = _header(folder / EXAMPLES_FILE)
     return header if EXAMPLE in header else []
-
-
-def columns_logged_in(code: Iterable[Path | None]) -> set[str]:
-    """The columns that calls of `log_examples` name in those of these files that are Python."""
-    names: set[str] = set()
-    for path in (path for path in code if path and path.suffix == ".py"):
-        with contextlib.suppress(SyntaxError, ValueError):  # The unit that loads the file will say so.
-            calls = (node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Call))
-            logging = (call for call in calls if getattr(call.func, "attr", "") == "log_examples")
-            names |= {keyword.arg for call in logging for keyword in call.keywords if keyword.arg}
-    return names
 
 
 def read_examples(content: bytes) -> Columns:

@@ -15,7 +15,6 @@ from replab.launchers.evidence.formats import LOCK_COPY, NewerFormatError
 from replab.launchers.evidence.ledger import Ledger
 from replab.launchers.evidence.lock import Lock
 from replab.launchers.evidence.plan import version_of
-from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.model.attempt import Status
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.options import About
@@ -104,17 +103,6 @@ class Evidence:
     def is_discarded(self, unit: Unit, batch: Batch) -> bool:
         """A mark covers the batches before it. A later launch of the unit counts again."""
         return unit.id in self.marks and batch.plan.created < self.marks[unit.id].plan.created
-
-    @classmethod
-    def recovered(cls, folder: StudyFolder) -> "Evidence":
-        """Seal the batches of launches that died, then take the snapshot."""
-        evidence = cls(folder)
-        for batch in evidence.dead:
-            with BatchWriter.adopt(batch.folder) as writer:
-                writer.seal()
-        evidence = cls(folder) if evidence.dead else evidence
-        evidence.enrol()
-        return evidence
 
     def _copy(self) -> "Evidence":
         other = copy.copy(self)

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -32,19 +32,6 @@ MOST_METRICS_NAMED = 3
 NAME_IS_GONE = re.compile(
     r"No module named '(replab\.|(launchers|analysis|replab_simd)['.])|(from|module) '(replab|launchers|analysis)['.]"
 )
-
-
-def repeat(folder: StudyFolder, plan: Plan, stored: Sequence[Attempt]) -> list[Attempt]:
-    """`plan` has the units of those attempts, and says where their code is."""
-    plan = replace(plan.on_this_machine(), repeats={attempt.unit.id: attempt.id for attempt in stored})
-    require_devices(plan.cells)
-    with (
-        BatchWriter.create(folder.raw, plan, environment.detect(plan.source)) as writer,
-        Progress(plan.units) as progress,
-    ):
-        Pool(writer, progress).run()
-    by_unit = {attempt.unit.id: attempt for attempt in writer.batch.attempts.values()}
-    return [by_unit[attempt.unit.id] for attempt in stored]
 
 
 def put_on_record(folder: StudyFolder, plan: Plan) -> None:

@@ -238,9 +238,3 @@ def test_a_study_from_its_lock_to_its_verdicts_and_frames(lab):
     assert replab.compare(pd.DataFrame(runs.to_dict("list")), "correct", "gain").pairs["p"][0] == approx(p)
     with pytest.raises(InputError, match="needs a curve of los, and those that were logged are loss"):
         replab.compare(runs, "max(los)")
-
-
-def test_a_lock_can_see_which_columns_the_code_logs(tmp_path):
-    (tmp_path / "a.py").write_text("def f(run):\n    run.log(1, loss=2)\n    run.log_examples(ids, correct=c, **more)")
-    (tmp_path / "broken.py").write_text("def")
-    assert examples.columns_logged_in([*tmp_path.iterdir(), None]) == {"correct"}
