@@ -76,16 +76,14 @@ def collect(folder: StudyFolder, abandon: bool = False) -> int:
     """wait for cluster jobs that outlived their terminal, and take in their evidence"""
     from replab.launchers.execution.remote import submission
 
-    orphans = [batch for batch in Evidence(folder).live if batch.plan.is_submission and not batch.is_held()]
-    if not orphans:
+    if any(batch.plan.is_submission for batch in Evidence(folder).live):
+        location.require_supported_settings()
+    if not (orphans := submission.collect_orphans(folder, abandon)):
         say(f"{folder.study}: no job is waiting to be collected")
         return 0
-    location.require_supported_settings()
-    for batch in orphans:
-        submission.collect(folder, batch, abandon)
     code = report(folder) | sync(folder)
     evidence = Evidence(folder)
-    return code | any(evidence.to_run(batch.plan.units, retry=True) for batch in orphans)
+    return code | any(evidence.to_run(plan.units, retry=True) for plan in orphans)
 
 
 COMMANDS: dict[str, Callable[..., int]] = {

@@ -104,11 +104,6 @@ def collect_orphans(folder: StudyFolder, abandon: bool = False) -> list[Plan]:
     return collected
 
 
-def collect(folder: StudyFolder, batch: Batch, abandon: bool = False) -> None:
-    with BatchWriter.adopt(batch.folder) as writer:
-        finish(folder, writer, abandon)
-
-
 def finish(folder: StudyFolder, writer: BatchWriter, abandon: bool = False) -> None:
     """Finishes a submission that was taken over. It starts no job, and stopping it leaves the jobs running."""
     batch = writer.batch
