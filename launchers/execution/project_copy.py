@@ -11,12 +11,19 @@ from typing import NamedTuple
 
 from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.execution.overlay import Overlay
-from replab.launchers.execution.stored_inputs import files_of, folder_of, launch_directory, stored_file, way_to_script
+from replab.launchers.execution.stored_inputs import (
+    files_of,
+    folder_of,
+    launch_directory,
+    stored_file,
+    variables_of,
+    way_to_script,
+)
 from replab.launchers.model.config import map_text
 from replab.launchers.model.errors import InputError
 from replab.launchers.model.source import Source, same_meaning
 from replab.launchers.model.units import Cell
-from replab.launchers.provenance.data import split, texts_in
+from replab.launchers.provenance.data import texts_in
 from replab.launchers.provenance.places import CACHE_VARIABLES
 from replab.launchers.provenance.tree import ARITHMETIC, Tree, digests, is_library
 
@@ -59,8 +66,7 @@ def copy_of_project(attempt: Attempt, source: Source, scratch: Path) -> ProjectC
         return f"{match['option'] or ''}{overlay.of(path)}" + ("/" if text.endswith("/") else "")
 
     cell = _with_texts(attempt.unit.cell, into_copy)
-    read = [split(name)[1] for name in attempt.data if split(name)[0] == "variable "]
-    variables = {name: into_copy(os.environ[name]) for name in read if name in os.environ}
+    variables = {name: into_copy(os.environ[name]) for name in variables_of(attempt) if name in os.environ}
     variables = {name: value for name, value in variables.items() if value != os.environ[name]}
     texts = [json.dumps(cell.delivery.exact), *_code_texts(attempt, source)]
     for path in written:
@@ -142,8 +148,7 @@ def _folders_of_tools(projects: list[str]) -> list[Path]:
 
 def _with_texts(cell: Cell, change: Callable[[str], str]) -> Cell:
     """The same cell, whose units get other texts. Its identity stays."""
-    given = cell.config if cell.delivery.exact is None else cell.delivery.exact
-    cell = cell.delivering(exact=map_text(given, change), variables=map_text(cell.delivery.variables, change))
+    cell = cell.delivering(exact=map_text(cell.delivered, change), variables=map_text(cell.delivery.variables, change))
     return replace(cell, resources=map_text(cell.resources, change))
 
 

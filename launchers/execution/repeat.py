@@ -24,6 +24,7 @@ from replab.launchers.model.errors import InputError
 from replab.launchers.model.secrets import FINGERPRINT
 from replab.launchers.planning.study import load_study
 from replab.launchers.provenance import environment, machine
+from replab.launchers.provenance.variables import A_PATH, UNSET
 from replab.launchers.provenance.versions import other_metrics
 from replab.launchers.terminal import warn
 
@@ -88,9 +89,9 @@ def _variables(attempt: Attempt) -> dict[str, str]:
     """This process's, with the attempt's own wherever their values are on record."""
     variables = dict(os.environ)
     for name, value in variables_of(attempt).items():
-        if value == "(unset)":
+        if value == UNSET:
             variables.pop(name, None)
-        elif value != "(a path)" and not FINGERPRINT.fullmatch(value):
+        elif value != A_PATH and not FINGERPRINT.fullmatch(value):
             variables[name] = value
     if attempt.hash_seed is not None:
         variables[HASH_SEED] = str(attempt.hash_seed)

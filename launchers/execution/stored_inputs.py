@@ -9,7 +9,7 @@ from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.source import Source
-from replab.launchers.provenance.data import DataFiles, split
+from replab.launchers.provenance.data import VARIABLE, DataFiles, split
 from replab.launchers.provenance.stored_code import stored_in
 from replab.launchers.provenance.tree import digests
 
@@ -78,7 +78,7 @@ def files_of(attempt: Attempt, source: Source | None = None) -> DataFiles:
 
 def variables_of(attempt: Attempt) -> dict[str, str]:
     """The environment variables that it read, each with its value where that is on record."""
-    return {split(name)[1]: version for name, version in attempt.data.items() if split(name)[0] == "variable "}
+    return {split(name)[1]: version for name, version in attempt.data.items() if split(name)[0] == VARIABLE}
 
 
 def distinct_inputs(attempts: Iterable[Attempt]) -> list[Attempt]:

@@ -60,3 +60,7 @@ class About:
     configs: tuple[str, ...] = ()
     #: For a command: the patterns that read metrics from its output. It is None for every other kind of study.
     read: tuple[str, ...] | None = None
+
+    @property
+    def is_command(self) -> bool:
+        return self.read is not None

@@ -141,6 +141,11 @@ class Cell:
         """For people. Tables hold `name`, which programs may filter by."""
         return self.names.by_choices or self.name
 
+    @property
+    def delivered(self) -> Any:
+        """The config that its units get, in the form in which it is stored."""
+        return self.config if self.delivery.exact is None else self.delivery.exact
+
     def delivering(self, **changes: Any) -> "Cell":
         """The same cell, with other values in those fields of its `delivery`."""
         return replace(self, delivery=replace(self.delivery, **changes))

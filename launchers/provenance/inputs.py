@@ -41,7 +41,7 @@ def inputs_of(attempt: Attempt) -> Inputs:
 
 
 def config_version(cell: Cell) -> str:
-    return fingerprint(repr((cell.config if cell.delivery.exact is None else cell.delivery.exact, cell.added)))[:16]
+    return fingerprint(repr((cell.delivered, cell.added)))[:16]
 
 
 def origin_of(attempt: Attempt) -> tuple[str, ...]:

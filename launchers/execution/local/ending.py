@@ -53,7 +53,7 @@ def examine(attempt: Attempt, ended: Exit, secrets: Mapping[str, str]) -> Ending
         report = json.loads(report_file(task_file).read_bytes())
     except (FileNotFoundError, ValueError):
         report = {}
-    if attempt.batch.plan.about.read is not None and report:  # A signal may have killed a command's program.
+    if attempt.batch.plan.about.is_command and report:  # A signal may have killed a command's program.
         ended = ended._replace(exit_code=report["exit_code"])
     terminated = _was_terminated(attempt, ended, events)
     conceal_secrets(attempt.folder, secrets)
@@ -64,7 +64,7 @@ def examine(attempt: Attempt, ended: Exit, secrets: Mapping[str, str]) -> Ending
 
 def _was_terminated(attempt: Attempt, ended: Exit, events: Events) -> bool:
     if events.watcher == "kernel":
-        is_command = attempt.batch.plan.about.read is not None  # Its program is the worker's child.
+        is_command = attempt.batch.plan.about.is_command  # Its program is the worker's child.
         return any(event.use is Use.TERMINATED and (is_command or event.path == "main") for event in events.all)
     handled = signals_file(task_file_of(attempt.folder))
     return ended.exit_code == -signal.SIGTERM or (handled.exists() and signal.SIGTERM in handled.read_bytes())

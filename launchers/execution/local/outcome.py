@@ -63,7 +63,7 @@ def outcome_of(attempt: Attempt, exit_code: int, timed_out: bool, reported: bool
         return Outcome(f"passed its time limit of {limit:g} s" if timed_out else killed)
     if exit_code or not (result := _result(attempt) if reported else None):
         last_lines = _error_line(attempt.folder / STDERR_FILE)
-        if attempt.batch.plan.about.read is not None:  # A program may say on stdout what went wrong.
+        if attempt.batch.plan.about.is_command:  # A program may say on stdout what went wrong.
             last_lines = last_lines or _error_line(attempt.folder / STDOUT_FILE)
         how = f"exit code {exit_code}" if exit_code else "exit code 0 without a result"
         return Outcome(": ".join([how, *last_lines])[:LONGEST_CAUSE])
@@ -74,7 +74,7 @@ def _completed(attempt: Attempt, result: Json, points: list[Json]) -> Outcome:
     """The outcome of an attempt that ran to its end. Its `result.json` gets the metrics from everywhere."""
     plan = attempt.batch.plan
     returned, facts = result["metrics"], result["facts"]
-    if plan.about.read is not None:
+    if plan.about.is_command:
         returned, facts = metrics_and_facts(last_object(attempt.folder / STDOUT_FILE), facts)
     means = example_means(attempt.folder)
     last = last_values(points)

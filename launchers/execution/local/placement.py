@@ -105,7 +105,7 @@ class Placement:
 
     def _takes_all(self, cell: Cell) -> bool:
         """An application or a command sees what it would see without replab, unless the user says otherwise."""
-        is_program = bool(cell.delivery.application_device) or self.plan.about.read is not None
+        is_program = bool(cell.delivery.application_device) or self.plan.about.is_command
         has_said = cell.delivery.device_named or PLACEMENT in cell.delivery.variables
         return is_program and not has_said and not hardware.gpus_per_unit(cell, self.execution) and bool(self.visible)
 

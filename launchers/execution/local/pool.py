@@ -106,7 +106,7 @@ class Pool:
         # On macOS, many of the system's libraries do not survive a fork.
         if not self.plan.execution.share_imports or sys.platform != "linux":
             return Job(unit, own)
-        if self.plan.about.read is not None:  # A command's program is a new process anyway, so one server will do.
+        if self.plan.about.is_command:  # A command's program is a new process anyway, so one server will do.
             return Job(unit, own, frozenset({(variables.HASH_SEED, "0")}))
         if self.placement.uses_gpus(unit.cell):  # Nor does CUDA.
             return Job(unit, own)

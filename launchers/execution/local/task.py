@@ -42,7 +42,7 @@ class Given:
     def to(cls, unit: Unit, folder: Path, output_dir: Path, resumes: Path | None = None) -> Self:
         cell = unit.cell
         return cls(
-            cell.config if cell.delivery.exact is None else cell.delivery.exact,
+            cell.delivered,
             cell.resources,
             unit.seed,
             str(folder),

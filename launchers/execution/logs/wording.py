@@ -24,7 +24,7 @@ def last_value_note(attempts: Iterable[AttemptRecord], metric: str) -> str:
 
 def what_was_looked_for(about: About) -> str:
     """The cause of failure of an attempt that gave no metric."""
-    if about.read is None:
+    if not about.is_command:
         return f"returned no metrics: return a number or a dict of numbers, or write {LOGS}"
     if about.read:
         patterns = f"a number in a named group of {' or '.join(about.read)}"

@@ -74,7 +74,7 @@ class HfJobs(Backend):
         require(private, f"the bucket {bucket} is public: make it private, or name another with hydra.launcher.bucket")
 
     def describe(self, jobs: Sequence[Plan]) -> str:
-        is_command = jobs[0].about.read is not None
+        is_command = jobs[0].about.is_command
         require(not is_command, "a job has neither a command's program nor its folder: run here or on Slurm")
         pickled = jobs[0].source and jobs[0].source.pickled
         require(not pickled, f"a job cannot import the study {jobs[0].study}: move it into a module, and import that")
