@@ -108,7 +108,7 @@ class Copy:
                 yield from variables_of(attempt).items()
                 yield from scanning.named_in([split(name)[1] for name in [*attempt.data, *attempt.wrote]])
 
-    def _found(self) -> Iterator[scanning.Found]:
+    def _found(self) -> Iterator[scanning.Secret]:
         """The secrets in all that goes in, and in the project's files of secrets, which a unit may have printed."""
         attempts = [attempt for batch in self.batches for attempt in batch.attempts.values()]
         codes = {attempt.code_id: attempt.code for attempt in attempts}.values()

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from replab.analysis.bundle.scanning import Found, is_number
+from replab.analysis.bundle.scanning import Secret, is_number
 from replab.launchers.model.errors import require
 from replab.launchers.model.secrets import FINGERPRINT, SHORTEST_SECRET, in_environment, is_hidden
 
@@ -39,7 +39,7 @@ class Redaction:
     def __init__(
         self,
         named: Collection[tuple[str, Any]] = (),
-        found: Collection[Found] = (),
+        found: Collection[Secret] = (),
         redact: Collection[str] = (),
         keep: Collection[str] = (),
     ) -> None:
@@ -104,7 +104,7 @@ class Redaction:
         return [f"Redacted {kind}: {', '.join(items)}" for kind, items in found.items() if items]
 
     def _secrets(
-        self, named: Collection[tuple[str, Any]], found: Collection[Found], redact: Collection[str]
+        self, named: Collection[tuple[str, Any]], found: Collection[Secret], redact: Collection[str]
     ) -> dict[str, str]:
         secrets = {value: name for name, value in reversed(list(found))}
         secrets |= {value: name for name, value in in_environment(redact).items()}

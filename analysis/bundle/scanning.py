@@ -9,7 +9,7 @@ from replab.launchers.model import secrets
 from replab.launchers.model.secrets import SHORTEST_SECRET, is_hidden
 
 #: The name that a secret was found under, or else where it was found, and the secret.
-Found = tuple[str, str]
+Secret = tuple[str, str]
 
 SECRET_WORDS = sorted({*secrets.PASSWORDS, *secrets.AMBIGUOUS})
 #: A name that may be a secret's, and the value that a script, a config file or a log gives it.
@@ -43,7 +43,7 @@ def is_number(text: str) -> bool:
     return bool(re.fullmatch(r"(?i)[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf|nan", text))
 
 
-def secrets_in_text(text: str, is_python: bool = False) -> Iterator[Found]:
+def secrets_in_text(text: str, is_python: bool = False) -> Iterator[Secret]:
     """In Python, only quotes tell a value from the language's own words."""
     lowered = text.lower()
     for match in ASSIGNMENT.finditer(text) if any(word.search(lowered) for word in ASSIGNED_WORDS) else ():
@@ -59,7 +59,7 @@ def secrets_in_text(text: str, is_python: bool = False) -> Iterator[Found]:
         yield from (("a private key", line) for line in re.findall(r"[A-Za-z0-9+/=]{16,}", body.replace("\\n", " ")))
 
 
-def secrets_in_code(text: str, name: str) -> Iterator[Found]:
+def secrets_in_code(text: str, name: str) -> Iterator[Secret]:
     """What the rules of detect-secrets find, besides all that any text may hold."""
     yield from secrets_in_text(text, name.endswith(".py"))
     lines = text.split("\n")
@@ -72,7 +72,7 @@ def secrets_in_code(text: str, name: str) -> Iterator[Found]:
         yield from ((f"line {index + 1} of {name}", token) for token in _random_texts(line, near))
 
 
-def secrets_in_file(path: Path) -> Iterator[Found]:
+def secrets_in_file(path: Path) -> Iterator[Secret]:
     """Of a file that is there to hold them, such as `.env` or `token.txt`."""
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     yield from secrets_in_text(text)

@@ -35,7 +35,7 @@ MAX_GROUPS = 100_000
 LARGEST = 1e75
 
 #: The `attrs` of a frame that replab made: a study's defaults, or what the reader of a file found.
-About = Mapping[str, Any]
+Attributes = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,7 @@ def _plain(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _default_metric(frame: pd.DataFrame, about: About) -> str:
+def _default_metric(frame: pd.DataFrame, about: Attributes) -> str:
     if is_summary(main := about.get("metric", "")):
         return main
     if found := [name for name in about.get("metrics", []) if name in frame]:
@@ -194,7 +194,7 @@ def _summary(metric: str) -> CurveSummary:
     return (is_summary(metric) and curve_summary(metric)) or CurveSummary("last", metric)
 
 
-def _directions(metric: str, request: Request, about: About) -> dict[str, str]:
+def _directions(metric: str, request: Request, about: Attributes) -> dict[str, str]:
     """Fewer steps are always better, so for `steps_to` the direction that is asked for is that of its curve."""
     declared = {name: better for better in ("higher", "lower") for name in about.get(f"{better}_is_better", [])}
     if request.lower_is_better is None:
@@ -202,7 +202,7 @@ def _directions(metric: str, request: Request, about: About) -> dict[str, str]:
     return {_summary(metric).name: "lower" if request.lower_is_better else "higher"}
 
 
-def _roles(frame: pd.DataFrame, request: Request, about: About, from_study: bool) -> Roles:
+def _roles(frame: pd.DataFrame, request: Request, about: Attributes, from_study: bool) -> Roles:
     columns = list(frame)
     keys = list(dict.fromkeys(find_name(key, columns, "key") for key in request.by))
     across, task = request.across, about.get("task")
@@ -249,7 +249,7 @@ def _without_retried(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _keys_to_average(
-    frame: pd.DataFrame, runs: pd.DataFrame, roles: Roles, request: Request, about: About
+    frame: pd.DataFrame, runs: pd.DataFrame, roles: Roles, request: Request, about: Attributes
 ) -> list[str]:
     """The other keys, where --by gives a group one seed twice. Raises InputError if they do not account for that."""
     if not (twice := _repeated_seed(frame, runs, roles, about)):
@@ -270,7 +270,7 @@ def _keys_to_average(
     return keys
 
 
-def _repeated_seed(frame: pd.DataFrame, runs: pd.DataFrame, roles: Roles, about: About) -> str:
+def _repeated_seed(frame: pd.DataFrame, runs: pd.DataFrame, roles: Roles, about: Attributes) -> str:
     """Says which group has a seed twice, if one does, and what to do."""
     seeded = runs[runs["seed"].notna()]
     twice = seeded[seeded.duplicated(RUN, keep=False)]
@@ -286,7 +286,7 @@ def _repeated_seed(frame: pd.DataFrame, runs: pd.DataFrame, roles: Roles, about:
     )
 
 
-def _columns_note(roles: Roles, request: Request, about: About) -> str:
+def _columns_note(roles: Roles, request: Request, about: Attributes) -> str:
     columns = {
         "results": request.metric,
         "groups": listed(roles.keys),

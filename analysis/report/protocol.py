@@ -22,7 +22,7 @@ SMALLEST_P = 1e-30
 MARKS = {"trial": (BLUE, "circle"), "lacks a seed": (ORANGE, "x"), "chosen": (VERMILION, "diamond")}
 
 
-class Tuning(NamedTuple):
+class TuningTable(NamedTuple):
     """The searches under one entry of the lock, with the names of their table and of their section."""
 
     searches: list[Search]
@@ -46,22 +46,22 @@ def protocol_sections(evidence: Evidence, claims: Sequence[Claim]) -> list[Secti
     return sections
 
 
-def tunings(evidence: Evidence) -> dict[int | None, Tuning]:
+def tunings(evidence: Evidence) -> dict[int | None, TuningTable]:
     """The tuning behind the first verdicts, under None, and that behind each amendment's. They may be the same."""
     lock = evidence.lock
     if not lock or not any("tuning" in entry.get("protocol", {}) for entry in lock.entries):
         return {}
     first = sum(not amendment.after_results for amendment in amendments(evidence))
-    found: dict[int | None, Tuning] = {}
+    found: dict[int | None, TuningTable] = {}
     later = None
     for index in reversed(range(first, len(lock.entries))):
         if not (searches := list(ArmResults(evidence, lock, index).searches.values())):
             continue
         if not later:
-            later = Tuning(searches, "trials.csv", "Tuning")
+            later = TuningTable(searches, "trials.csv", "Tuning")
         elif _trials(searches) != _trials(later.searches):
             number = index + 1
-            later = Tuning(searches, f"trials_before_amendment_{number}.csv", f"Tuning before amendment {number}")
+            later = TuningTable(searches, f"trials_before_amendment_{number}.csv", f"Tuning before amendment {number}")
         found[None if index == first else index] = later
     return found
 

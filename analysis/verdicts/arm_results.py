@@ -21,7 +21,7 @@ from replab.launchers.provenance.inputs import Input, Kind, inputs_of, origin_of
 from replab.launchers.provenance.versions import Change, Versions
 
 #: An arm on its task, by its name in the lock, and a cohort.
-Need = tuple[str, str]
+ArmCohort = tuple[str, str]
 
 
 def on_named_hardware(protocol: Protocol, attempt: Attempt) -> bool:
@@ -89,9 +89,9 @@ class ArmResults:
     def panel(self, arm: str, cohort: str) -> Panel | None:
         return max(self.rivals(arm, cohort), key=lambda panel: self.rank([panel]), default=None)
 
-    def together(self, needs: Sequence[Need], count: int | None) -> dict[Need, Panel | None]:
+    def together(self, needs: Sequence[ArmCohort], count: int | None) -> dict[ArmCohort, Panel | None]:
         """Arms are compared only under the same free settings."""
-        by_free_settings: dict[str, dict[Need, Panel]] = {}
+        by_free_settings: dict[str, dict[ArmCohort, Panel]] = {}
         for need, panel in ((wanted, rival) for wanted in needs for rival in self.rivals(*wanted, count)):
             fixed = self._fixed(panel.cell)
             free = {key: value for key, value in flatten(panel.cell.settings).items() if key not in fixed}

@@ -20,10 +20,10 @@ from replab.analysis.tables.measures import (
 )
 from replab.analysis.tables.metrics import locked_directions
 from replab.analysis.verdicts import rules
-from replab.analysis.verdicts.arm_results import ArmResults, Need
+from replab.analysis.verdicts.arm_results import ArmResults, ArmCohort
 from replab.analysis.verdicts.claim import Amendment, Claim, Grade, Look, Verdict
 from replab.analysis.verdicts.coverage import Panel
-from replab.analysis.verdicts.notes import Notes
+from replab.analysis.verdicts.notes import VerdictNotes
 from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.errors import InputError
@@ -88,7 +88,7 @@ class Assessment:
 
     rule: Rule
     seeds: int | None
-    panels: dict[Need, Panel | None]
+    panels: dict[ArmCohort, Panel | None]
     finding: rules.Finding | None
     #: What keeps the rule from being decided.
     gaps: list[str]
@@ -127,8 +127,8 @@ class Judge(ArmResults):
         return max((assessment.seeds or self.protocol["looks"][-1] for assessment in assessments), default=0)
 
     @cached_property
-    def _notes(self) -> Notes:
-        return Notes(self)
+    def _notes(self) -> VerdictNotes:
+        return VerdictNotes(self)
 
     def _assessment(self, rule: Rule) -> Assessment:
         return self._tests[id(rule)] if "alpha" in rule else self._assess(rule, None)
@@ -168,7 +168,7 @@ class Judge(ArmResults):
         return replace(assessment, level=level, looks=looks)
 
     def _assess(self, rule: Rule, seeds: int | None, level: float | None = None) -> Assessment:
-        found: dict[Need, Panel | None] = {}
+        found: dict[ArmCohort, Panel | None] = {}
         if "treated" in rule:
             for pair in self._pairs(rule):
                 found |= self.together(pair, seeds)
@@ -181,16 +181,16 @@ class Judge(ArmResults):
             finding, gaps = None, [str(error)]
         return Assessment(rule, seeds, found, finding, gaps)
 
-    def _need(self, rule: Rule) -> Need:
+    def _need(self, rule: Rule) -> ArmCohort:
         return arm_on_task(rule["arm"], rule.get("task")), cohort_of(self.protocol, rule)
 
-    def _pairs(self, rule: Rule) -> list[list[Need]]:
+    def _pairs(self, rule: Rule) -> list[list[ArmCohort]]:
         """The control and the treated arm, on each task that the test covers."""
         tasks = [rule["task"]] if "task" in rule else tasks_of(self.protocol)
         cohort, arms = cohort_of(self.protocol, rule), (rule["control"], rule["treated"])
         return [[(arm_on_task(arm, task), cohort) for arm in arms] for task in tasks]
 
-    def _arms(self, rule: Rule, pair: list[Need], panels: Mapping[Need, Panel]) -> list[list[Attempt]]:
+    def _arms(self, rule: Rule, pair: list[ArmCohort], panels: Mapping[ArmCohort, Panel]) -> list[list[Attempt]]:
         """The control's attempts and the treated arm's, with their seeds in one order where the test pairs them."""
         control, treated = ({attempt.unit.seed: attempt for attempt in panels[need].attempts} for need in pair)
         if rule["test"] == "welch_t":
@@ -199,7 +199,7 @@ class Judge(ArmResults):
             raise LackingError(f"{pair[0][0]} and {pair[1][0]} have different seeds, so they cannot be paired")
         return [list(control.values()), [treated[seed] for seed in control]]
 
-    def _on_task(self, rule: Rule, pair: list[Need], panels: Mapping[Need, Panel]) -> ArmValues:
+    def _on_task(self, rule: Rule, pair: list[ArmCohort], panels: Mapping[ArmCohort, Panel]) -> ArmValues:
         control, treated = self._arms(rule, pair, panels)
         attempts, count = [*control, *treated], len(control)
         found = _measure(self.protocol, attempts, rule)
@@ -213,7 +213,7 @@ class Judge(ArmResults):
                 examples.append(second.minus(first))
         return ArmValues(values[:count], values[count:], examples, shortfall_note(found))
 
-    def _finding(self, rule: Rule, panels: dict[Need, Panel], level: float | None) -> rules.Finding:
+    def _finding(self, rule: Rule, panels: dict[ArmCohort, Panel], level: float | None) -> rules.Finding:
         if "treated" in rule:
             tasks = [self._on_task(rule, pair, panels) for pair in self._pairs(rule)]
             if rule["test"] == "improvement":

@@ -11,7 +11,7 @@ from replab.launchers.provenance import machine
 from replab.launchers.registration.protocol import endpoints_of, rules_of
 
 
-class Notes:
+class VerdictNotes:
     def __init__(self, results: ArmResults) -> None:
         self.evidence, self.lock = results.evidence, results.lock
         self.entry, self.protocol = results.entry, results.protocol

@@ -27,7 +27,7 @@ OPERATORS: dict[type, Callable[..., float]] = {
 }
 
 #: The value of each endpoint. That of a rule which is its own endpoint has the name "".
-Values = Mapping[str, float]
+Endpoints = Mapping[str, float]
 #: A row for each task, and a column for each seed.
 ByTask = Sequence[Sequence[float]]
 #: For each seed, the treated arm's scores minus the control's. It is empty for a metric without examples.
@@ -46,7 +46,7 @@ class Finding:
     favourable: bool = True
 
 
-def evaluate(expression: str, values: Values) -> float:
+def evaluate(expression: str, values: Endpoints) -> float:
     def value(node: Any) -> float:
         match node:
             case ast.BinOp(left, op, right):
@@ -60,7 +60,7 @@ def evaluate(expression: str, values: Values) -> float:
     return value(ast.parse(expression, mode="eval").body) if expression else values[""]
 
 
-def within(rule: Rule, values: Values) -> Finding:
+def within(rule: Rule, values: Endpoints) -> Finding:
     """The measured value is no further than the tolerance from the claimed one."""
     measured, claimed = evaluate(str(rule.get("measure", "")), values), rule["value"]
     miss = evaluate(rule["miss"], {**values, "value": claimed}) if "miss" in rule else measured - claimed
@@ -76,7 +76,7 @@ def within(rule: Rule, values: Values) -> Finding:
     return Finding(holds, measured, reason, side=side)
 
 
-def at_most(rule: Rule, values: Values) -> Finding:
+def at_most(rule: Rule, values: Endpoints) -> Finding:
     """The measured value exceeds the claimed one by no more than the tolerance."""
     measured, limit = evaluate(str(rule.get("measure", "")), values), rule["value"] + rule["tolerance"]
     holds = measured <= limit + _slack(rule, values)
@@ -84,7 +84,7 @@ def at_most(rule: Rule, values: Values) -> Finding:
     return Finding(holds, measured, reason, side="" if holds else _side(measured, limit, "lower"))
 
 
-def rounds_to(rule: Rule, values: Values) -> Finding:
+def rounds_to(rule: Rule, values: Endpoints) -> Finding:
     """One of the ways to count rounds to the claimed whole number."""
     counts = [evaluate(expression, values) for expression in [*expressions_of(rule)] or [""]]
     nearest, claimed = min(counts, key=lambda count: abs(count - rule["value"])), rule["value"]
@@ -94,7 +94,7 @@ def rounds_to(rule: Rule, values: Values) -> Finding:
     return Finding(holds, nearest, reason, side="" if holds else _side(nearest, claimed))
 
 
-def ordering(rule: Rule, values: Values) -> Finding:
+def ordering(rule: Rule, values: Endpoints) -> Finding:
     """Each is greater than the next."""
     numbers = {expression: evaluate(expression, values) for expression in rule["order"]}
     holds = all(numbers[a] > numbers[b] for a, b in itertools.pairwise(rule["order"]))
@@ -236,7 +236,7 @@ def _side(measured: float, claimed: float, better: str | None = None) -> str:
     return "undefined" if math.isnan(measured) else f"{word} than claimed"
 
 
-def _slack(rule: Rule, values: Values) -> float:
+def _slack(rule: Rule, values: Endpoints) -> float:
     return SLACK * max(map(abs, [rule["value"], *values.values()]))
 
 

@@ -11,7 +11,7 @@ from replab.analysis.tables.metrics import locked_directions
 from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Config
-from replab.launchers.model.protocol import LockedArm, Task, Tuning
+from replab.launchers.model.protocol import LockedArm, TaskValue, Tuning
 
 #: A chosen value in this share of its interval, at either end, suggests that a better one lies outside.
 EDGE = 1 / 20
@@ -23,7 +23,7 @@ class Search:
 
     name: str
     arm: str
-    task: Task | None
+    task: TaskValue | None
     tuning: Tuning
     locked: LockedArm
     #: For each trial, its attempts that succeeded or failed, on any seed.

@@ -80,10 +80,15 @@ def is_summary(metric: str) -> bool:
         return False
 
 
+def words_in(name: str) -> list[str]:
+    """In lower case and without numbers, as `val` and `acc` of `valAcc/5`."""
+    spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", name).lower()
+    return re.findall(r"f1|[a-z]+", re.sub(r"cross.entropy", "crossentropy", spaced))
+
+
 def is_loss(name: str) -> bool:
     """Whether it is a usual name of a loss or an error, such as `val_loss`, `test/RMSE` or `top1Error`."""
-    spaced = re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", name).lower()
-    words = set(re.findall(r"f1|[a-z]+", re.sub(r"cross.entropy", "crossentropy", spaced)))
+    words = set(words_in(name))
     return bool(words & LOSSES) and not words & NO_LOSSES
 
 

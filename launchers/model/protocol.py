@@ -8,7 +8,7 @@ from replab.launchers.model.source import Code
 #: The cohort of a protocol that names none, and the cohort of the trials' units.
 COHORT, TUNING = "protocol", "tuning"
 Number = int | float
-Task = str | int | float | bool
+TaskValue = str | int | float | bool
 
 
 class Rule(TypedDict, total=False):
@@ -20,7 +20,7 @@ class Rule(TypedDict, total=False):
     metric: str
     file: str
     cohort: str
-    task: Task
+    task: TaskValue
     better: Literal["higher", "lower"]
     # A test of two arms.
     treated: str
@@ -73,7 +73,7 @@ class Protocol(TypedDict, total=False):
     budgets: list[str]
     hardware: Hardware
     assumptions: dict[str, list[str]]
-    tasks: dict[str, list[Task]]
+    tasks: dict[str, list[TaskValue]]
     tuning: Tuning
     looks: list[int]
     correction: Literal["holm"]
@@ -123,14 +123,14 @@ class Entry(TypedDict, total=False):
     results_existed: bool | None
 
 
-def arm_on_task(arm: str, task: Task | None) -> str:
+def arm_on_task(arm: str, task: TaskValue | None) -> str:
     return arm if task is None else f"{arm} on {task}"
 
 
-def tasks_of(protocol: Protocol) -> list[Task | None]:
+def tasks_of(protocol: Protocol) -> list[TaskValue | None]:
     """A protocol without tasks has one, which is None."""
     return [task for tasks in protocol.get("tasks", {}).values() for task in tasks] or [None]
 
 
-def arms_on_tasks(protocol: Protocol) -> dict[str, tuple[str, Task | None]]:
+def arms_on_tasks(protocol: Protocol) -> dict[str, tuple[str, TaskValue | None]]:
     return {arm_on_task(arm, task): (arm, task) for task in tasks_of(protocol) for arm in protocol["arms"]}

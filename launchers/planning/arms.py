@@ -7,7 +7,7 @@ from typing import Any
 from replab.launchers.evidence.lock import Lock, fixed_by, settings_key, variants_of
 from replab.launchers.model.config import Config, differing, flatten, without
 from replab.launchers.model.errors import InputError, require
-from replab.launchers.model.protocol import Entry, LockedArm, Protocol, Task, Trial, arms_on_tasks, tasks_of
+from replab.launchers.model.protocol import Entry, LockedArm, Protocol, TaskValue, Trial, arms_on_tasks, tasks_of
 from replab.launchers.model.sweep import Sweep
 from replab.launchers.model.units import Cell
 from replab.launchers.planning import spaces
@@ -39,7 +39,9 @@ def entry_of(planner: Planner, data_of: Callable[[list[Cell]], dict[str, str]] =
     return json.loads(json.dumps({"protocol": protocol, "cells": cells, "code": code, "data": data_of(planned)}))
 
 
-def _locked_arm(planner: Planner, protocol: Protocol, arm: str, task: Task | None, planned: list[Cell]) -> LockedArm:
+def _locked_arm(
+    planner: Planner, protocol: Protocol, arm: str, task: TaskValue | None, planned: list[Cell]
+) -> LockedArm:
     """Each cell that it composes is added to `planned`."""
 
     def overrides(values: Config) -> list[str]:
@@ -95,7 +97,7 @@ def _trial_count(protocol: Protocol) -> int:
     return protocol["tuning"]["trials"] * len(protocol["tuning"]["spaces"]) * len(tasks_of(protocol))
 
 
-def _axes(planner: Planner, protocol: Protocol, arm: str, task: Task | None, values: Config) -> dict[str, Axis]:
+def _axes(planner: Planner, protocol: Protocol, arm: str, task: TaskValue | None, values: Config) -> dict[str, Axis]:
     written = flatten(protocol["arms"][arm]) | dict.fromkeys(protocol.get("tasks", {}), task) | values
     texts = {key: value if value in planner.choices(key) else as_text(value) for key, value in written.items()}
     return parse([f"{key}={text}" for key, text in texts.items()])

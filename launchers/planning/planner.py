@@ -31,7 +31,7 @@ class Setting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchRequest:
     """What a job asks of the launch that it is part of."""
 
     #: The launcher's keys that are set.
@@ -74,7 +74,7 @@ class JobReader(ABC):
         """The overrides that would run this unit alone."""
 
     @abstractmethod
-    def launch(self, job: Job) -> Launch: ...
+    def launch(self, job: Job) -> LaunchRequest: ...
 
     def link(self, job: Job, seed: int, number: int) -> str:
         """Where a sweeper expects the files of its job with that number."""
@@ -105,7 +105,7 @@ class Planner:
     def jobs(self, settings: Iterable[Setting]) -> Sweep:
         """A unit for each seed of each setting, in that order. Two of them may be the same unit."""
         units: list[Unit] = []
-        launch: Launch | None = None
+        launch: LaunchRequest | None = None
         for setting in settings:
             require(len(units) + len(setting.seeds) <= MAX_UNITS, TOO_MANY_UNITS)
             job = self.reader.job(setting)
@@ -149,7 +149,7 @@ def distinct(sweep: Sweep) -> Sweep:
     return replace(sweep, units=list(units.values()))
 
 
-def _agreed(one: Launch, other: Launch) -> Launch:
+def _agreed(one: LaunchRequest, other: LaunchRequest) -> LaunchRequest:
     """A sweep has one launcher. It writes a report if any of its jobs asks for one."""
     ours, theirs = (
         {"hydra/launcher": launch.backend, "hydra.verbose": launch.verbose, **launch.options} for launch in (one, other)

@@ -10,7 +10,7 @@ from replab.launchers.model.options import Options
 
 
 @dataclass
-class Hardware:
+class HardwareConfig:
     name: str = "cpu"
     device: str = "cpu"
 
@@ -22,7 +22,7 @@ class LaunchConfig:
     #: An integer, a list, "range(start,stop,step)", or "range" for the planned seeds.
     seed: Any = "range"
     planned_seeds: list[int] = MISSING
-    hardware: Hardware = field(default_factory=Hardware)
+    hardware: HardwareConfig = field(default_factory=HardwareConfig)
     #: Lines of overrides, each swept in turn. The command line wins over them.
     sweep: list[str] = field(default_factory=list)
     # These are described in `Options`.

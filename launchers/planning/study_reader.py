@@ -18,7 +18,15 @@ from replab.launchers.planning import hydra_internals
 from replab.launchers.planning.composer import Job, config_errors
 from replab.launchers.planning.hydra_settings import HydraSettings, honour, refuse_unsupported
 from replab.launchers.planning.overrides import Axis, parse, read
-from replab.launchers.planning.planner import DEVICES, JobReader, Launch, Setting, checked_seeds, product, seed_numbers
+from replab.launchers.planning.planner import (
+    DEVICES,
+    JobReader,
+    LaunchRequest,
+    Setting,
+    checked_seeds,
+    product,
+    seed_numbers,
+)
 from replab.launchers.planning.schema import LAUNCH_KEYS, PLANNING_KEYS
 from replab.launchers.planning.study_composer import StudyComposer
 
@@ -96,7 +104,7 @@ class StudyReader(JobReader):
 
         return [*filter(is_setting, job.overrides), f"seed={seed}"]
 
-    def launch(self, job: Job) -> Launch:
+    def launch(self, job: Job) -> LaunchRequest:
         hydra = self._hydra(job)
         with job.resolving():
             options = {key: job.task[key] for key in self.launch_keys} | hydra.options
@@ -104,7 +112,7 @@ class StudyReader(JobReader):
             if key := self.composer.option_in(override, job.task):
                 options[key] = override.value()
         own = [key for key in job.written if key in OPTION_KEYS and key not in self.launch_keys]
-        return Launch({k: v for k, v in options.items() if v is not None}, hydra.backend, hydra.verbose, own)
+        return LaunchRequest({k: v for k, v in options.items() if v is not None}, hydra.backend, hydra.verbose, own)
 
     def _hydra(self, job: Job) -> HydraSettings:
         if known := self._hydra_settings.get(id(job.merged.hydra)):

@@ -43,7 +43,7 @@ MOST_SHOWN = 20
 LIBRARY_TOP = re.compile(r".*?/(lib/python3[^/]*|site-packages|dist-packages|__pycache__|replab)/")
 
 
-class Launch(NamedTuple):
+class BatchContext(NamedTuple):
     """What the attempts of one batch have in common."""
 
     source: Source
@@ -57,7 +57,7 @@ class Launch(NamedTuple):
 
 
 class Dependencies:
-    def __init__(self, notes: Notes, events: Events, launch: Launch, upstream: tuple[str, ...] = ()) -> None:
+    def __init__(self, notes: Notes, events: Events, launch: BatchContext, upstream: tuple[str, ...] = ()) -> None:
         """`upstream` are the folders of the results that the unit needs, for which their ids stand."""
         self.notes, self.events, self.launch, self.upstream = notes, events, launch, upstream
         #: For each reason, the paths and variables that are no inputs for it.

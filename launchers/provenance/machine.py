@@ -11,7 +11,7 @@ from functools import cache
 from itertools import combinations
 from pathlib import Path
 
-Kind = dict[str, str]
+MachineKind = dict[str, str]
 
 INSTRUCTION_SETS = re.compile(r"avx.*|amx.*|fma|f16c|sse4_2|asimd.*|sve.*|bf16|i8mm")
 #: These make a library choose other kernels than the CPU's best.
@@ -25,7 +25,7 @@ GIVEN_GPUS, SEEN_GPUS = "REPLAB_GIVEN_GPUS", "REPLAB_SEEN_GPUS"
 
 
 @cache
-def cpu() -> Kind:
+def cpu() -> MachineKind:
     """`cpu` has the family and model, since a cloud gives every generation of a CPU one name."""
     if platform.system() == "Darwin":
         name = subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
@@ -40,13 +40,13 @@ def cpu() -> Kind:
     }
 
 
-def before_loading() -> Kind:
+def before_loading() -> MachineKind:
     """The part of this machine's kind that is known without any library."""
     settings = sorted(f"{name}={value}" for name, value in os.environ.items() if KERNEL_VARIABLES.fullmatch(name))
     return cpu() | {"variables": " ".join(settings)}
 
 
-def observe() -> Kind:
+def observe() -> MachineKind:
     """This process's kind of machine. It names the kernels of those libraries that are loaded."""
     kernels = _kernels(tuple(name for name in NUMERICAL_MODULES if name in sys.modules))
     return before_loading() | kernels | {"gpu": _gpus()}
@@ -77,7 +77,7 @@ def _has_used_a_gpu() -> bool:
 
 
 @cache
-def _kernels(loaded: tuple[str, ...]) -> Kind:
+def _kernels(loaded: tuple[str, ...]) -> MachineKind:
     if not loaded:
         return {}
     from threadpoolctl import threadpool_info
@@ -96,7 +96,7 @@ def _kernels(loaded: tuple[str, ...]) -> Kind:
     return kernels
 
 
-def differences(one: Kind, other: Kind) -> list[str]:
+def differences(one: MachineKind, other: MachineKind) -> list[str]:
     """A library that only one of two attempts loaded makes no difference."""
     return [
         f"{key} {one[key] or 'none'} against {other[key] or 'none'}"
@@ -105,12 +105,12 @@ def differences(one: Kind, other: Kind) -> list[str]:
     ]
 
 
-def mixed(kinds: Iterable[Kind]) -> bool:
+def mixed(kinds: Iterable[MachineKind]) -> bool:
     distinct = {tuple(kind.items()): kind for kind in kinds}
     return any(differences(*pair) for pair in combinations(distinct.values(), 2))
 
 
-def describe(kind: Kind) -> str:
+def describe(kind: MachineKind) -> str:
     sets = kind.get("instruction_sets", "").split()
     widest = [name for name in ("amx_bf16", "avx512_bf16", "avx512f", "avx2", "sve") if name in sets][:1]
     chosen = [f"{key} {value}" for key, value in kind.items() if value and key not in ("cpu", "instruction_sets")]

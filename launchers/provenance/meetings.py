@@ -17,7 +17,7 @@ BESIDE_A_DATABASE = ("-journal", "-wal", "-shm")
 ON_EACH_NODE = ("/tmp/", "/var/tmp/")
 
 
-class Places(NamedTuple):
+class FileKinds(NamedTuple):
     """What is known of a file by its path."""
 
     #: False for one that no other unit would write, or that no result depends on.
@@ -26,12 +26,12 @@ class Places(NamedTuple):
     is_log: Callable[[str], bool]
 
 
-def shared_files(events: Iterable[Event], ended: float, places: Places) -> SharedFiles:
+def shared_files(events: Iterable[Event], ended: float, kinds: FileKinds) -> SharedFiles:
     """Of an attempt with these events. For one that still runs, `ended` is now."""
     found = {}
-    for path, uses in _uses_of_changed(events, places).items():
+    for path, uses in _uses_of_changed(events, kinds).items():
         spans = {"writes": _writing(uses, ended)}
-        if places.is_log(path):
+        if kinds.is_log(path):
             spans = {"writes": [uses[0].time, ended], "relies": [uses[0].time, ended]}
         elif reading_back := _reading_back(uses, ended):
             spans["relies"] = reading_back
@@ -84,12 +84,12 @@ def advice_for(path: str) -> str:
     )
 
 
-def _uses_of_changed(events: Iterable[Event], places: Places) -> dict[str, list[Event]]:
+def _uses_of_changed(events: Iterable[Event], kinds: FileKinds) -> dict[str, list[Event]]:
     """For each path that the attempt changed: its changes, and the reads since the first, of it or of a file in it."""
     uses: dict[str, list[Event]] = defaultdict(list)
     for event in events:
-        if event.use in CHANGES or (event.use is Use.UPDATED and places.is_log(event.path)):
-            if places.may_be_shared(event.path) and not event.path.endswith(BESIDE_A_DATABASE):
+        if event.use in CHANGES or (event.use is Use.UPDATED and kinds.is_log(event.path)):
+            if kinds.may_be_shared(event.path) and not event.path.endswith(BESIDE_A_DATABASE):
                 uses[event.path].append(event)
         elif event.use in (Use.READ, Use.RAN) and uses:
             for path in _with_parents(event.path):

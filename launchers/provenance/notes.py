@@ -20,4 +20,4 @@ class Notes(TypedDict):
     values: VersionMap
     #: The top-level modules that were imported.
     modules: list[str]
-    machine: machine.Kind
+    machine: machine.MachineKind

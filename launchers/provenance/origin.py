@@ -16,7 +16,7 @@ from replab.launchers.model.config import Json
 from replab.launchers.model.source import Code, Source, VersionMap
 from replab.launchers.provenance import written
 from replab.launchers.provenance.data import DataFiles
-from replab.launchers.provenance.dependencies import Dependencies, Launch
+from replab.launchers.provenance.dependencies import Dependencies, BatchContext
 from replab.launchers.provenance.events import WRITES, Events, read_journal
 from replab.launchers.provenance.libraries import Libraries
 from replab.launchers.provenance.notes import Notes
@@ -48,7 +48,7 @@ class OriginWriter:
         assert self.plan.source
         source = replace(self.plan.source, packages=[*self.plan.source.packages, *cell.own_modules])
         all_written = cache(lambda: self._all_written(source))
-        launch = Launch(source, self.plan.about, self.batch, self.variables, all_written, self._found)
+        launch = BatchContext(source, self.plan.about, self.batch, self.variables, all_written, self._found)
         upstream = (self.folder.output_dir / other["folder"] for other in attempt.unit.upstream.values())
         origin = Dependencies(
             notes or _stand_in(attempt), events, launch, tuple(f"{folder.resolve()}/" for folder in upstream)

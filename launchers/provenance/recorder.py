@@ -108,7 +108,7 @@ class Recorder:
             return Header()
         with unwatched():
             # Few units need these, and each would pay for their import.
-            from replab.launchers.provenance.dependencies import Dependencies, Launch
+            from replab.launchers.provenance.dependencies import Dependencies, BatchContext
             from replab.launchers.provenance.written import Written
 
             with events.journal_of(self.folder).open("rb") as journal:
@@ -117,7 +117,7 @@ class Recorder:
             self._covered += len(latest)
             if not self._header or any(self._may_be_input(event) for event in events.parsed(latest).all):
                 # What other attempts have written is not known here.
-                launch = Launch(self.source, self.about, self.batch, self.variables, Written)
+                launch = BatchContext(self.source, self.about, self.batch, self.variables, Written)
                 found = Dependencies(self.notes(), events.events_of(self.folder), launch)
                 self._header = Header(found.code, found.data(), machine.observe())
         return self._header

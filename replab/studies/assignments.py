@@ -29,7 +29,7 @@ SCALARS = (bool, int, float, str, bytes, type(None))
 
 
 @dataclass
-class Usage:
+class NameUses:
     """What one file of code does with names."""
 
     imports: list[str] = field(default_factory=list)
@@ -57,8 +57,8 @@ def refuse_assignments(source: Source) -> None:
         )
 
 
-def _files_reached(source: Source) -> dict[Path, Usage]:
-    tree, files = Tree.of(source), dict[Path, Usage]()
+def _files_reached(source: Source) -> dict[Path, NameUses]:
+    tree, files = Tree.of(source), dict[Path, NameUses]()
     waiting = set(source.by_name if source.pickled else [source.file, *source.by_name])
     asked = set[str]()
     while waiting:
@@ -71,7 +71,7 @@ def _files_reached(source: Source) -> dict[Path, Usage]:
     return files
 
 
-def _loaded(files: Mapping[Path, Usage]) -> Iterator[tuple[ModuleType, Path]]:
+def _loaded(files: Mapping[Path, NameUses]) -> Iterator[tuple[ModuleType, Path]]:
     paths = {str(path): path for path in files}
     for name, module in list(sys.modules.items()):
         if type(module) is ModuleType and name != "__main__" and vars(module).get("__file__") in paths:
@@ -79,12 +79,12 @@ def _loaded(files: Mapping[Path, Usage]) -> Iterator[tuple[ModuleType, Path]]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _usage_of(text: bytes, name: str) -> Usage:
+def _usage_of(text: bytes, name: str) -> NameUses:
     try:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):
-        return Usage()  # The unit will report it.
-    usage = Usage(imports=list(imports_in(tree, name)), reads=_reads(tree))
+        return NameUses()  # The unit will report it.
+    usage = NameUses(imports=list(imports_in(tree, name)), reads=_reads(tree))
     for node in ast.walk(tree):
         match node:
             case ast.Attribute(attr=attribute, ctx=ast.Store() | ast.Del()):
@@ -139,7 +139,7 @@ def _bound(node: ast.AST) -> Iterator[str]:
 
 
 def _changed_constants(
-    modules: Mapping[ModuleType, Usage], usages: list[Usage], reads: Counter[str]
+    modules: Mapping[ModuleType, NameUses], usages: list[NameUses], reads: Counter[str]
 ) -> Iterator[tuple[ModuleType, str]]:
     for module, usage in modules.items():
         for name, literal in usage.literals.items():
@@ -174,7 +174,7 @@ def _was_edited(module: ModuleType) -> bool:
 
 
 def _assigned_by_callers(
-    modules: Mapping[ModuleType, Usage], files: Mapping[Path, Usage], reads: Counter[str]
+    modules: Mapping[ModuleType, NameUses], files: Mapping[Path, NameUses], reads: Counter[str]
 ) -> list[tuple[ModuleType, str]]:
     assigned: list[tuple[ModuleType, str]] = []
     for statement, names in _statements_run(files):
@@ -188,13 +188,13 @@ def _assigned_by_callers(
     return [(module, name) for module, name in assigned if reads[name] and _matters(module, name, modules[module])]
 
 
-def _matters(module: ModuleType, name: str, usage: Usage) -> bool:
+def _matters(module: ModuleType, name: str, usage: NameUses) -> bool:
     is_restored = name in usage.literals and _has_value(module, name, usage.literals[name])
     return not is_restored and not isinstance(vars(module).get(name), logging.Logger)
 
 
 def _globals_behind(
-    target: ast.expr, names: Mapping[str, Any], modules: Mapping[ModuleType, Usage]
+    target: ast.expr, names: Mapping[str, Any], modules: Mapping[ModuleType, NameUses]
 ) -> list[tuple[ModuleType, str]]:
     """The module's global that an assignment changes, such as `CONFIG` for `utils.CONFIG["rate"] = 1`."""
     if not isinstance(target, ast.Attribute | ast.Subscript):
@@ -216,7 +216,7 @@ def _looked_up(node: ast.expr, names: Mapping[str, Any]) -> Any:
     return None
 
 
-def _statements_run(files: Mapping[Path, Usage]) -> Iterator[tuple[ast.stmt, Mapping[str, Any]]]:
+def _statements_run(files: Mapping[Path, NameUses]) -> Iterator[tuple[ast.stmt, Mapping[str, Any]]]:
     """Those of a notebook's earlier cells, and those that lead up to this call, each with its variables."""
     main = vars(sys.modules["__main__"])
     for cell in main.get("_ih", [])[:-1]:

@@ -8,7 +8,7 @@ import pytest
 
 from replab.launchers.execution.local import variables
 from replab.launchers.execution.local.first_imports import Opening
-from replab.launchers.execution.local.waiting import Job, Waiting
+from replab.launchers.execution.local.waiting import Queued, Waiting
 from replab.launchers.model.units import Cell, Unit
 from replab.launchers.provenance.tree import Tree
 
@@ -104,6 +104,6 @@ def test_a_random_hash_seed_is_drawn_for_each_unit():
 @pytest.mark.parametrize(("cells", "places", "servers"), [(20, 2, 2), (20, 0, 2), (20, 41, 4), (1, 4, 5), (1, 99, 9)])
 def test_servers_start_for_the_free_places_and_one_seed_ahead(cells, places, servers):
     units = [Unit(Cell({}, {"cell": cell}), seed) for cell in range(cells) for seed in range(9)]
-    waiting = Waiting(Job(unit, {}, frozenset(variables.of_unit(unit, {}).items())) for unit in units)
+    waiting = Waiting(Queued(unit, {}, frozenset(variables.of_unit(unit, {}).items())) for unit in units)
     assert list(map(len, waiting.upcoming(places).values())) == [cells] * servers
     assert [waiting.take().unit.seed for _ in units] == sorted(unit.seed for unit in units)

@@ -10,7 +10,7 @@ from replab.launchers.execution.logs.files import is_log
 from replab.launchers.provenance import meetings
 from replab.launchers.provenance.events import Event, Use
 
-PLACES = meetings.Places(lambda path: not path.startswith("/cache/"), is_log)
+KINDS = meetings.FileKinds(lambda path: not path.startswith("/cache/"), is_log)
 USES = {"w": Use.REPLACED, "a": Use.APPENDED, "u": Use.UPDATED, "r": Use.READ, "x": Use.REMOVED}
 
 
@@ -21,7 +21,7 @@ def attempt(name, story, path):
     for step in steps:
         time, _, below = step[1:].partition(":")
         events.append(Event(USES[step[0]], path + below, float(time)))
-    return SimpleNamespace(id=name, shared_files=meetings.shared_files(events, float(ended), PLACES))
+    return SimpleNamespace(id=name, shared_files=meetings.shared_files(events, float(ended), KINDS))
 
 
 @pytest.mark.parametrize(

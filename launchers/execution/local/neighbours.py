@@ -16,17 +16,17 @@ class Neighbours:
     def __init__(self, runs: Path) -> None:
         """Each attempt's own folder is below `runs`."""
         self.runs = f"{runs}/"
-        self.places = meetings.Places(self._may_be_shared, is_log)
+        self.kinds = meetings.FileKinds(self._may_be_shared, is_log)
         #: When each attempt ended, and its files, for as long as one that began before that is running.
         self.ended: list[tuple[float, SharedFiles]] = []
 
     def leave(self, attempt: Attempt, events: Events, running: Collection[Attempt]) -> tuple[SharedFiles, str]:
         """Returns the files that the attempt may share, and the one in which it met another attempt, if any."""
         now = time.time()
-        files, met_in = meetings.shared_files(events.all, now, self.places), ""
+        files, met_in = meetings.shared_files(events.all, now, self.kinds), ""
         if meetings.relies_on_any(files):
             others = [theirs for _, theirs in self.ended]
-            others += [meetings.shared_files(events_of(other.folder).all, now, self.places) for other in running]
+            others += [meetings.shared_files(events_of(other.folder).all, now, self.kinds) for other in running]
             met_in = meetings.met_in(files, others)
         earliest = min((other.started for other in running), default=now)
         self.ended = [(then, theirs) for then, theirs in [*self.ended, (now, files)] if theirs and then > earliest]

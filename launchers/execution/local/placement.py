@@ -19,7 +19,7 @@ APPLE_GPU = Gpu("", "Apple's GPU")
 JAX_MEMORY = ("XLA_PYTHON_CLIENT_PREALLOCATE", "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION")
 
 
-class Claim(NamedTuple):
+class GpuDemand(NamedTuple):
     """A unit takes so many of these GPUs."""
 
     among: Sequence[Gpu] = ()
@@ -29,7 +29,7 @@ class Claim(NamedTuple):
 class Placement:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.execution = plan, plan.execution
-        self.claims = {cell: self._claim(cell) for cell in plan.cells}
+        self.demands = {cell: self._demand(cell) for cell in plan.cells}
         #: The most units on one GPU.
         self.capacity = self.execution.units_per_gpu or self.execution.workers or 1
 
@@ -42,14 +42,14 @@ class Placement:
         """The most units at once."""
         if self.execution.workers:
             return self.execution.workers
-        claims = [claim for claim in self.claims.values() if claim.size]
-        places = len({gpu.name for claim in claims for gpu in claim.among}) * self.capacity
-        return max(1, usable_cores() // self.execution.threads, *(places // claim.size for claim in claims))
+        demands = [demand for demand in self.demands.values() if demand.size]
+        places = len({gpu.name for demand in demands for gpu in demand.among}) * self.capacity
+        return max(1, usable_cores() // self.execution.threads, *(places // demand.size for demand in demands))
 
     @property
     def advice(self) -> str:
         """What to tell the user where units take turns only because nothing was said about GPUs."""
-        if self.execution.workers or len(self.plan.units) < 2 or not any(map(self._takes_all, self.claims)):
+        if self.execution.workers or len(self.plan.units) < 2 or not any(map(self._takes_all, self.demands)):
             return ""
         seen = "the GPU" if len(self.visible) == 1 else f"all {len(self.visible)} GPUs"
         return (
@@ -58,15 +58,15 @@ class Placement:
         )
 
     def uses_gpus(self, cell: Cell) -> bool:
-        return bool(self.claims[cell].size)
+        return bool(self.demands[cell].size)
 
     def choose(self, cell: Cell, taken: Iterable[Gpu]) -> list[Gpu] | None:
         """The least busy GPUs for one more unit, or None if it has to wait. `taken` has those of each running unit."""
-        claim, load = self.claims[cell], Counter(gpu.name for gpu in taken)
-        free = [gpu for gpu in claim.among if load[gpu.name] < self.capacity]
-        if len(free) < claim.size:
+        demand, load = self.demands[cell], Counter(gpu.name for gpu in taken)
+        free = [gpu for gpu in demand.among if load[gpu.name] < self.capacity]
+        if len(free) < demand.size:
             return None
-        chosen = sorted(free, key=lambda gpu: load[gpu.name])[: claim.size]
+        chosen = sorted(free, key=lambda gpu: load[gpu.name])[: demand.size]
         return [gpu for gpu in free if gpu in chosen]
 
     def variables(self, cell: Cell, gpus: Sequence[Gpu]) -> dict[str, str]:
@@ -91,17 +91,17 @@ class Placement:
     def _sharing(self, shares: bool) -> dict[str, str]:
         return {JAX_MEMORY[0]: "false"} if shares and os.environ.keys().isdisjoint(JAX_MEMORY) else {}
 
-    def _claim(self, cell: Cell) -> Claim:
+    def _demand(self, cell: Cell) -> GpuDemand:
         if hardware.hides_gpus(cell):
-            return Claim()
+            return GpuDemand()
         if cell.computes_on == "mps":
-            return Claim([APPLE_GPU], 1)
+            return GpuDemand([APPLE_GPU], 1)
         if (pinned := hardware.pinned_gpus(cell)) is not None:
-            return Claim(pinned, len(pinned))
+            return GpuDemand(pinned, len(pinned))
         if self._takes_all(cell):
-            return Claim(self.visible, len(self.visible))
+            return GpuDemand(self.visible, len(self.visible))
         count = hardware.gpus_per_unit(cell, self.execution)
-        return Claim(self.visible, count) if count else Claim()
+        return GpuDemand(self.visible, count) if count else GpuDemand()
 
     def _takes_all(self, cell: Cell) -> bool:
         """An application or a command sees what it would see without replab, unless the user says otherwise."""

@@ -25,7 +25,7 @@ from replab.launchers.execution.local.neighbours import Neighbours
 from replab.launchers.execution.local.placement import Placement
 from replab.launchers.execution.local.servers import PYTHON, ServerDiedError, Servers
 from replab.launchers.execution.local.task import Given, Task, task_file_of
-from replab.launchers.execution.local.waiting import Job, Waiting
+from replab.launchers.execution.local.waiting import Queued, Waiting
 from replab.launchers.execution.logs.gather import copy_logs
 from replab.launchers.execution.progress import Progress
 from replab.launchers.model.attempt import Status
@@ -51,7 +51,7 @@ STOPPED = "the launch was stopped"
 @dataclass
 class Running:
     attempt: Attempt
-    job: Job
+    job: Queued
     gpus: list[Gpu]
     #: Set once its processes have ended. It keeps its place until then: the next unit may overwrite one of its logs.
     ending: Future[Ending] | None = None
@@ -101,16 +101,16 @@ class Pool:
         if self.stopping:
             raise KeyboardInterrupt
 
-    def _job(self, unit: Unit) -> Job:
+    def _job(self, unit: Unit) -> Queued:
         own = variables.of_unit(unit, self.environment)
         # On macOS, many of the system's libraries do not survive a fork.
         if not self.plan.execution.share_imports or sys.platform != "linux":
-            return Job(unit, own)
+            return Queued(unit, own)
         if self.plan.about.is_command:  # A command's program is a new process anyway, so one server will do.
-            return Job(unit, own, frozenset({(variables.HASH_SEED, "0")}))
+            return Queued(unit, own, frozenset({(variables.HASH_SEED, "0")}))
         if self.placement.uses_gpus(unit.cell):  # Nor does CUDA.
-            return Job(unit, own)
-        return Job(unit, own, frozenset((self.placement.variables(unit.cell, []) | own).items()))
+            return Queued(unit, own)
+        return Queued(unit, own, frozenset((self.placement.variables(unit.cell, []) | own).items()))
 
     def _servers(self) -> Servers:
         forked = (cell for cell in self.plan.cells if not self.placement.uses_gpus(cell))
@@ -140,11 +140,11 @@ class Pool:
             job = self.waiting.first
             taken = (gpu for running in self.running.values() for gpu in running.gpus)
             gpus = self.placement.choose(job.unit.cell, taken)
-            if gpus is None or not servers.is_ready(job.setting):
+            if gpus is None or not servers.is_ready(job.server_key):
                 return
-            servers.order(job.setting, self._start(self.waiting.take(), gpus), self.writer.descriptor)
+            servers.order(job.server_key, self._start(self.waiting.take(), gpus), self.writer.descriptor)
 
-    def _start(self, job: Job, gpus: list[Gpu]) -> Order:
+    def _start(self, job: Queued, gpus: list[Gpu]) -> Order:
         plan, unit, cell = self.plan, job.unit, job.unit.cell
         earlier = self.folder.parent / plan.checkpoints.get(unit.id, "")
         resumes = unit.id in plan.checkpoints and (earlier / checkpoints.FILE).exists()
@@ -165,8 +165,8 @@ class Pool:
         task_file = task_file_of(folder)
         task_file.parent.mkdir(exist_ok=True)
         task.write(task_file)
-        command = [*PYTHON, "replab.launchers.execution.local.worker", str(task_file)] if not job.setting else []
-        own = dict((self.placement.variables(cell, gpus) | job.variables).items() - job.setting)
+        command = [*PYTHON, "replab.launchers.execution.local.worker", str(task_file)] if not job.server_key else []
+        own = dict((self.placement.variables(cell, gpus) | job.variables).items() - job.server_key)
         return Order(attempt.id, str(task_file), str(folder), plan.execution.time_limit, command, own)
 
     def _examine(self, ended: Exit) -> None:
@@ -208,7 +208,7 @@ class Pool:
         if interruption != STOPPED:
             self.progress.show_ended(attempt)
 
-    def _repeat(self, job: Job, path: str) -> None:
+    def _repeat(self, job: Queued, path: str) -> None:
         """At once, so that a sweep whose units all meet finds that out early."""
         if job.unit.id in self.repeated and self.workers > 1:
             self.workers = 1

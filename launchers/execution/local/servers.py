@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from replab.launchers.execution.local.messages import Order, receive, send
-from replab.launchers.execution.local.waiting import Job, Setting
+from replab.launchers.execution.local.waiting import Queued, ServerKey
 from replab.launchers.model.config import Json
 
 #: Runs a module with the options that this interpreter has, such as `-O`, as `multiprocessing` does.
@@ -26,7 +26,7 @@ class ServerDiedError(Exception):
 class Server:
     process: subprocess.Popen[bytes]
     channel: socket.socket
-    setting: Setting
+    server_key: ServerKey
     #: Whether it was asked to make any of the script's first imports.
     imports: bool
     ready: bool = False
@@ -40,26 +40,26 @@ class Servers:
     def __init__(self, environment: Mapping[str, str], study: Json, preload: list[str]) -> None:
         """`environment` is that of all units, and `study` has the arguments of `worker.start_recording`."""
         self.environment, self.study, self.preload = environment, study, preload
-        self.live: dict[Setting, Server] = {}
+        self.live: dict[ServerKey, Server] = {}
         self.leaving: list[Server] = []
         #: How many of the script's first imports can be shared. None is all of them.
         self.most_imports: int | None = None
 
-    def provide(self, wanted: Mapping[Setting, Sequence[Job]]) -> None:
+    def provide(self, wanted: Mapping[ServerKey, Sequence[Queued]]) -> None:
         """Has a server for each of these settings, with those jobs to come. Any other ends with its last unit."""
         self.leaving = [server for server in self.leaving if server.process.poll() is None]
         for server in list(self.live.values()):
-            if server.setting not in wanted and not server.attempts:
+            if server.server_key not in wanted and not server.attempts:
                 self._dismiss(server)
-        for setting, jobs in wanted.items():
-            if setting not in self.live:
-                self.live[setting] = self._start(setting, jobs)
+        for server_key, jobs in wanted.items():
+            if server_key not in self.live:
+                self.live[server_key] = self._start(server_key, jobs)
 
-    def is_ready(self, setting: Setting) -> bool:
-        return setting in self.live and self.live[setting].ready
+    def is_ready(self, server_key: ServerKey) -> bool:
+        return server_key in self.live and self.live[server_key].ready
 
-    def order(self, setting: Setting, order: Order, batch_lock: int) -> None:
-        server = self.live[setting]
+    def order(self, server_key: ServerKey, order: Order, batch_lock: int) -> None:
+        server = self.live[server_key]
         server.attempts.add(order.attempt_id)
         with contextlib.suppress(ConnectionError):  # Its death shows when its answer is due.
             send(server.channel, order._asdict(), [batch_lock])
@@ -87,21 +87,21 @@ class Servers:
             server.process.wait()
 
     def _dismiss(self, server: Server) -> None:
-        del self.live[server.setting]
+        del self.live[server.server_key]
         server.channel.close()
         if not server.ready:  # It is not listening yet.
             server.process.terminate()
         self.leaving.append(server)
 
-    def _start(self, setting: Setting, jobs: Sequence[Job]) -> Server:
-        environment = {**self.environment, **dict(setting)}
+    def _start(self, server_key: ServerKey, jobs: Sequence[Queued]) -> Server:
+        environment = {**self.environment, **dict(server_key)}
         fits = bool(self.preload) and bool(_ahead) and _ahead[-1][0] == environment
         process, ours = _ahead.pop()[1:] if fits else _spawn(environment)
-        shares = bool(setting) and (len(jobs) > 1 or bool(self.preload))
+        shares = bool(server_key) and (len(jobs) > 1 or bool(self.preload))
         share = {"study": self.study, "preload": self.preload, "most_imports": self.most_imports}
         share["config"] = jobs[0].unit.cell.delivery.exact
         send(ours, share if shares else {})
-        return Server(process, ours, setting, imports=shares and not self.preload and self.most_imports != 0)
+        return Server(process, ours, server_key, imports=shares and not self.preload and self.most_imports != 0)
 
 
 def start_ahead(environment: dict[str, str], module: str) -> None:

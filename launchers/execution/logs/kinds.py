@@ -1,10 +1,9 @@
 """Which logged values come first, which have to be finite, and which a repetition need not give again."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from replab.launchers.evidence.plan import Plan
-from replab.launchers.model.metric_names import curve_summary, is_loss
+from replab.launchers.model.metric_names import curve_summary, is_loss, words_in
 from replab.launchers.model.protocol import Rule
 
 TIMING_WORDS = {
@@ -19,7 +18,7 @@ def by_interest(names: Iterable[str]) -> list[str]:
     """Scores come before losses, held-out ones first, and timings last. The first is shown unless one is named."""
 
     def place(name: str) -> tuple[bool, ...]:
-        words = set(_words(name))
+        words = set(words_in(name))
         is_score = not SCORE_WORDS.isdisjoint(words)
         is_result = is_score or is_loss(name)
         return is_timing(name), not is_result, HELD_OUT_WORDS.isdisjoint(words), not is_score
@@ -29,7 +28,7 @@ def by_interest(names: Iterable[str]) -> list[str]:
 
 def is_timing(name: str) -> bool:
     """Whether it is a usual name for a measure of speed or of the machine's load, such as `charts/SPS`."""
-    words = _words(name)
+    words = words_in(name)
     if name.startswith("DeviceStatsMonitor") or words[-2:] == ["per", "s"] or name.endswith("/s"):
         return True
     return not TIMING_WORDS.isdisjoint(words)
@@ -43,10 +42,6 @@ def relied_on(plan: Plan) -> set[str]:
         metrics.add(protocol["tuning"]["metric"])
     summaries = filter(None, map(curve_summary, metrics))
     return metrics | {name for summary in summaries for name in summary.names}
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"f1|[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _metrics_of(rules: Iterable[Rule]) -> Iterator[str]:

@@ -21,7 +21,7 @@ from replab.launchers.planning import hydra_internals
 from replab.launchers.planning.composer import Composer, Job, config_errors
 from replab.launchers.planning.hydra_settings import APPLICATION_KEYS, refuse_unsupported, split_launcher
 from replab.launchers.planning.overrides import read
-from replab.launchers.planning.planner import DEVICES, JobReader, Launch, Planner, Setting
+from replab.launchers.planning.planner import DEVICES, JobReader, LaunchRequest, Planner, Setting
 from replab.studies.application.config import Extras, types_in
 from replab.studies.application.interpolations import ENV_SET_PATH, interpolations_of, settled_values, with_values
 from replab.studies.application.study import Application
@@ -141,7 +141,7 @@ class ApplicationReader(JobReader):
         typed = [text for text in of_hydra if not OF_THE_SWEEP.match(text)]
         return [*typed, *mode, *(text for text in overrides if text not in of_hydra)]
 
-    def launch(self, job: Job) -> Launch:
+    def launch(self, job: Job) -> LaunchRequest:
         with job.running() as hydra:
             chosen = _launcher_of(hydra)
         require(
@@ -150,7 +150,7 @@ class ApplicationReader(JobReader):
             "only one launcher: give them on the command line",
         )
         options = {key: value for key, value in self.given.items() if key in OPTION_KEYS}
-        return Launch(options, self.backend, long_keys=list(OPTION_KEYS))
+        return LaunchRequest(options, self.backend, long_keys=list(OPTION_KEYS))
 
     def link(self, job: Job, seed: int, number: int) -> str:
         written = OmegaConf.to_container(job.merged.hydra.sweep)

@@ -203,7 +203,7 @@ class FunctionStudy(ScriptStudy):
 
 
 @dataclasses.dataclass(frozen=True)
-class MainScript:
+class CallingScript:
     """In a worker: runs a script as Python would, and the unit where the script calls its study."""
 
     script: str
@@ -231,7 +231,7 @@ def studies_in(names: dict[str, Any]) -> dict[str, FunctionStudy]:
 
 def load(script: str, package: str, name: str | None = None, start: Any = None) -> Any:
     if name and start:
-        return MainScript(script, package, name, scripts.Start(*start))
+        return CallingScript(script, package, name, scripts.Start(*start))
     found = studies_in(vars(scripts.load(script, package)))
     require(found, f"{script} has no @replab.study function at its top level")
     require(name in found or (not name and len(found) == 1), f"{script} has the studies {', '.join(found)}: name one")
