@@ -20,7 +20,7 @@ from replab.analysis.tables.measures import (
 )
 from replab.analysis.tables.metrics import locked_directions
 from replab.analysis.verdicts import rules
-from replab.analysis.verdicts.arm_results import ArmResults, ArmCohort
+from replab.analysis.verdicts.arm_results import ArmCohort, ArmResults
 from replab.analysis.verdicts.claim import Amendment, Claim, Grade, Look, Verdict
 from replab.analysis.verdicts.coverage import Panel
 from replab.analysis.verdicts.notes import VerdictNotes

@@ -16,7 +16,7 @@ from replab.launchers.model.config import Json
 from replab.launchers.model.source import Code, Source, VersionMap
 from replab.launchers.provenance import written
 from replab.launchers.provenance.data import DataFiles
-from replab.launchers.provenance.dependencies import Dependencies, BatchContext
+from replab.launchers.provenance.dependencies import BatchContext, Dependencies
 from replab.launchers.provenance.events import WRITES, Events, read_journal
 from replab.launchers.provenance.libraries import Libraries
 from replab.launchers.provenance.notes import Notes

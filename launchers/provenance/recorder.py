@@ -108,7 +108,7 @@ class Recorder:
             return Header()
         with unwatched():
             # Few units need these, and each would pay for their import.
-            from replab.launchers.provenance.dependencies import Dependencies, BatchContext
+            from replab.launchers.provenance.dependencies import BatchContext, Dependencies
             from replab.launchers.provenance.written import Written
 
             with events.journal_of(self.folder).open("rb") as journal:

@@ -8,9 +8,10 @@ from replab.commands.arguments import add_command
 from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.protocol import Entry, arm_on_task, tasks_of
+from replab.launchers.provenance.tree import Tree
 from replab.launchers.registration.amendments import described_changes
 from replab.launchers.registration.locking import lock, typed_name
-from replab.launchers.registration.protocol import cohort_of, sharing_note, tests_of
+from replab.launchers.registration.protocol import cohort_of, require_fit_for_examples, sharing_note, tests_of
 from replab.launchers.terminal import say, warn
 from replab.launchers.terminal.lists import abridged
 
@@ -33,6 +34,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
 def _lock(args: argparse.Namespace) -> int:
     from replab.launchers.planning.arms import entry_of
+    from replab.pipeline.checks.examples import known_before_a_lock
     from replab.pipeline.checks.outdated import changed_under_lock
     from replab.pipeline.checks.present import known_data
     from replab.studies.finding import planner_for  # Other commands are spared the import of Hydra.
@@ -41,6 +43,7 @@ def _lock(args: argparse.Namespace) -> int:
     study = planner.study
     before, evidence = study.registration, Evidence(StudyFolder(args.output_dir.expanduser(), study.name))
     entry = entry_of(planner, partial(known_data, study, evidence))
+    require_fit_for_examples(entry["protocol"], known_before_a_lock(Tree.of(study.source()), entry["code"], evidence))
     after = lock(study, entry, evidence, args.amend, other_inputs=changed_under_lock(study, evidence))
     entry, path = after.last, study.lock_file.resolve()
     if after == before:

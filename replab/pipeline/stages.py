@@ -6,7 +6,6 @@ from replab.analysis.tables.measures import logged_names
 from replab.analysis.verdicts.claim import Verdict
 from replab.analysis.verdicts.judging import Judge
 from replab.launchers.evidence.attempt import Attempt
-from replab.launchers.evidence.examples import columns_in
 from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.lock import Lock
 from replab.launchers.evidence.store import Evidence
@@ -22,6 +21,7 @@ from replab.launchers.registration.locking import how_to_amend
 from replab.launchers.registration.protocol import metrics_needed, require_fit_for_examples
 from replab.launchers.terminal import say
 from replab.launchers.terminal.lists import abridged
+from replab.pipeline.checks.examples import with_examples
 from replab.pipeline.steps import Result, run_sweep
 
 
@@ -115,7 +115,7 @@ class _MetricCheck:
                     )
                 if arm not in self.checked:
                     self.checked.add(arm)
-                    require_fit_for_examples(self.lock.protocol, _with_examples(attempt))
+                    require_fit_for_examples(self.lock.protocol, with_examples(attempt))
             except InputError as error:
                 raise InputError(f"{error}, and then {how_to_amend(self.study)}") from None
 
@@ -125,15 +125,6 @@ def _has(attempt: Attempt, metric: str) -> bool:
         return True
     summary = curve_summary(metric)
     return summary is not None and set(summary.names) <= {"step", *logged_names(attempt)}
-
-
-def _with_examples(attempt: Attempt) -> list[str]:
-    """The metrics that are columns of its examples, or that it returned as the mean of one."""
-    columns = columns_in(attempt.folder)
-    means = [attempt.metrics[name] for name in columns if name in attempt.metrics]
-    # A mean of 0 or 1 may equal another metric by chance. A verdict has all the units to tell that by.
-    telling = [mean for mean in means if mean % 1]
-    return [*columns, *(name for name, value in attempt.metrics.items() if value in telling)]
 
 
 def _offers(attempt: Attempt, metric: str) -> str:

@@ -13,6 +13,7 @@ from replab.analysis.statistics.examples import ExampleScores, variance_parts
 from replab.analysis.verdicts import rules
 from replab.launchers.evidence import examples
 from replab.launchers.model.errors import InputError, ReplabError
+from replab.pipeline.checks.examples import columns_logged_by
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -213,6 +214,32 @@ claims:
   - {name: closer, test: paired_t, metric: mean(loss), treated: new, control: old, better: lower, alpha: 0.05}
   - {name: sooner, test: within, metric: "steps_to(loss, 0.3)", arm: new, value: 2, tolerance: 0}
 """
+
+
+@pytest.mark.parametrize(
+    ("source", "columns"),
+    [
+        (b"def f(run):\n    run.log_examples(example=ids, cluster=topics, correct=a, f1=b)", ["correct", "f1"]),
+        (b"replab.current_run().log_examples(ids, right=a, **more)", ["right"]),
+        (b"# run.log_examples(example=ids, correct=a)\nrun.log(1, loss=2)", []),
+        (b"#!/bin/sh\nexec ./log_examples --all $@", []),
+    ],
+)
+def test_the_scores_that_code_logs(source, columns):
+    assert list(columns_logged_by(source)) == columns
+
+
+def test_a_lock_refuses_a_test_that_would_count_only_the_seeds(lab):
+    sweep, unfit = lab.study(BODY), PROTOCOL.replace("TEST", "permutation")
+    lab.write("mine.protocol.yaml", unfit.replace("accuracy", "correct"))
+    assert "correct has examples" in lab.run("replab", "lock", "mine.py", code=2)
+    # Only a result can show that the returned metric is the mean of that column.
+    sweep("seed=0")
+    lab.write("mine.protocol.yaml", unfit)
+    assert "accuracy has examples" in lab.run("replab", "lock", "mine.py", code=2)
+    assert not list(lab.path.glob("*.lock.json"))
+    lab.study(BODY.replace("run.log_examples", "dict"))
+    lab.run("replab", "lock", "mine.py")
 
 
 def test_a_study_from_its_lock_to_its_verdicts_and_frames(lab):
