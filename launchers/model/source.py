@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 #: Of some files: for each name, the `sha256` of its bytes, the `fingerprint` of its meaning, and, where that is on
-#: record, a hash of its `docstrings`.
+#: record, a hash of its `docstrings`. One whose every byte counts also has `text`.
 Code = dict[str, dict[str, str]]
 #: Of some inputs: for each name, the SHA-256 of a file of data or the version of a library.
 VersionMap = dict[str, str]
@@ -14,7 +14,8 @@ UNSETTLED = "changed while the unit ran"
 EDITED = "was edited while the sweep ran"
 #: In place of the SHA-256 of a file that a unit looked for and did not find.
 ABSENT = "absent"
-DOCSTRINGS_IN = "docstrings in "
+#: The parts of a file that are inputs of their own, each with the start of its name.
+PARTS = {"docstrings": "docstrings in ", "text": "text of "}
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,20 @@ class Source:
 
 
 def code_versions(code: Code) -> VersionMap:
-    """Each file's meaning by its name. Its docstrings are an input of their own, since not every record has them."""
+    """Each file's meaning by its name, and those of its `PARTS` that are on record."""
     versions = {name: file["fingerprint"] for name, file in code.items()}
-    return versions | {DOCSTRINGS_IN + name: file["docstrings"] for name, file in code.items() if "docstrings" in file}
+    for part, start in PARTS.items():
+        versions |= {start + name: file[part] for name, file in code.items() if part in file}
+    return versions
+
+
+def with_text(file: dict[str, str]) -> dict[str, str]:
+    return file | {"text": file["sha256"][:16]}
 
 
 def file_of(name: str) -> str:
     """The file that a name of `code_versions` speaks of."""
-    return name.removeprefix(DOCSTRINGS_IN)
+    return next((name.removeprefix(start) for start in PARTS.values() if name.startswith(start)), name)
 
 
 def same_meaning(one: dict[str, str], other: dict[str, str]) -> bool:

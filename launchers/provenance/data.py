@@ -10,6 +10,8 @@
 | `made a.csv` | `absent`, for a file that the unit found absent and then wrote |
 | `link data` | the name of what a link leads to |
 | `variable NAME` | see `variables` |
+| `import of apex` | `absent`, for a module that the user's code asked for and did not get |
+| `way to sim` | the name of the program that the `PATH` led to |
 """
 # Paths stay text here: `pathlib` is several times slower, which counts with 100,000 files.
 # ruff: noqa: PTH100, PTH109, PTH110, PTH111, PTH112, PTH113, PTH114, PTH116, PTH118, PTH207
@@ -20,6 +22,7 @@ import glob
 import hashlib
 import os
 import re
+import shutil
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -27,15 +30,19 @@ from pathlib import Path
 from replab.launchers.model import secrets
 from replab.launchers.model.config import Config, fingerprint
 from replab.launchers.model.options import About
-from replab.launchers.model.source import Source
+from replab.launchers.model.source import ABSENT, Source
 from replab.launchers.provenance.hashes import Hashed, hash_files
+from replab.launchers.provenance.imports import is_importable
 from replab.launchers.provenance.places import COMPILED_FOLDERS, NO_INPUTS, TOOL_FOLDERS, Place, Places
 from replab.launchers.provenance.tree import NOT_OWN, Tree
 from replab.launchers.provenance.variables import A_PATH, key_of, variable_in, version_of_variable
 
 NAMES_IN, FILES_IN = "names in ", "files in "
 PRESENCE, MADE, LINK, VARIABLE = "presence of ", "made ", "link ", "variable "
-KINDS = (NAMES_IN, FILES_IN, PRESENCE, MADE, LINK, VARIABLE)
+IMPORT, PROGRAM = "import of ", "way to "
+#: Names of these kinds hold no path.
+PLACELESS = (VARIABLE, IMPORT, PROGRAM)
+KINDS = (NAMES_IN, FILES_IN, PRESENCE, MADE, LINK, *PLACELESS)
 PRESENT, A_FOLDER = "present", "a folder"
 #: A folder's hash leaves these out, unless its glob asks for them.
 RARELY_DATA = (".protocol.yaml", ".lock.json", ".py", ".pyc", ".env")
@@ -153,6 +160,11 @@ class DataFiles:
             return os.path.normpath(self.places.user_home + place[1:])
         return os.path.normpath(os.path.join(self.home, place))
 
+    def program(self, name: str) -> str:
+        """Where the launch's `PATH` leads for that name. Empty if nowhere."""
+        path = shutil.which(name, path=self.variables.get("PATH", os.defpath))
+        return self.absolute(path) if path else ""
+
     def is_cached(self, path: str) -> bool:
         return self.places.of(path) is Place.CACHE
 
@@ -169,7 +181,7 @@ class DataFiles:
         """The paths that a name stands for now, or those that it stood for when its folder had the names `seen`."""
         kind, place = split(name)
         if kind not in (NAMES_IN, FILES_IN):
-            return [] if kind == VARIABLE else [self.path_of(place)]
+            return [] if kind in PLACELESS else [self.path_of(place)]
         folder, pattern = self.folder_and_glob(place)
         if seen is not None:
             paths = [f"{folder}/{entry}" for entry in seen if fnmatch.fnmatchcase(entry, pattern)]
@@ -198,6 +210,10 @@ class DataFiles:
         kind, place = split(name)
         if kind == VARIABLE:
             return Hashed(self._version_of_variable(place), 0)
+        if kind == IMPORT:
+            return Hashed(PRESENT if is_importable(place, self.tree.roots) else ABSENT, 0)
+        if kind == PROGRAM:
+            return Hashed(self.name_of(path), 0) if (path := self.program(place)) else None
         if kind not in (NAMES_IN, FILES_IN):
             return self._version_of_one(kind, self.path_of(place))
         folder = self.folder_and_glob(place)[0]

@@ -1,10 +1,11 @@
 """From a unit's notes and events to the code, the data and the libraries that its result depends on."""
 # Paths stay text here: `pathlib` is several times slower, which counts with 100,000 files.
-# ruff: noqa: PTH110, PTH112, PTH113, PTH114, PTH120, PTH123
+# ruff: noqa: PTH110, PTH112, PTH113, PTH114, PTH119, PTH120, PTH123
 
 import hashlib
 import os
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -16,10 +17,12 @@ from replab.launchers.model.options import About
 from replab.launchers.model.source import ABSENT, UNSETTLED, Source, VersionMap, same_meaning
 from replab.launchers.provenance import variables
 from replab.launchers.provenance.data import (
+    IMPORT,
     LINK,
     MADE,
     PRESENCE,
     PRESENT,
+    PROGRAM,
     VARIABLE,
     DataFiles,
     could_be_data,
@@ -27,6 +30,7 @@ from replab.launchers.provenance.data import (
 )
 from replab.launchers.provenance.events import Events, Use, modified_at
 from replab.launchers.provenance.folding import LARGE_FOLDER, MOST_NAMED
+from replab.launchers.provenance.imports import is_asked_for, is_importable
 from replab.launchers.provenance.notes import Notes
 from replab.launchers.provenance.places import NO_INPUTS, Place
 from replab.launchers.provenance.reading import DataRecord
@@ -234,9 +238,33 @@ class Dependencies:
         record.add_looks(looked_at, PRESENCE, PRESENT)
         record.add_looks(made, MADE, ABSENT)
         others = [*(VARIABLE + name for name in self.variables), *(LINK + name for name in self._links())]
+        others += [PROGRAM + name for name in self._programs_from_the_path()]
         versions = {name: found.sha256 for name in others if (found := files.version(name))}
+        versions |= {IMPORT + module: ABSENT for module in self._missed_modules(code)}
         versions |= record.versions | self.notes["values"] | dict.fromkeys(self.edited, UNSETTLED)
         return dict(sorted(versions.items()))
+
+    def read_as_text(self) -> list[str]:
+        """The names in `code` of the files that Python was not seen to run. A comment in them may be a prompt."""
+        not_run = (path for path in self.roles[Role.CODE] if not (self.usages[path].imported or self.usages[path].ran))
+        names = (self.files.tree.name_of(path) for path in not_run if path.endswith(".py"))
+        return [name for name in names if name and name in self.code and name not in self.notes["code"]]
+
+    def _missed_modules(self, code: set[str]) -> list[str]:
+        """Those that the user's files ask for. Libraries try many more, which any `pip install` might bring."""
+        missed = set(self._paths(Use.MISSED)) - set(self.notes["modules"])
+        tree, asked = self.files.tree, set()
+        for path in code if missed else ():
+            if path.endswith(".py") and (name := tree.name_of(path)):
+                source = Path(path).read_bytes()
+                asked |= {module for module in missed if is_asked_for(module, name, source)}
+        return [module for module in asked if not is_importable(module, tree.roots)]
+
+    def _programs_from_the_path(self) -> list[str]:
+        """But for the system's and those of this Python, which lie elsewhere on each machine."""
+        ran = (path for path in self._paths(Use.RAN) if self.files.program(os.path.basename(path)) == path)
+        own = (path for path in ran if os.path.dirname(path) != os.path.dirname(sys.executable))
+        return [os.path.basename(path) for path in own if self.files.places.of(path) is not Place.SYSTEM]
 
     def _files_read(self) -> dict[str, str]:
         """Each with its stamp."""

@@ -25,6 +25,8 @@ class Use(StrEnum):
     IMPORTED = "imported"
     #: A folder in which Python searched for modules.
     SEARCHED = "searched"
+    #: `path` is the name of a module that Python did not find.
+    MISSED = "missed"
     #: `path` is the name of an environment variable, and `detail` the Python file that asked for it.
     VARIABLE = "variable"
     #: Under the audit hook: `path` names a program or a library that reads files where the hook cannot see it.

@@ -13,7 +13,7 @@ from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.model.config import Json
-from replab.launchers.model.source import Code, Source, VersionMap
+from replab.launchers.model.source import Code, Source, VersionMap, with_text
 from replab.launchers.provenance import written
 from replab.launchers.provenance.data import DataFiles
 from replab.launchers.provenance.dependencies import BatchContext, Dependencies
@@ -74,7 +74,8 @@ class OriginWriter:
         if unknown := origin.code.items() - self._code.keys():
             stored = stored_in(self.folder.raw)
             self._code |= {(name, sha): digests(stored[sha].read_bytes(), name) for name, sha in unknown}
-        return {name: self._code[name, sha] for name, sha in origin.code.items()}
+        code = {name: self._code[name, sha] for name, sha in origin.code.items()}
+        return code | {name: with_text(code[name]) for name in origin.read_as_text()}
 
     def _data_of(self, origin: Dependencies, attempt: Attempt) -> VersionMap:
         if attempt.resumed_from:  # It rests on what its earlier attempts read, too.

@@ -99,7 +99,7 @@ class Tree:
             if path and own_name and _is_spelt_so(path, name):
                 source = path.read_bytes()
                 code[own_name] = digests(source, name)
-                modules = _modules_in(source, name, self.analysis_at) if _is_python(name, source) else ()
+                modules = modules_in(source, name, self.analysis_at) if _is_python(name, source) else ()
                 waiting |= {file for module in modules for file in files_of(module)} - asked
         return dict(sorted(code.items()))
 
@@ -165,7 +165,7 @@ def _hashes_of(tree: ast.Module) -> dict[str, str]:
     return {"fingerprint": _short(_meaning(tree)), "docstrings": _short(_docstrings(tree))}
 
 
-def _modules_in(source: bytes, name: str, analysis_at: Collection[str]) -> list[str]:
+def modules_in(source: bytes, name: str, analysis_at: Collection[str] = ()) -> list[str]:
     question = repr((name, sorted(analysis_at)))
     return _from_syntax(source, question, lambda tree: list(imports_in(tree, name, analysis_at)))
 

@@ -18,7 +18,7 @@ from stat import S_ISDIR, S_ISLNK, S_ISREG
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping
     from typing import Any
 
 #: Tells a unit's children which watcher sees their files, and on a second line where the journal is.
@@ -37,6 +37,8 @@ READERS_IN_C = (
 #: Libraries run these to learn about the machine, or to label a run.
 HARMLESS_PROGRAMS = {"git", "uname", "sysctl", "lscpu", "system_profiler", "nvidia-smi", "ldconfig", "fc-list", "file"}
 SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".R", ".r", ".jl", ".m", ".js", ".pl", ".rb", ".so", ".dylib")
+#: The modules that have the methods of `os.environ`.
+MAPPINGS = ("os", "collections.abc", "_collections_abc")
 SHELL_SIGNS = "'\"<>|;&=()`$\n"
 
 
@@ -200,7 +202,7 @@ def _list_folder(path: str) -> list[str]:
 
 
 class PythonWatcher:
-    """Sees the variables that Python code reads and where it searches for modules, and on request its files too."""
+    """Sees the variables that Python code reads and its searches for modules, and on request its files too."""
 
     def __init__(self, program: str = "") -> None:
         #: Until there is a file to write to, the records wait here.
@@ -214,6 +216,7 @@ class PythonWatcher:
         self._inside: set[int] = set()
         self._watch_variables()
         sys.path_hooks.insert(0, self._searched)
+        sys.meta_path.append(self)
         for folder in list(sys.path_importer_cache):
             self._note_search(folder)
 
@@ -224,6 +227,10 @@ class PythonWatcher:
 
     def note(self, use: str, path: str, detail: str = "") -> None:
         self._guarded(self.journal.note_once, use, path, detail)
+
+    def find_spec(self, module: str, *_: object, **__: object) -> None:
+        """As the last of Python's finders, it is asked for each module that the others have not found."""
+        self.note("missed", module)
 
     def watch_files(self) -> None:
         self.sees_files = True
@@ -348,6 +355,9 @@ class PythonWatcher:
         inherits = all((os.environ if variables is None else variables).get(name) for name in (VARIABLE, "PYTHONPATH"))
         if not (program.startswith("python") and inherits and {"-I", "-E", "-S"}.isdisjoint(words)):
             self.journal.note_once("unseen", program)
+        places = [] if "/" in words[0] else [f"{entry}/{program}" for entry in os.get_exec_path(variables)]
+        if found := next((place for place in places if os.access(place, os.X_OK)), ""):
+            self.journal.ran(_absolute(found))
         for word in words:
             for part in {word, *word.translate(dict.fromkeys(map(ord, SHELL_SIGNS), " ")).split()}:
                 path = _absolute(os.path.join(os.fsdecode(folder or ""), part))
@@ -365,7 +375,7 @@ class PythonWatcher:
 
     def _watch_variables(self) -> None:
         environ: Any = os._Environ
-        plain_get, plain_keys = environ.__getitem__, environ.keys
+        plain_get, plain_keys, plain_iterate = environ.__getitem__, environ.keys, environ.__iter__
         #: `dict(os.environ)` asks for the names and then for each value, all in one instruction of its caller.
         copying: dict[int, object] = {}
 
@@ -379,17 +389,42 @@ class PythonWatcher:
             while caller.f_back and _only_passes_on(caller.f_code.co_name, caller.f_globals.get("__name__")):
                 caller = caller.f_back
             file = caller.f_code.co_filename
-            is_library = is_installed(file) or file.startswith("<frozen")
-            if not is_library and copying.get(get_ident()) != (caller.f_code, caller.f_lasti):
+            if _may_be_own(file) and copying.get(get_ident()) != (caller.f_code, caller.f_lasti):
                 self._guarded(lambda: self.journal.note_once("variable", os.fsdecode(name), file))
             return plain_get(variables, name)
 
-        environ.__getitem__, environ.keys = get, keys
+        def iterate(variables: object) -> object:
+            """Nobody sees what is read from a copy, so the variables that its maker spells out count."""
+            caller = sys._getframe(1)
+            while caller.f_back and caller.f_globals.get("__name__") in MAPPINGS:
+                caller = caller.f_back
+            if _may_be_own(file := caller.f_code.co_filename):
+                present = list(map(os.fsdecode, plain_iterate(variables)))
+                for name in _variables_spelt_in(caller.f_code.co_consts, present):
+                    self.note("variable", name, file)
+            return plain_iterate(variables)
+
+        environ.__getitem__, environ.keys, environ.__iter__ = get, keys, iterate
+
+
+def _may_be_own(file: str) -> bool:
+    return not is_installed(file) and not file.startswith("<frozen")
+
+
+def _variables_spelt_in(constants: Iterable[object], present: list[str]) -> Iterator[str]:
+    """Each text in capitals is a name, or with a last underscore the start of those names that are present."""
+    for constant in constants:
+        if isinstance(constant, str) and constant.isupper() and constant.isidentifier():
+            yield from [name for name in present if name.startswith(constant)] if constant[-1] == "_" else [constant]
+        elif isinstance(constant, (tuple, frozenset)):
+            yield from _variables_spelt_in(constant, present)
+        else:
+            yield from _variables_spelt_in(getattr(constant, "co_consts", ()), present)
 
 
 def _only_passes_on(function: str, module: object) -> bool:
     by_name = function in ("get", "getenv", "getenvb", "__getitem__", "__contains__", "setdefault", "pop")
-    return by_name and module in ("os", "collections.abc", "_collections_abc")
+    return (by_name and module in MAPPINGS) or (function, module) == ("expandvars", "posixpath")
 
 
 class _Looking:
@@ -418,6 +453,8 @@ def _watch_this_child() -> None:
         seen_by, _, journal_file = os.environ[VARIABLE].partition("\n")
         watcher = PythonWatcher(program="python")
         watcher.write_to(journal_file)
+        if stamp_of(script := _absolute(getattr(sys, "argv", [""])[0])).endswith("file"):
+            watcher.note("ran", script)  # Its opening alone does not tell it from a file that is read as text.
         if seen_by == "python":
             watcher.watch_files()
             watcher.watch_looks()

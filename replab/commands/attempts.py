@@ -114,6 +114,8 @@ def _parts(attempt: Attempt, beside: Attempt) -> dict[str, Mapping[str, object]]
 
 def _meaning(file: dict[str, str], beside: dict[str, str]) -> str:
     """Its fingerprint, with that of its docstrings where only they tell it from the other version."""
+    if "text" in file:
+        return file["text"]
     only_docstrings = file["fingerprint"] == beside["fingerprint"] and not same_meaning(file, beside)
     return f"{file['fingerprint']} with docstrings {file['docstrings']}" if only_docstrings else file["fingerprint"]
 

@@ -30,9 +30,11 @@ from replab.launchers.planning.study import BaseStudy
 from replab.launchers.provenance import machine
 from replab.launchers.registration.locking import require_locked
 from replab.launchers.terminal import say, warn
+from replab.launchers.terminal.lists import abridged
 from replab.pipeline import foreground
 from replab.pipeline.checks import guard
 from replab.pipeline.checks.defaults import with_new_defaults
+from replab.pipeline.checks.outdated import outdated_by_writes
 from replab.pipeline.mirroring import MirrorProcess
 from replab.pipeline.upstream import with_upstream
 
@@ -68,10 +70,13 @@ def run_sweep(
     began = time.time()
     result = _run_once(study, sweep, publish, on_ended)
     if any(attempt.started > began and attempt.cause.endswith(EDITED) for attempt in result.evidence.attempts):
-        # The edit is now judged as any other: the stored results are outdated, or a lock refuses it.
         say("The code was edited while the sweep ran, so the launch starts again.")
-        return _run_once(study, replace(sweep, options=replace(sweep.options, force=False)), publish, on_ended)
-    return result
+    elif names := outdated_by_writes(study, result.evidence, result.sweep.units, began):
+        say(f"The sweep wrote {abridged(names)} anew, which earlier results had read, so the launch starts again.")
+    else:
+        return result
+    # The change is now judged as any other: the stored results are outdated, or a lock refuses it.
+    return _run_once(study, replace(sweep, options=replace(sweep.options, force=False)), publish, on_ended)
 
 
 def _run_once(

@@ -73,7 +73,7 @@ def test_kept_code_is_mixed_until_it_is_run_again(lab, sweep):
 
 
 def test_a_repetition_on_another_kind_of_machine_says_so(lab):
-    sweep = lab.study("import numpy\nreturn len(os.environ.copy().get('ONEDNN_MAX_CPU_ISA', ''))")
+    sweep = lab.study("import numpy\nreturn len(subprocess.getoutput('echo $ONEDNN_MAX_CPU_ISA'))")
     lab.env.pop("ONEDNN_MAX_CPU_ISA", None)
     sweep("seed=0")
     [attempt] = lab.evidence("mine").attempts

@@ -123,6 +123,75 @@ def test_every_kind_of_input_is_recorded_and_nothing_else_disturbs_a_result(lab,
     assert [text for text in expected if text not in said] == []
 
 
+ROUNDABOUT = """
+    import importlib.util, level
+    try:
+        import local_settings
+    except ImportError:
+        pass
+    importlib.util.find_spec("faster")
+    if run.seed > 9:
+        import never_reached
+    os.environ.copy().get("DEPTH"), os.path.expandvars("$WIDTH")
+    {name: value for name, value in os.environ.items() if name.startswith("MODEL_")}
+    subprocess.run(["simulate"], check=True)
+    subprocess.run([sys.executable, "tool.py"], check=True)
+    return len(open("shots.py").read())
+"""
+
+
+@pytest.mark.parametrize("watch", ["auto", "python"])
+def test_inputs_that_a_unit_reaches_in_a_roundabout_way(lab, watch):
+    site = lab.path.parent / "site-packages"
+    install(site, "1\ntry: import extra\nexcept ImportError: pass")
+    for program in ("../bin-1/simulate", "../bin-2/simulate"):
+        lab.write(program, "#!/bin/sh\n")
+        (lab.path / program).chmod(0o755)
+    lab.write("shots.py", "# Add the numbers.")
+    lab.write("tool.py", "# It does nothing.")
+    lab.env["PYTHONPATH"] += f"{os.pathsep}{site}"
+    lab.env |= {"PATH": f"{lab.path.parent}/bin-1:{lab.env['PATH']}", "MODEL_SIZE": "1", "OTHER": "1"}
+    sweep = lab.study(ROUNDABOUT)
+    sweep("seed=0", f"watch={watch}")
+
+    for name in ("never_reached", "extra"):
+        (site / f"{name}.py").touch()
+    lab.write("faster/README.md", "A folder of that name is no module.")
+    lab.edit("tool.py", "nothing", "little")
+    lab.env["OTHER"] = "2"
+    assert "0 to run" in changes(sweep, "seed=0")
+
+    (site / "faster.py").touch()
+    for name in ("local_settings.py", "level.py"):
+        lab.write(name, "")
+    lab.edit("shots.py", "Add", "Multiply")
+    lab.env |= {"PATH": lab.env["PATH"].replace("bin-1", "bin-2"), "DEPTH": "2", "WIDTH": "2", "MODEL_SIZE": "2"}
+    said = changes(sweep, "seed=0")
+    expected = [
+        *("import of faster (absent, now present)", "import of local_settings", "text of shots.py"),
+        *("level (1.0, now a copy in the project)", "way to simulate (../bin-1/simulate, now ../bin-2/simulate)"),
+        *("variable DEPTH", "variable WIDTH", "variable MODEL_SIZE (1, now 2)"),
+    ]
+    assert [text for text in expected if text not in said] == []
+
+
+def test_a_cache_that_comes_back_changed_renews_the_results_that_had_read_it(lab):
+    lab.write("raw.txt", "1")
+    body = """
+        if not os.path.exists("prepared.txt"):
+            pathlib.Path("prepared.txt").write_text(open("raw.txt").read())
+        return int(open("prepared.txt").read())
+    """
+    sweep = lab.study(body)
+    sweep("seed=0,1", "workers=1")
+    (lab.path / "prepared.txt").unlink()
+    assert "starts again" not in sweep("seed=0,1,2", "workers=1")
+    (lab.path / "prepared.txt").unlink()
+    lab.write("raw.txt", "2")
+    sweep("seed=0,1,2", "workers=1")
+    assert [attempt.metrics["value"] for attempt in lab.evidence("mine").all_results] == [2, 2, 2]
+
+
 def test_where_the_audit_hook_is_blind_a_result_depends_on_every_file_that_could_be_data(lab):
     for name in ("parameters.txt", "unread.csv", "README.md", "plot.py", ".hidden", "../named/table"):
         lab.write(name, "1")

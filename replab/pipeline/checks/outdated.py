@@ -129,6 +129,20 @@ def changed_under_lock(study: BaseStudy, evidence: Evidence) -> list[str]:
     return sorted({file_of(change.input.name) for change in by_change(outdated)})
 
 
+def outdated_by_writes(study: BaseStudy, evidence: Evidence, units: Sequence[Unit], since: float) -> list[str]:
+    """The data that attempts have left, since that time, in another version than earlier results of these cells read.
+
+    A file that units make, such as a cache of prepared data, may be gone without harm. But it may come back changed.
+    """
+    written = {name for attempt in evidence.attempts if attempt.started > since for name in attempt.wrote}
+    results = (attempt for key in {unit.cell.id for unit in units} for attempt in evidence.results.get(key, []))
+    readers = [attempt for attempt in results if attempt.started <= since and not written.isdisjoint(attempt.data)]
+    if not readers:
+        return []
+    changes = by_change(Inspector(study, evidence, units).outdated(readers))
+    return sorted(written & {change.input.name for change in changes})
+
+
 def by_change(outdated: Outdated) -> dict[Change, list[Attempt]]:
     affected = defaultdict(list)
     for attempt, changes in outdated.items():

@@ -11,7 +11,7 @@ from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.options import About
 from replab.launchers.model.secrets import is_env_file
-from replab.launchers.model.source import ABSENT, Source, VersionMap, code_versions, file_of
+from replab.launchers.model.source import ABSENT, Source, VersionMap, code_versions, file_of, with_text
 from replab.launchers.model.units import Cell, Unit
 from replab.launchers.planning.study import BaseStudy
 from replab.launchers.provenance.comparing import Found, version_to_compare
@@ -20,12 +20,14 @@ from replab.launchers.provenance.data import (
     LINK,
     MADE,
     NAMES_IN,
+    PLACELESS,
     PRESENCE,
     VARIABLE,
     DataFiles,
     split,
     texts_in,
 )
+from replab.launchers.provenance.imports import now_own
 from replab.launchers.provenance.inputs import Input, Inputs, Kind, config_version
 from replab.launchers.provenance.libraries import FILES_OF, Libraries
 from replab.launchers.provenance.reading import DataRecord
@@ -48,6 +50,7 @@ class Present:
         self.held_code, self.held_values = study.held()
         self.variables = study.environment()
         self._files: dict[str, DataFiles] = {}
+        self._replaced: dict[str, VersionMap] = {}
         self._versions: dict[object, str | None] = {}
 
     def changes(self, attempt: Attempt, inputs: Inputs) -> Changes:
@@ -86,6 +89,8 @@ class Present:
             return stored  # These were the container's, and say nothing about this machine's.
         if kind is Kind.DATA:
             return self._data(name, stored, attempt)
+        if kind is Kind.LIBRARY and name in self._replaced_libraries(attempt):
+            return "a copy in the project"
         if key not in self._versions:
             self._versions[key] = self.libraries.version(name) if kind is Kind.LIBRARY else self.code(name)
         return self._versions[key]
@@ -98,7 +103,14 @@ class Present:
         if source is None:
             return None
         known = code_versions({file: self._digests.get(hashlib.sha256(source).hexdigest(), {"fingerprint": ""})})
-        return known.get(name) or code_versions({file: digests(source, file)}).get(name, "unreadable")
+        return known.get(name) or code_versions({file: with_text(digests(source, file))}).get(name, "unreadable")
+
+    def _replaced_libraries(self, attempt: Attempt) -> VersionMap:
+        """Those in whose place the attempt's code would now import files of the project."""
+        if attempt.code_id not in self._replaced:
+            modules = now_own(attempt.code, self.tree, self.libraries.sites)
+            self._replaced[attempt.code_id] = self.libraries.versions(modules)
+        return self._replaced[attempt.code_id]
 
     def _data(self, name: str, stored: str, attempt: Attempt) -> str | None:
         files = self.files(attempt.unit.cell).declaring(attempt.declared)
@@ -109,6 +121,8 @@ class Present:
             is_in_identity = place in attempt.unit.cell.delivery.variables
             is_left_out = is_in_identity or why_left_out(place, {}, files.about.not_inputs)
             return stored if is_left_out else self._found(name, files)
+        if kind in PLACELESS:
+            return self._found(name, files) or stored  # A cluster's job may have a program that this machine lacks.
         path = files.path_of(place)
         if files.is_excluded(path) or self._was_so_at_its_launch(name, stored, attempt):
             return stored
@@ -169,7 +183,7 @@ class Present:
         files = self.files(attempt.unit.cell).declaring(attempt.declared)
         if now is None or kind == PRESENCE:
             return f"{place if kind == PRESENCE else name} (gone)"
-        if kind in (VARIABLE, LINK):
+        if kind in (*PLACELESS, LINK):
             return f"the {name} ({stored}, now {now})" if stored else f"the {name}"
         if kind in (NAMES_IN, FILES_IN):
             # The record holds one hash for a folder, so its files' times have to tell which of them changed.
@@ -197,7 +211,7 @@ class Present:
 
 def _is_the_machines(name: str) -> bool:
     kind, place = split(name)
-    return kind == VARIABLE or place.startswith(("/", "~")) or bool(variable_in(place))
+    return kind in PLACELESS or place.startswith(("/", "~")) or bool(variable_in(place))
 
 
 def known_data(study: BaseStudy, evidence: Evidence, cells: Iterable[Cell]) -> VersionMap:
