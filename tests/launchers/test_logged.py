@@ -138,6 +138,8 @@ def test_which_folders_are_one_run(tmp_path, name):
         ("step,x 1,1 2,2 3,3 2,4 3,5", [(1, 1), (2, 4), (3, 5)]),
         ("step,x 1,1 step,y,x 2,7,2", [(1, 1), (2, 2)]),
         ("epoch,step,x 0,0,1 0,1,2 1,0,3 1,1,4", [(0, 1), (0, 2), (1, 3), (1, 4)]),
+        ("step;x 1;3 2;2.5", [(1, 3), (2, 2.5)]),
+        (b"step\tx\n1\t3\n", [(1, 3)]),
         ("epoch,x 0.5,1 1.0,2", [(0.5, 1), (1, 2)]),
         (b"\xef\xbb\xbfstep, x\r\n1, 0.5\r\n2,\r\n\r\n3,0.25,7\r\ninf,1", [(1, 0.5), (3, 0.25), (3, 1)]),
     ],
@@ -181,6 +183,18 @@ def test_patterns_make_a_point_of_each_match(tmp_path):
     assert math.isnan(second["loss"])
     assert third == {"step": 2000, "accuracy": 91.5}
     assert [point["step"] for point in printed_points(tmp_path / "out", [r"loss (?P<loss>\S+)"])] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        *((text, 0.5) for text in ("tensor(0.5000,", "np.float64(0.5)", "[0.5]", "tensor([0.5])", "5e-1;")),
+        *(("1,234.5", 1234.5), ("-1,234,567", -1234567), ("1,234", None), ("0,5", None), ("top5", None)),
+    ],
+)
+def test_a_number_as_programs_print_it(tmp_path, text, number):
+    write(tmp_path / "out", f"x={text}".encode())
+    assert printed_points(tmp_path / "out", [r"x=(?P<x>\S+)"])[0].get("x") == number
 
 
 @pytest.mark.parametrize(

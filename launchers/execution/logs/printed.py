@@ -13,6 +13,10 @@ LONGEST_LAST_LINE = 2**24
 COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 #: A pattern such as `loss (?P<loss>\S+)` also takes what ends the number's phrase.
 PUNCTUATION = ",;:.%)]}|"
+#: What torch, NumPy or a list prints before a number, as `tensor(`.
+WRAPPING = re.compile(r"^(?:[A-Za-z][\w.]*\()?[(\[]*")
+#: `1,234` alone may have a decimal comma.
+WITH_THOUSANDS = re.compile(r"-?\d{1,3},\d{3}((,\d{3})*\.\d+|(,\d{3})+)")
 
 
 def last_object(output: Path) -> Json | None:
@@ -46,11 +50,16 @@ def printed_points(output: Path, patterns: Sequence[str], growing: bool = False)
             plain = COLOURS.sub("", line.rstrip("\n"))
             for pattern in compiled:
                 for match in pattern.finditer(plain):
-                    groups = {name: text.rstrip(PUNCTUATION) for name, text in match.groupdict().items() if text}
+                    groups = {name: _bare(text) for name, text in match.groupdict().items() if text}
                     counts[pattern] += 1
                     step = step_in(groups.pop("step", "").replace(",", ""), step) if has_steps else counts[pattern]
                     points.append(_point(step, groups))
     return points
+
+
+def _bare(text: str) -> str:
+    text = WRAPPING.sub("", text).rstrip(PUNCTUATION)
+    return text.replace(",", "") if WITH_THOUSANDS.fullmatch(text) else text
 
 
 def _point(step: float, groups: dict[str, str]) -> Json:

@@ -80,9 +80,10 @@ def _read_table(file: LogFile) -> list[Log]:
 
 def _rows(file: LogFile) -> list[dict[str, str]]:
     """Each row's cells that are not blank."""
-    rows, header = [], list[str]()
+    rows, header, text = [], list[str](), file.text()
+    separator = max(",;\t", key=text.partition("\n")[0].count)
     try:
-        for cells in csv.reader(io.StringIO(file.text(), newline=""), skipinitialspace=True):
+        for cells in csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True):
             if not header or (cells and cells[0] in header and set(cells) & set(STEP_COLUMNS)):
                 header = cells  # A run that appends to a table may begin with a header of its own.
             elif cells:
