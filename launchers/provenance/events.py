@@ -13,12 +13,14 @@ from replab.launchers.evidence.files import scratch_of
 class Use(StrEnum):
     #: Opened only to be read. The first time is noted, and every time once the attempt has written the file.
     READ = "read"
-    #: Asked about, or not found. The first time is noted.
+    #: Asked about, or not found. The first time is noted, and every time that a file which it wrote is gone.
     LOOKED = "looked"
     #: `detail` has the folder's names, joined by slashes.
     LISTED = "listed"
     #: A link that was read, or a folder that was entered.
     FOLLOWED = "followed"
+    #: Mapped into memory, so that it may be read at any later time.
+    MAPPED = "mapped"
     #: Started as a program.
     RAN = "ran"
     #: A Python file that an interpreter imported from its place, by way of its compiled form.
@@ -40,6 +42,7 @@ class Use(StrEnum):
 
     # The rest are writes. Each is noted every time, just before it happens, also if it then fails.
     #: Truncated, created as new, or the target of a rename or of a new link. It may be a whole folder.
+    #: After a rename, `detail` is the old path.
     REPLACED = "replaced"
     #: Opened to add to its end.
     APPENDED = "appended"

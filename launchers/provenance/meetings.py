@@ -1,7 +1,8 @@
 """Whether units that ran side by side got in each other's way through a file. These functions read nothing."""
 
+import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from replab.launchers.model.attempt import AttemptRecord
@@ -24,12 +25,15 @@ class FileKinds(NamedTuple):
     may_be_shared: Callable[[str], bool]
     #: Whether replab reads it for metrics, after the unit has ended.
     is_log: Callable[[str], bool]
+    #: The path with the links to its folder resolved, so that a file has one name.
+    resolved: Callable[[str], str] = str
 
 
-def shared_files(events: Iterable[Event], ended: float, kinds: FileKinds) -> SharedFiles:
+def shared_files(events: Sequence[Event], ended: float, kinds: FileKinds) -> SharedFiles:
     """Of an attempt with these events. For one that still runs, `ended` is now."""
-    found = {}
-    for path, uses in _uses_of_changed(events, kinds).items():
+    changed = _uses_of_changed(_with_reads_of_moved(events), kinds)
+    found = {path: {"relies": span} for path, span in _taken_for_its_own(events, changed, kinds).items()}
+    for path, uses in changed.items():
         spans = {"writes": _writing(uses, ended)}
         if kinds.is_log(path):
             spans = {"writes": [uses[0].time, ended], "relies": [uses[0].time, ended]}
@@ -47,7 +51,8 @@ def met_in(own: SharedFiles, others: Iterable[SharedFiles]) -> str:
     """A file that another attempt wrote while this one relied on it. It is empty if there is none."""
     for other in others:
         for path in sorted(own.keys() & other.keys()):
-            if "relies" in own[path] and _overlap(own[path]["relies"], other[path]["writes"]):
+            relies, writes = own[path].get("relies"), other[path].get("writes")
+            if relies and writes and _overlap(relies, writes):
                 return path
     return ""
 
@@ -90,13 +95,65 @@ def _uses_of_changed(events: Iterable[Event], kinds: FileKinds) -> dict[str, lis
     for event in events:
         if event.use in CHANGES or (event.use is Use.UPDATED and kinds.is_log(event.path)):
             if kinds.may_be_shared(event.path) and not event.path.endswith(BESIDE_A_DATABASE):
-                uses[event.path].append(event)
-        elif event.use in (Use.READ, Use.RAN) and uses:
-            for path in _with_parents(event.path):
+                uses[kinds.resolved(event.path)].append(event)
+        elif event.use is Use.LOOKED and not event.stamp:  # Another unit may have tidied it away.
+            if uses and (path := kinds.resolved(event.path)) in uses:
+                uses[path].append(event)
+        elif event.use in (Use.READ, Use.RAN, Use.MAPPED) and uses:
+            for path in _with_parents(kinds.resolved(event.path)):
                 if path in uses:
                     uses[path].append(event)
                     break
     return uses
+
+
+def _with_reads_of_moved(events: Sequence[Event]) -> Sequence[Event]:
+    """A file that is renamed, and read by its new name, was as good as read when it left its old one."""
+    moves: dict[str, int] = {}
+    read_as_moved: set[int] = set()
+    for index, event in enumerate(events):
+        if event.use is Use.REPLACED and event.detail:
+            moves[event.path] = index
+        elif event.use is Use.READ and moves:
+            read_as_moved.update(moves[path] for path in _with_parents(event.path) if path in moves)
+    # A rename's removal of the old path is noted just before it.
+    reads = [Event(Use.READ, events[index].detail, _time_of_removal(events, index)) for index in read_as_moved]
+    return sorted([*reads, *events], key=lambda event: event.time) if reads else events
+
+
+def _time_of_removal(events: Sequence[Event], move: int) -> float:
+    earlier = (events[index] for index in range(move, -1, -1))
+    return next((event.time for event in earlier if event.path == events[move].detail), events[move].time)
+
+
+def _taken_for_its_own(
+    events: Sequence[Event], changed: Mapping[str, list[Event]], kinds: FileKinds
+) -> dict[str, list[float]]:
+    """Where it saved a file, listed the folder, and read only a newer file of that type, as in loading "the latest".
+
+    Gives each such newer file, with the time from the attempt's own save to the read.
+    """
+    listed = {kinds.resolved(f"{event.path}/").rstrip("/") for event in events if event.use is Use.LISTED}
+    saved: dict[tuple[str, str], float] = {}
+    read_back = set()
+    for path, uses in changed.items():
+        for place in _places_of(path, listed) if uses[0].use is Use.REPLACED else ():
+            saved.setdefault(place, uses[0].time)
+            if any(event.use is Use.READ for event in uses):
+                read_back.add(place)
+    found = {}
+    for event in events if saved else ():
+        if event.use is Use.READ and event.changed > min(saved.values()) and kinds.may_be_shared(event.path):
+            path = kinds.resolved(event.path)
+            for place in _places_of(path, listed) if path not in changed else ():
+                if place not in read_back and saved.get(place, event.changed) < event.changed:
+                    found[path] = [saved[place], event.time + READING_SECONDS]
+    return found
+
+
+def _places_of(path: str, folders: set[str]) -> list[tuple[str, str]]:
+    """Each of those folders that holds the path, with the path's type."""
+    return [(folder, os.path.splitext(path)[1]) for folder in _with_parents(path) if folder in folders]  # noqa: PTH122
 
 
 def _with_parents(path: str) -> Iterator[str]:
@@ -111,7 +168,8 @@ def _writing(uses: list[Event], ended: float) -> list[float]:
     if uses[last].use is Use.REMOVED:
         return [uses[0].time, uses[last].time]
     reads = uses[last + 1 :]
-    return [uses[0].time, reads[0].time if reads else ended]
+    is_mapped = any(event.use is Use.MAPPED for event in reads)
+    return [uses[0].time, reads[0].time if reads and not is_mapped else ended]
 
 
 def _reading_back(uses: list[Event], ended: float) -> list[float]:
@@ -123,7 +181,8 @@ def _reading_back(uses: list[Event], ended: float) -> list[float]:
         elif event.use is Use.REPLACED or (event.use is Use.APPENDED and since is None):
             since = event.time
         elif event.use not in CHANGES and since is not None:
-            span = [span[0] if span else since, min(event.time + READING_SECONDS, ended)]
+            until = ended if event.use is Use.MAPPED else min(event.time + READING_SECONDS, ended)
+            span = [span[0], max(span[1], until)] if span else [since, until]
     return span
 
 

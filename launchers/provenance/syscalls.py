@@ -25,6 +25,7 @@ CALLS = (
     Call("chdir", "enter", 80, 49, None, 0),
     Call("getdents64", "list", 217, 61, 0, None),
     Call("getdents", "list", 78, None, 0, None),
+    Call("mmap", "map", 9, 222, 4, None, 3),
     Call("execve", "run", 59, 221, None, 0),
     Call("execveat", "run", 322, 281, 0, 1),
     Call("mkdir", "make", 83, None, None, 0),
@@ -43,7 +44,7 @@ CALLS = (
 )
 #: By the name that `uname` gives a machine, the kernel's own name for its calls.
 ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
-AT_EMPTY_PATH = 0x1000
+AT_EMPTY_PATH, MAP_SHARED = 0x1000, 0x01
 
 # The instructions of classic BPF, a filter's answers, and the offsets in the structure that it is given.
 LOAD, JUMP_IF_EQUAL, JUMP_IF_SET, RETURN = 0x20, 0x15, 0x45, 0x06
@@ -65,9 +66,11 @@ def filter_for(machine: str) -> bytes:
     ]
     for number, call in calls_of(machine).items():
         answer = [(RETURN, 0, 0, TRACE)]
-        if call.action == "look" and call.more is not None:  # With this flag it is `fstat`, which names no path.
+        if call.action in ("look", "map") and call.more is not None:
             flags = (LOAD, 0, 0, ARGUMENTS_AT + 8 * call.more)
-            answer = [flags, (JUMP_IF_SET, 0, 1, AT_EMPTY_PATH), (RETURN, 0, 0, ALLOW), *answer]
+            # A look with this flag is `fstat`, which names no path. Libraries and memory are mapped without that one.
+            test = (JUMP_IF_SET, 0, 1, AT_EMPTY_PATH) if call.action == "look" else (JUMP_IF_SET, 1, 0, MAP_SHARED)
+            answer = [flags, test, (RETURN, 0, 0, ALLOW), *answer]
         program += [(JUMP_IF_EQUAL, 0, len(answer), number), *answer]
     program.append((RETURN, 0, 0, ALLOW))
     return b"".join(struct.pack("HBBI", *instruction) for instruction in program)

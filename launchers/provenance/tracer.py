@@ -185,6 +185,8 @@ class Tracer:
                 return partial(journal.entered, path), False
             case "list":
                 return partial(journal.listed, path), False
+            case "map":
+                return partial(journal.mapped, path), False
             case "run":
                 return partial(journal.ran, path), False
             case "truncate":

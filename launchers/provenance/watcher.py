@@ -122,7 +122,9 @@ class Journal:
             self.looked(path)
 
     def looked(self, path: str) -> None:
-        if path not in self._read and not is_installed(path):
+        if path in self.written and not stamp_of(path):
+            self.note("looked", path)
+        elif path not in self._read and not is_installed(path):
             self.note_once("looked", path)
 
     def listed(self, path: str) -> None:
@@ -145,9 +147,13 @@ class Journal:
         else:
             self.looked(path)
 
-    def wrote(self, use: str, path: str) -> None:
+    def mapped(self, path: str) -> None:
+        if self.written:
+            self.note_once("mapped", path)
+
+    def wrote(self, use: str, path: str, detail: str = "") -> None:
         self.written.add(path)
-        self.note(use, path, stamp_of(path))
+        self.note(use, path, stamp_of(path), detail)
 
     def made(self, path: str) -> None:
         if not stamp_of(path):
@@ -161,7 +167,9 @@ class Journal:
     def renamed(self, old: str, new: str) -> None:
         if stamp_of(old) or _is_link(old):
             self.removed(old)
-            self.wrote("replaced", new)
+            self.wrote("replaced", new, old)
+        elif old in self.written:
+            self.looked(old)
 
     def linked(self, target: str, path: str) -> None:
         """A relative `target` starts from the link's folder."""
@@ -210,6 +218,7 @@ class PythonWatcher:
         self.journal, self.journal_file = Journal(self.waiting.append, program), ""
         self.sees_files = False
         self._has_audit_hook = False
+        self._last_opened = ""
         #: The threads that are not watched just now.
         self._paused: set[int] = set()
         #: The threads that are inside the watcher, whose own calls are no events.
@@ -250,6 +259,7 @@ class PythonWatcher:
             "os.link": lambda old, new, *_: self.journal.linked(_absolute(old), _absolute(new)),
             "os.symlink": lambda old, new, _: self.journal.linked(os.fsdecode(old), _absolute(new)),
             "os.truncate": lambda path, _: self.journal.wrote("replaced", _absolute(path)),
+            "mmap.__new__": self._mapped,
             "sqlite3.connect": self._connected,
             "subprocess.Popen": lambda _, words, folder, variables: self._ran(words, variables, folder),
             "os.exec": lambda _, words, variables: self._ran(words, variables),
@@ -303,6 +313,12 @@ class PythonWatcher:
                 return  # A fork server's libraries are known from its modules.
         if not whole.startswith(NO_FILES):
             self.journal.opened(whole, flags)
+            self._last_opened = whole
+
+    def _mapped(self, descriptor: int, *_: object) -> None:
+        """The event has no path. NumPy and its like map a file right after they have opened it."""
+        if os.path.samestat(os.fstat(descriptor), stat(self._last_opened)):
+            self.journal.mapped(self._last_opened)
 
     def _imported(self, _module: str, compiled_file: str | None, *_: object) -> None:
         if compiled_file:

@@ -12,6 +12,7 @@ from replab.launchers.provenance.events import Event, Use
 
 KINDS = meetings.FileKinds(lambda path: not path.startswith("/cache/"), is_log)
 USES = {"w": Use.REPLACED, "a": Use.APPENDED, "u": Use.UPDATED, "r": Use.READ, "x": Use.REMOVED}
+USES |= {"m": Use.MAPPED, "?": Use.LOOKED}
 
 
 def attempt(name, story, path):
@@ -37,6 +38,10 @@ def attempt(name, story, path):
         ("/best.pkl", "w10 r30 40", "x20 50", "one"),
         ("/best.pkl", "r5 w10 40", "r6 w20 50", ""),
         ("/best", "w10 r30:/model.bin 40", "w20 50", "one"),
+        ("/best.pkl", "w10 ?30 40", "x20 50", "one"),
+        ("/best.pkl", "?5 w10 x11 ?30 40", "w20 x21 50", ""),
+        ("/buffer", "w10 m10.1 40", "w20 m20.1 50", "one other"),
+        ("/buffer", "w10 m10.1 40", "w41 m42 50", ""),
         ("/train.log", "a10 a30 40", "a20 a35 50", ""),
         ("/scores.txt", "a10 r30 40", "a20 50", "one"),
         ("/trials.db", "u10 r15 u30 40", "u12 u20 50", ""),
@@ -49,6 +54,42 @@ def attempt(name, story, path):
 def test_who_has_met(path, one, other, met):
     found = meetings.meetings([attempt("one", one, path), attempt("other", other, path)])
     assert found == dict.fromkeys(met.split(), path)
+
+
+def save(path, time):
+    return Event(Use.REPLACED, path, time)
+
+
+def read(path, time, saved=0):
+    return Event(Use.READ, path, time, f"1 1 {saved * 10**9} file")
+
+
+def move(old, new, time):
+    return [Event(Use.REMOVED, old, time), Event(Use.REPLACED, new, time + 0.001, detail=old)]
+
+
+LISTING = Event(Use.LISTED, "/saved", 25)
+
+
+@pytest.mark.parametrize(
+    ("events", "has_met"),
+    [
+        ([save("/saved/1.pt", 10), LISTING, read("/saved/2.pt", 30, saved=20)], True),
+        ([save("/saved/v1/last.pt", 10), LISTING, read("/saved/2.pt", 30, saved=20)], True),
+        # It gathers everyone's files, or asks for the other's by its name, or reads another type of file.
+        ([save("/saved/1.pt", 10), LISTING, read("/saved/1.pt", 29), read("/saved/2.pt", 30, saved=20)], False),
+        ([save("/saved/1.pt", 10), read("/saved/2.pt", 30, saved=20)], False),
+        ([save("/saved/1.png", 10), LISTING, read("/saved/2.pt", 30, saved=20)], False),
+        ([save("/saved/2.pt", 10), *move("/saved/2.pt", "/mine.pt", 30), read("/mine.pt", 35)], True),
+        ([save("/saved/2.pt", 10), *move("/saved/2.pt", "/mine.pt", 30)], False),
+        ([save("/saved/2.pt", 10), *move("/saved/2.pt", "/mine.pt", 11), read("/mine.pt", 35)], False),
+        ([save("/link/2.pt", 10), read("/saved/2.pt", 30)], True),
+    ],
+)
+def test_a_unit_may_get_anothers_file_by_another_name(events, has_met):
+    kinds = KINDS._replace(resolved=lambda path: path.replace("/link/", "/saved/"))
+    own, other = (meetings.shared_files(story, 40, kinds) for story in (events, [save("/saved/2.pt", 20)]))
+    assert meetings.met_in(own, [other]) == "/saved/2.pt" * has_met
 
 
 def test_units_that_keep_meeting_go_on_one_at_a_time(lab):

@@ -16,7 +16,7 @@ from replab.launchers.provenance.events import Use, events_of, kept_bytes, write
 from replab.launchers.provenance.watcher import normalised
 
 WATCHED = """
-import ctypes, json, os, pathlib, pickle, shutil, signal, sqlite3, subprocess, sys, threading, time
+import ctypes, json, mmap, os, pathlib, pickle, shutil, signal, sqlite3, subprocess, sys, threading, time
 from replab.launchers.provenance import watching
 {before}
 is_traced = watching.watch_unit(pathlib.Path({folder!r}), {watch!r})
@@ -29,6 +29,9 @@ open("log", "a").write("more")
 open("draft", "w").write("new")
 os.rename("draft", "saved")
 open("saved").read(), open("saved").read()
+with open("buffer", "w+b") as file:
+    file.truncate(1), mmap.mmap(file.fileno(), 1), mmap.mmap(-1, 1)
+os.remove("buffer"), os.path.exists("buffer")
 os.mkdir("made"), os.remove("removed")
 os.symlink("behind", "own link"), open("own link").read()
 sqlite3.connect("database").execute("select 1")
@@ -113,6 +116,8 @@ def used(tmp_path_factory, watch):
         pytest.param(Use.READ, "folder/" + "long" * 60, id="long"),
         (Use.LOOKED, "absent"),
         (Use.LOOKED, "seen"),
+        (Use.LOOKED, "buffer"),
+        (Use.MAPPED, "buffer"),
         (Use.LISTED, "folder"),
         (Use.FOLLOWED, "link"),
         (Use.IMPORTED, "module.py"),

@@ -1,5 +1,6 @@
 """Finds, as each attempt of a pool ends, whether it has met another one."""
 
+import os
 import time
 from collections.abc import Collection
 from pathlib import Path
@@ -16,7 +17,8 @@ class Neighbours:
     def __init__(self, runs: Path) -> None:
         """Each attempt's own folder is below `runs`."""
         self.runs = f"{runs}/"
-        self.kinds = meetings.FileKinds(self._may_be_shared, is_log)
+        self.kinds = meetings.FileKinds(self._may_be_shared, is_log, self._resolved)
+        self._real_folders: dict[str, str] = {}
         #: When each attempt ended, and its files, for as long as one that began before that is running.
         self.ended: list[tuple[float, SharedFiles]] = []
 
@@ -31,6 +33,12 @@ class Neighbours:
         earliest = min((other.started for other in running), default=now)
         self.ended = [(then, theirs) for then, theirs in [*self.ended, (now, files)] if theirs and then > earliest]
         return files, met_in
+
+    def _resolved(self, path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        if folder not in self._real_folders:
+            self._real_folders[folder] = os.path.realpath(f"{folder}/").rstrip("/")
+        return f"{self._real_folders[folder]}/{name}"
 
     def _may_be_shared(self, path: str) -> bool:
         return not path.startswith(self.runs) and not is_never_an_input(path)
