@@ -16,7 +16,15 @@ from replab.analysis.bundle.choices import Choices, matches
 from replab.analysis.bundle.redaction import NAME, SECRET, Redaction, is_among
 from replab.launchers.evidence import ledger
 from replab.launchers.evidence.batch import ENVIRONMENT, MANIFEST, PLAN, RECORDS, Batch
-from replab.launchers.evidence.files import CURVE_FILE, RESULT_FILE, append_lines, files_under, sha256_of, write_json
+from replab.launchers.evidence.files import (
+    CURVE_FILE,
+    RESULT_FILE,
+    append_lines,
+    files_under,
+    sha256_of,
+    text_blocks,
+    write_json,
+)
 from replab.launchers.evidence.folders import StudyFolder
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.evidence.writer import BatchWriter
@@ -123,7 +131,7 @@ class Copy:
                 text = path.read_text(encoding="utf-8", errors="surrogateescape")
                 yield from scanning.secrets_in_code(text, code_names.get(path.stem, path.name))
             else:
-                for block in streams.text_blocks(path):
+                for block in text_blocks(path):
                     yield from scanning.secrets_in_text(block)
         for path in sorted(self._files_near_the_code()):
             if secrecy_of_file(path) is not Secrecy.PLAIN and path.is_file() and os.access(path, os.R_OK):
@@ -242,9 +250,9 @@ class Copy:
 
     def _redacted_blocks(self, source: Path, name: str) -> Iterator[str]:
         if _is_code(name):
-            yield self._redacted_code("".join(streams.text_blocks(source)))
+            yield self._redacted_code("".join(text_blocks(source)))
             return
-        for block in streams.text_blocks(source):
+        for block in text_blocks(source):
             redacted = self.redaction.text(block)
             if redacted != block and _own_name(name) in (RESULT_FILE, CURVE_FILE):
                 redacted = "\n".join(map(self._redacted_json_line, block.split("\n")))

@@ -11,6 +11,7 @@ from replab.analysis.bundle.choices import matches
 from replab.analysis.bundle.copy import Copy
 from replab.analysis.bundle.scanning import secrets_in_text
 from replab.launchers.evidence.attempt import Attempt
+from replab.launchers.evidence.files import text_blocks
 from replab.launchers.execution.stored_inputs import data_files, distinct_inputs, files_of
 from replab.launchers.model.errors import require
 from replab.launchers.model.secrets import Secrecy, secrecy_of_file
@@ -104,7 +105,7 @@ def _pack(name: str, entry: Listed, files: DataFiles, copy: Copy) -> bool:
 
 def _has_secret(path: Path, copy: Copy) -> bool:
     """A secret that is known is looked for in all of the file, and a new one in the start of a text."""
-    start = next(streams.text_blocks(path), "") if streams.is_text(path) else ""
+    start = next(text_blocks(path), "") if streams.is_text(path) else ""
     if any(secret not in copy.redaction.kept for _, secret in secrets_in_text(start)):
         return True
     return streams.holds_any(path, copy.redaction.telling_secrets())

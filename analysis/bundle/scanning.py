@@ -35,6 +35,8 @@ PRIVATE_KEY = re.compile(r"PRIVATE KEY[A-Z ]*-----(.*?)-----END", re.DOTALL)
 LOGIN_WORDS = re.compile(rf"(?i)(?<![a-z])(login|api|client|authenticate|{'|'.join(SECRET_WORDS)})(?![a-z])")
 CHECKSUM_WORDS = re.compile(r"(?i)sha\d*(?![a-z])|md5|hash|checksum|digest|commit|revision")
 LINES_NEAR = 3
+#: Letters and digits in turn, as no name in a program has them. A key in a shell's line or a comment has no quotes.
+BARE_KEY = re.compile(r"(?<![\w-])(?=(?:[A-Za-z]*\d+(?!\d)){3})[A-Za-z0-9]{24,}(?![\w-])")
 #: In bits for each character. The first is the scanner's own limit for base 64, and the second that for hexadecimal.
 ENTROPY, ENTROPY_NEAR_LOGIN = 4.5, 3.0
 
@@ -130,12 +132,14 @@ def _token_of(match: re.Match[str]) -> str:
 
 
 def _random_texts(line: str, near: str) -> Iterator[str]:
-    """The texts in quotes that no person would have made up."""
+    """The texts that no person would have made up."""
     from detect_secrets.filters.heuristic import is_sequential_string
     from detect_secrets.plugins.high_entropy_strings import Base64HighEntropyString
 
     if not secrets.RANDOM.search(line):
         return
+    if LOGIN_WORDS.search(line) and not CHECKSUM_WORDS.search(line):
+        yield from BARE_KEY.findall(line)
     detector = Base64HighEntropyString()
     is_login = LOGIN_WORDS.search(near) and not CHECKSUM_WORDS.search(line)
     for text in detector.analyze_string(line):

@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-BLOCK_BYTES = 2**20
+from replab.launchers.evidence.files import BLOCK_BYTES
+
 #: By the bytes that such a file starts with.
 COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 ZIP = b"PK\x03\x04"
@@ -23,13 +24,6 @@ def start_of(path: Path) -> bytes:
 def is_text(path: Path) -> bool:
     start = start_of(path)
     return b"\0" not in start and not start.startswith(tuple(COMPRESSIONS))
-
-
-def text_blocks(path: Path) -> Iterator[str]:
-    """Each block is some whole lines. Encoded with `surrogateescape`, they give the file's bytes again."""
-    with path.open("rb") as file:
-        while block := file.read(BLOCK_BYTES) + file.readline():
-            yield block.decode(errors="surrogateescape")
 
 
 def holds_any(path: Path, texts: Collection[str]) -> bool:

@@ -99,7 +99,7 @@ def write_report(
         plotly=_plotly_script(),
     )
     with replacing(evidence.folder.report, staging_for(evidence.folder.raw)) as draft:
-        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+        draft.write_text(trail.without_credentials(page), encoding="utf-8", errors="backslashreplace")
     say(f"Report: {evidence.folder.report}")
 
 

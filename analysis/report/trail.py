@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from replab.analysis.bundle.scanning import named_in, secrets_in_code
 from replab.analysis.tables.caveats import data_in_several_versions, versions_read
 from replab.analysis.tables.files import Row, Table
 from replab.analysis.verdicts.claim import Claim
@@ -14,12 +15,14 @@ from replab.launchers.evidence.files import sha256_of
 from replab.launchers.evidence.plan import version_of
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.attempt import Status
+from replab.launchers.model.secrets import Secrecy, secrecy
 from replab.launchers.provenance.stored_code import stored_in
 
 #: These keep the file small enough to send.
 MOST_ATTEMPTS, MOST_CELLS_OF_CSV, MOST_BYTES_OF_CODE = 1000, 50_000, 1_000_000
 #: So many columns fit on a screen.
 NARROW = 5
+HIDDEN = "(a secret)"
 #: The folders of an absolute path, whose names may have spaces.
 FOLDERS = re.compile(r"""(?<![^\s'"=(\[,])/(?:[^/\n'"=]*[^/\s'"=]/)+""")
 
@@ -56,7 +59,7 @@ class Trail:
         for digest, path in sorted(stored_in(self.raw).items()):
             if digest in self.files and path.stat().st_size <= room and sha256_of(path) == digest:
                 text, room = path.read_text("utf-8", "replace"), room - path.stat().st_size
-                self.sources[digest] = "A compiled file." if "\0" in text else text
+                self.sources[digest] = "A compiled file." if "\0" in text else _without_keys(text, self.files[digest])
 
     def selections_of(self, claim: Claim) -> list[Selection]:
         used = {attempt.id: attempt for attempt in claim.attempts}
@@ -128,11 +131,30 @@ class Trail:
         if len(table.rows) * len(table.columns) > MOST_CELLS_OF_CSV:
             return None
         rows = [row | {c: self.portable(str(row[c])) for c in ("cause", "notes") if row.get(c)} for row in table.rows]
-        return f"data:text/csv;base64,{base64.b64encode(b''.join(Table(table.columns, rows).chunks())).decode()}"
+        content = self.without_credentials(b"".join(Table(table.columns, rows).chunks()).decode())
+        return f"data:text/csv;base64,{base64.b64encode(content.encode()).decode()}"
+
+    def without_credentials(self, text: str) -> str:
+        """Those that were typed into a config. They are long and random, so no other text holds one by chance."""
+        for credential in self._credentials:
+            text = text.replace(credential, HIDDEN)
+        return text
+
+    @cached_property
+    def _credentials(self) -> set[str]:
+        cells = {cell.id: cell for batch in self.evidence.batches for cell in batch.plan.cells}.values()
+        named = set(named_in([[cell.settings, cell.resources] for cell in cells]))
+        return {text for name, text in named if isinstance(text, str) and secrecy(name, text) is Secrecy.CREDENTIAL}
 
     def portable(self, text: str) -> str:
         """A command or a message without the folders of this machine."""
         return FOLDERS.sub("…/", text.replace(str(self.raw), "runs/raw"))
+
+
+def _without_keys(code: str, name: str) -> str:
+    for secret in sorted({secret for _, secret in secrets_in_code(code, name)}, key=len, reverse=True):
+        code = code.replace(secret, HIDDEN)
+    return code
 
 
 def _metrics_in(rule: Mapping[str, Any]) -> list[str]:

@@ -19,6 +19,7 @@ CURVE_FILE = "curve.jsonl"
 RESULT_FILE = "result.json"
 STDOUT_FILE = "stdout.txt"
 STDERR_FILE = "stderr.txt"
+BLOCK_BYTES = 2**20
 #: What file managers, spreadsheets and network file systems leave in any folder that they touch.
 LITTER = re.compile(
     r"(?:^|/)(?:\.DS_Store|\._[^/]*|__MACOSX|Thumbs\.db|[Dd]esktop\.ini|\.directory|@eaDir|\.ipynb_checkpoints"
@@ -71,6 +72,13 @@ def read_manifest(path: Path) -> Json | None:
         return manifest if manifest["sha256"] == fingerprint(content) else None
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, AttributeError):
         return None
+
+
+def text_blocks(path: Path) -> Iterator[str]:
+    """Each block is some whole lines. Encoded with `surrogateescape`, they give the file's bytes again."""
+    with path.open("rb") as file:
+        while block := file.read(BLOCK_BYTES) + file.readline():
+            yield block.decode(errors="surrogateescape")
 
 
 def flush_to_disk(path: Path) -> None:

@@ -178,6 +178,10 @@ def in_environment(variables: Collection[str] = ()) -> dict[str, str]:
     }
 
 
+def credentials_in(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if secrecy(name, value) is Secrecy.CREDENTIAL}
+
+
 def placeholder(variable: str) -> str:
     """What is stored in a secret's place."""
     return f"${{oc.env:{variable}}}"

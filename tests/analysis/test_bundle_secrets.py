@@ -13,6 +13,7 @@ import pytest
 from replab.analysis.bundle import streams
 from replab.analysis.bundle.redaction import Redaction
 from replab.analysis.bundle.scanning import named_in, secrets_in_code, secrets_in_text
+from replab.launchers.evidence.files import text_blocks
 from replab.launchers.model.secrets import fingerprint
 
 RANDOM = "Zq81hTT7w4Mn7Qe2Vs8Kd5Tx1Ry6Lb3"
@@ -35,6 +36,9 @@ def offline(monkeypatch):
         ('dict(user="me", pwd="{}")', "hunter2"),
         ('os.environ.setdefault("HF_TOKEN", "{}")', "abcdefghij"),
         ('parser.add_argument("--api-key", type=str, default="{}")', "abc-123-def"),
+        ("wandb login {}", HEX),
+        ("# my key is {}", RANDOM),
+        ('get("https://host/runs?key={}&page=2")', RANDOM),
         ("# mine: {}", "hf_" + "aB3x" * 9),
         ("# {}", "sk_live_" + "aB3x" * 8),
         ("# post to {}", "https://hooks.slack.com/services/T0AAAAAAA/B0AAAAAAA/aB3xaB3xaB3x"),
@@ -55,6 +59,7 @@ def test_a_secret_in_code_is_found(code, secret):
         f'FILES = {{"train.zip": "{HEX}"}}',
         'load("HuggingFaceTB/SmolLM2-135M-Instruct", "Wav2Vec2ForSequenceClassification")',
         'LETTERS = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"',
+        "model = Wav2Vec2ForAudioFrameClassification.from_pretrained(name, token=token)",
         'url = f"postgres://{user}:{password}@db"; version = "10.1.2.3"',
     ],
 )
@@ -121,6 +126,6 @@ def test_a_secret_is_found_in_a_binary_file(tmp_path, store):
 
 def test_a_text_comes_in_whole_lines_and_unchanged(tmp_path):
     (path := tmp_path / "file").write_bytes(content := b"caf\xe9 12345\r\n" * 100_000 + b"end")
-    blocks = list(streams.text_blocks(path))
+    blocks = list(text_blocks(path))
     assert [block[-1] for block in blocks] == ["\n", "d"]
     assert "".join(blocks).encode(errors="surrogateescape") == content

@@ -1,5 +1,6 @@
 """The frame that every study shares."""
 
+import base64
 import hashlib
 import re
 import shutil
@@ -167,6 +168,25 @@ def test_mixed_data_is_named_on_the_terminal_in_the_table_and_on_the_page(lab):
     assert note in output and page.count(note) == 1
     assert all(f"data.txt ({hashlib.sha256(content).hexdigest()[:16]})" in page for content in (b"old", b"newer"))
     assert {row["mixed_inputs"] for row in lab.table("training_runs", "walk")} == {"data.txt"}
+
+
+def test_a_report_holds_no_key_from_the_code_the_config_or_an_error(lab):
+    keys = [f"Zq81hTT7w4Mn7Qe2Vs8Kd5Tx1Ry6{letter}" for letter in "abc"]
+    body = f"""
+        def login(key): ...
+        login("{keys[0]}")
+        run.log_examples(example=[1], right=[1], answer=[os.environ["MY_API_KEY"]])
+        assert run.seed, "refused: " + os.environ["MY_API_KEY"]
+    """
+    lab.env["MY_API_KEY"] = keys[1]
+    lab.study(body, "hf_token: str = ''\ngain: float = 1.0")("gain=1,2", f"hf_token={keys[2]}", "report=true", code=1)
+    page = (lab.path / "outputs/mine/report.html").read_text()
+    saved = [base64.b64decode(table).decode() for table in re.findall(r"data:text/csv;base64,([\w+/=]+)", page)]
+    assert "refused: ${oc.env:MY_API_KEY}" in page
+    assert saved
+    assert [key for key in keys for text in (page, *saved) if key in text] == []
+    stored = (path for path in (lab.path / "outputs").rglob("*") if path.is_file())
+    assert [path for path in stored if keys[1].encode() in path.read_bytes()] == []
 
 
 def test_a_report_html_of_the_users_own_is_left_alone(lab):

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from replab.launchers.evidence.attempt import Attempt
-from replab.launchers.evidence.files import RESULT_FILE, STDERR_FILE, STDOUT_FILE, files_under
+from replab.launchers.evidence.examples import EXAMPLES_FILE
+from replab.launchers.evidence.files import RESULT_FILE, STDERR_FILE, STDOUT_FILE, files_under, replacing, text_blocks
 from replab.launchers.execution.local.outcome import Outcome, outcome_of
 from replab.launchers.execution.local.task import report_file, signals_file, task_file_of
 from replab.launchers.model.config import Json
@@ -22,7 +23,7 @@ from replab.launchers.provenance.events import Events, Use, events_of
 #: A disk with less room than this is full.
 PROBE_BYTES = 2**16
 #: A secret is taken out of an attempt's files with these endings. Any other file is the unit's own result.
-LOGS = (STDOUT_FILE, STDERR_FILE, RESULT_FILE, ".log", "hparams.yaml")
+LOGS = (STDOUT_FILE, STDERR_FILE, RESULT_FILE, EXAMPLES_FILE, ".log", "hparams.yaml")
 
 
 class Exit(NamedTuple):
@@ -75,9 +76,10 @@ def conceal_secrets(folder: Path, secrets: Mapping[str, str]) -> None:
     for name in files_under(folder) if secrets else ():
         if (path := folder / name).is_symlink() or not name.endswith(LOGS):
             continue
-        text = path.read_bytes().decode(errors="surrogateescape")
-        if (hidden := concealed(text, secrets)) != text:
-            path.write_bytes(hidden.encode(errors="surrogateescape"))
+        if any(concealed(block, secrets) != block for block in text_blocks(path)):
+            with replacing(path) as draft, draft.open("wb") as file:
+                for block in text_blocks(path):
+                    file.write(concealed(block, secrets).encode(errors="surrogateescape"))
 
 
 def require_room(folder: Path) -> None:

@@ -31,6 +31,7 @@ from replab.launchers.execution.progress import Progress
 from replab.launchers.model.attempt import Status
 from replab.launchers.model.config import Json
 from replab.launchers.model.errors import EvidenceError, ReplabError
+from replab.launchers.model.secrets import credentials_in
 from replab.launchers.model.source import EDITED
 from replab.launchers.model.units import Unit
 from replab.launchers.provenance import meetings
@@ -62,6 +63,7 @@ class Pool:
         """`environment` has the variables that units start from, secrets included. The default is this process's."""
         self.writer, self.progress, self.plan = writer, progress, writer.batch.plan
         self.environment = dict(os.environ if environment is None else environment)
+        self.credentials = credentials_in(self.environment)
         self.folder = writer.batch.folder.resolve()
         modules = {module for cell in self.plan.cells for module in cell.own_modules}
         assert self.plan.source
@@ -235,7 +237,8 @@ class Pool:
         self._seal()
 
     def _secrets(self, running: Running) -> dict[str, str]:
-        return variables.secrets_of(running.attempt.unit.cell, self.environment)
+        """Any credential may turn up in an error's message, also one that only a library reads."""
+        return self.credentials | variables.secrets_of(running.attempt.unit.cell, self.environment)
 
     def _seal(self) -> None:
         self._require_in_place()
