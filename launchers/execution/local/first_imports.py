@@ -110,6 +110,7 @@ def make(imports: Iterator[Import], tree: Tree, own_variables: Collection[str]) 
     """
     random.gauss()  # See `_has_seeded`.
     with _silenced(), _noting_reads(own_variables) as reads:
+        descriptors = _descriptors()
         for count, wanted in enumerate(imports):
             before = set(sys.modules)
             try:
@@ -117,6 +118,8 @@ def make(imports: Iterator[Import], tree: Tree, own_variables: Collection[str]) 
             except BaseException:  # Each unit will meet the error, and put it on record.
                 return count
             if reads or _has_own_code(sys.modules.keys() - before, tree) or _has_seeded() or _has_threads():
+                return count
+            if _descriptors() - descriptors:  # Forks would have one place in that file, or one piece of memory.
                 return count
     return None
 
@@ -167,6 +170,11 @@ def _noting_reads(variables: Collection[str]) -> Iterator[list[str]]:
         yield reads
     finally:
         os.environ.__class__, sys.argv = usual, arguments
+
+
+def _descriptors() -> set[Path]:
+    """The listing's own is closed by the time that it is looked for."""
+    return {path for path in list(Path("/proc/self/fd").iterdir()) if path.is_symlink()}
 
 
 def _has_own_code(modules: Collection[str], tree: Tree) -> bool:
