@@ -47,7 +47,8 @@ def runs_of_study(frame: pd.DataFrame, request: Request, declared: Mapping[str, 
         found = measures.measured(attempts, metric, declared)
         if attempts:
             measures.require_curves(attempts, metric, found)
-        runs = Runs(frame, _results(found, frame.index[succeeded]).reindex(frame.index), request, found.goal)
+        results = _results(found, frame.index[succeeded]).reindex(frame.index)
+        runs = Runs(frame, results, request, found.goal, notes=_notes_on(found))
     else:
         runs = _as_given(frame, request)
     if "has_examples" not in frame:
@@ -57,7 +58,9 @@ def runs_of_study(frame: pd.DataFrame, request: Request, declared: Mapping[str, 
     if column := measures.examples_column(attempts, str(runs.request.metric), usable.tolist()):
         scores = pd.Series(measures.example_scores(attempts, column), usable.index, object)
         return replace(runs, results=runs.results.assign(scores=scores))
-    return replace(runs, notes=[f"{runs.request.metric} is no mean of the examples, so only the seeds count."])
+    return replace(
+        runs, notes=[*runs.notes, f"{runs.request.metric} is no mean of the examples, so only the seeds count."]
+    )
 
 
 def runs_of_table(frame: pd.DataFrame, request: Request, declared: Mapping[str, str]) -> Runs:
@@ -141,7 +144,7 @@ def _from_steps(frame: pd.DataFrame, request: Request, summary: CurveSummary, de
     found = measures.summed_up(curves, summary, declared)
     points = pd.DataFrame({"unit_id": owners, "step": steps, **columns, "part": parts})
     runs = runs.assign(unit_id=range(len(runs)))
-    return Runs(runs, _results(found, runs.index), request, found.goal, points)
+    return Runs(runs, _results(found, runs.index), request, found.goal, points, _notes_on(found))
 
 
 def _grouped(
@@ -200,6 +203,10 @@ def numeric_columns(frame: pd.DataFrame) -> list[str]:
 def _results(found: Measured, index: pd.Index) -> pd.DataFrame:
     results = pd.DataFrame({"value": found.values}, index)
     return results if found.reached is None else results.assign(reached=found.reached.astype(float))
+
+
+def _notes_on(found: Measured) -> list[str]:
+    return list(filter(None, [measures.uneven_ends_note(found)]))
 
 
 def _attempts(frame: pd.DataFrame, need: str) -> list[Attempt]:

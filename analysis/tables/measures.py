@@ -22,6 +22,8 @@ from replab.launchers.terminal.lists import abridged
 Parts = Mapping[object, Mapping[str, Curve]]
 #: A metric this close to the mean of a column of examples is that mean, perhaps in single precision.
 SAME_MEAN = 1e-6
+#: Episodes end at different steps, so a curve that has this share of the longest one's is taken to be whole.
+NEARLY_ALL = 0.9
 
 
 class Measured(NamedTuple):
@@ -32,6 +34,8 @@ class Measured(NamedTuple):
     reached: np.ndarray | None = None
     #: Of `steps_to`, what it waits for, such as "loss <= 0.1".
     goal: str = ""
+    #: Of a summary that depends on how long a run lasted, the last step of each.
+    ends: np.ndarray | None = None
 
     @property
     def comparable(self) -> np.ndarray:
@@ -49,6 +53,7 @@ def measured(attempts: Sequence[Attempt | None], metric: str, declared: Mapping[
 def summed_up(runs: Sequence[Parts], summary: CurveSummary, declared: Mapping[str, str]) -> Measured:
     lower = is_better_lower(summary.name, declared)
     values, reached = np.full(len(runs), math.nan), np.zeros(len(runs), bool)
+    ends = np.full(len(runs), math.nan)
     for place, parts in enumerate(runs):
         logs = logs_with(parts, summary.name)
         if logs and all(name in logged for logged in logs for name in summary.names):
@@ -56,15 +61,27 @@ def summed_up(runs: Sequence[Parts], summary: CurveSummary, declared: Mapping[st
                 found = [_summary_of(logged, summary, lower) for logged in logs]
             values[place] = sum(value for value, _ in found) / len(found)
             reached[place] = all(arrived for _, arrived in found)
+            ends[place] = min(logged[summary.name].steps[-1] for logged in logs)
     if summary.kind != "steps_to":
-        return Measured(values)
+        return Measured(values, ends=None if summary.kind == "at" or summary.over else ends)
     return Measured(values, reached, f"{summary.name} {'<=' if lower else '>='} {summary.number:g}")
 
 
-def shortfall_note(found: Measured) -> str:
-    """For `steps_to`: what counts as getting there, and what became of the runs that never did."""
-    if found.reached is None:
+def uneven_ends_note(found: Measured) -> str:
+    """A run that broke off, or whose table has no more values, still has a last value and a mean."""
+    ends = np.array([]) if found.ends is None else found.ends[~np.isnan(found.ends)]
+    if not len(ends) or not (early := ends < NEARLY_ALL * ends.max()).any():
         return ""
+    return (
+        f"{early.sum()} of {len(ends)} curves end early, the first at step {ends.min():g} of {ends.max():g}. "
+        "The summary `at` compares runs at one step."
+    )
+
+
+def shortfall_note(found: Measured) -> str:
+    """What became of the runs that ended too soon. For `steps_to`, also what counts as getting there."""
+    if found.reached is None:
+        return uneven_ends_note(found)
     known = ~np.isnan(found.values)
     if not len(ends := found.values[known & ~found.reached]):
         return f"Every run gets to {found.goal}."

@@ -112,6 +112,27 @@ def test_a_tables_runs_are_told_apart_by_its_settings_and_never_by_its_results()
         replab.compare(frame.drop(columns="run"), "max(score)", "arm", step="epoch")
 
 
+@pytest.mark.parametrize(
+    ("metric", "last_step", "is_said"),
+    [("last(x)", 4, True), ("mean(x)", 4, True), ("at(x, 2)", 4, False), ("max(x)", 19, False)],
+)
+def test_a_comparison_says_that_a_curve_ends_early(metric, last_step, is_said):
+    rows = [
+        {
+            "arm": arm,
+            "seed": seed,
+            "step": step,
+            "x": nan if (arm, seed) == (1, 0) and step > last_step else seed + step,
+        }
+        for arm in range(2)
+        for seed in range(3)
+        for step in range(21)
+    ]
+    said = str(replab.compare(pd.DataFrame(rows), metric=metric, by="arm"))
+    assert ("1 of 6 curves end early, the first at step 4 of 20" in said) == is_said
+    assert ("end early" in said) == is_said
+
+
 def test_values_may_stand_in_rows_of_their_own():
     frame = pd.DataFrame({"step": [0, 0, 1, 1], "val": [2, nan, 1, nan], "test": [nan, 7, nan, 9]})
     assert replab.compare(frame, "at(test, max(val))").groups["mean"].tolist() == [7]
