@@ -39,13 +39,12 @@ def rank(evidence: Evidence, units: Sequence[Unit], logged: Sequence[str] = ()) 
 
 def sum_up(evidence: Evidence, units: Sequence[Unit]) -> Summary:
     """All but the figures."""
-    from replab.analysis.tables.files import Table, training_runs
+    from replab.analysis.tables.files import training_runs
     from replab.analysis.verdicts import judging
     from replab.analysis.verdicts.claim import claims_table
 
     summary, attempts = rank(evidence, units), _counted(evidence, units)
-    runs, ids = training_runs(evidence, with_config=True), {attempt.id for attempt in attempts}
-    tables = {"training_runs.csv": Table(runs.columns, [row for row in runs.rows if row["attempt_id"] in ids])}
+    tables = {"training_runs.csv": training_runs(evidence, with_config=True, only=attempts)}
     cells = {unit.cell.id for unit in units if not unit.exploratory}
     judged = judging.claims(evidence) if cells else []
     if claims := [claim for claim in judged if any(panel.cell.id in cells for panel in claim.panels)]:

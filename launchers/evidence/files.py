@@ -7,6 +7,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -105,11 +106,17 @@ def append_lines(path: Path, records: Sequence[object]) -> None:
 
 
 def read_lines(path: Path, kind: Callable[..., Record]) -> list[Record]:
-    records = []
-    for line in path.read_bytes().splitlines() if path.exists() else []:
-        with contextlib.suppress(ValueError, TypeError):  # Half a line, from a kill.
-            records.append(kind(**json.loads(line)))
-    return records
+    """`kind` has to be immutable, since a launch reads the same lines several times and gets the same records."""
+    records = (_record_in(line, kind) for line in (path.read_bytes().splitlines() if path.exists() else []))
+    return [record for record in records if record is not None]
+
+
+@lru_cache(maxsize=2**14)
+def _record_in(line: bytes, kind: Callable[..., Record]) -> Record | None:
+    try:
+        return kind(**json.loads(line))
+    except (ValueError, TypeError):  # Half a line, from a kill.
+        return None
 
 
 def move_into_place(source: Path, target: Path) -> None:
