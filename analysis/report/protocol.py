@@ -1,7 +1,6 @@
 """What the report and the tables show of a protocol's tuning and of its looks."""
 
 from collections.abc import Iterator, Sequence
-from statistics import NormalDist
 from typing import NamedTuple
 
 from replab.analysis.figures.description import BLACK, BLUE, ORANGE, VERMILION, Figure, label, line, rule_line
@@ -123,10 +122,12 @@ def _trial_figures(search: Search) -> Iterator[Figure]:
 
 
 def _path(claim: Claim) -> Figure:
+    from scipy.special import ndtri
+
     seeds, sides = [look.n for look in claim.looks], 1 + claim.looks[0].two_sided
 
     def as_z(p: float) -> float:
-        return -NormalDist().inv_cdf(min(max(p / sides, SMALLEST_P), 0.999))
+        return -float(ndtri(min(max(p / sides, SMALLEST_P), 0.999)))
 
     bounds = [as_z(look.level) for look in claim.looks]
     traces = [line(seeds, bounds, "the claim holds above this", BLUE, dash="dash")]

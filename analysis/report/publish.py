@@ -4,13 +4,13 @@ import math
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
 
 from replab.analysis.compare.interval import estimate_text, mean_interval
 from replab.analysis.report.answers import grouped, print_claims, print_notes
 from replab.analysis.report.page import write_report
 from replab.analysis.report.protocol import protocol_tables
 from replab.analysis.report.section import Section
+from replab.analysis.statistics.means import exact_mean
 from replab.analysis.tables.caveats import Caveats
 from replab.analysis.tables.files import RawRows, Table, training_runs, write_tables
 from replab.analysis.tables.measures import has_examples, measured, shortfall_note
@@ -100,7 +100,7 @@ def print_groups(evidence: Evidence, units: Sequence[Unit]) -> None:
         groups.setdefault(names[unit.cell.id], []).append(value)
     known = {name: [value for value in values if not math.isnan(value)] for name, values in groups.items()}
     sign = 1 if better_lower(evidence, metric) else -1
-    ranked = sorted(known, key=lambda name: sign * fmean(known[name]) if known[name] else math.inf)
+    ranked = sorted(known, key=lambda name: sign * exact_mean(known[name]) if known[name] else math.inf)
     rows = [
         (name, f"{len(known[name])}/{len(groups[name])}", *estimate_text(*mean_interval(known[name])))
         for name in (ranked[:MOST_GROUPS_SHOWN] if len(groups) > MOST_GROUPS_SHOWN else groups)

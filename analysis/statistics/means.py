@@ -1,10 +1,9 @@
 """Means and their differences: t-tests and t intervals."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from statistics import NormalDist
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +15,7 @@ Result = TypeVar("Result")
 ALPHA = 0.05
 #: Half of ALPHA, rounded as SciPy rounds it. Stored tables are checked byte for byte, so the last digit matters.
 TAIL = (1 - (1 - ALPHA)) / 2
+CRITICAL_Z = 1.9599639845400536
 #: Numbers that agree this closely, relative to the largest value, differ by rounding alone.
 NO_SPREAD = 1e-12
 #: From here on, the series of `critical_t` is exact as far as a float can tell.
@@ -112,10 +112,16 @@ def half_width(uncertainty: Uncertainty) -> float:
     return float(stdtrit(uncertainty.degrees, 1 - TAIL)) * math.sqrt(uncertainty.variance)
 
 
+def exact_mean(values: Iterable[float]) -> float:
+    """As `statistics.fmean`. A project's own `statistics.py` would hide that module from its launch."""
+    values = list(values)
+    return math.fsum(values) / len(values)
+
+
 @cache
 def critical_t(degrees: int) -> float:
     """The t that 5% of values exceed in size. Every sweep prints intervals, and this spares it the import of SciPy."""
-    z = NormalDist().inv_cdf(1 - ALPHA / 2)
+    z = CRITICAL_Z
     if degrees >= MANY_DEGREES:  # Fisher's series (Abramowitz and Stegun, 26.7.5).
         terms = (
             z,

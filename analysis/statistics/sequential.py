@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from statistics import fmean
 
 import numpy as np
 
-from replab.analysis.statistics.means import NO_SPREAD
+from replab.analysis.statistics.means import NO_SPREAD, exact_mean
 
 #: The running sum of the results is integrated on a grid of this many points. Simpson's rule needs an odd number.
 POINTS = 801
@@ -39,7 +38,7 @@ def best_trial(results: Sequence[Sequence[float | None]], better: str) -> int | 
     """The trial with the best mean, the first on a tie. None stands for a failed seed, and such trials come last."""
     found = [[value for value in values if value is not None] for values in results]
     whole = [place for place, values in enumerate(results) if None not in values]
-    means = {place: fmean(found[place]) for place in whole or range(len(results)) if found[place]}
+    means = {place: exact_mean(found[place]) for place in whole or range(len(results)) if found[place]}
     best = (min if better == "lower" else max)(means.values(), default=0)
     # Means such as those of accuracies are often equal but for rounding.
     return next((place for place, mean in means.items() if math.isclose(mean, best, rel_tol=NO_SPREAD)), None)

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import fmean
 
 import numpy as np
 
 from replab.analysis.statistics.examples import ExampleScores
+from replab.analysis.statistics.means import exact_mean
 from replab.analysis.statistics.sequential import Course, Hypothesis, take_looks
 from replab.analysis.tables.measures import (
     Measured,
@@ -306,7 +306,7 @@ def _value(protocol: Protocol, endpoint: Rule, panel: Panel) -> float:
         return found.values.tolist()
 
     if endpoint.get("over", "mean") == "mean":
-        return fmean(values_of(panel.attempts, endpoint))
+        return exact_mean(values_of(panel.attempts, endpoint))
     by: Rule = {"metric": endpoint["select_by"]} if "select_by" in endpoint else endpoint
     attempts = sorted(panel.attempts, key=lambda attempt: attempt.unit.seed)  # Of seeds that tie, the lowest wins.
     scores = values_of(attempts, by)
@@ -329,6 +329,6 @@ def _measure(protocol: Protocol, attempts: Sequence[Attempt], rule: Rule) -> Mea
 
 def _column_mean(attempt: Attempt, file: str, column: str) -> float:
     try:
-        return fmean(float(row[column]) for row in attempt.rows(file) if row[column])
+        return exact_mean(float(row[column]) for row in attempt.rows(file) if row[column])
     except (KeyError, ValueError):
         return math.nan

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 
+from replab.analysis.statistics.means import exact_mean
 from replab.analysis.statistics.sequential import best_trial
 from replab.analysis.tables.measures import measured
 from replab.analysis.tables.metrics import locked_directions
@@ -73,7 +73,7 @@ class Search:
     def summary(self, trial: int) -> tuple[int, float | None]:
         """The number of a trial's results, and their mean."""
         values = [value for value in self.results[trial] if value is not None]
-        return len(values), fmean(values) if values else None
+        return len(values), exact_mean(values) if values else None
 
     @property
     def gap(self) -> str:

@@ -1,6 +1,6 @@
 """`plan.json`: everything that a batch sets out to do, written before its first unit starts."""
 
-import secrets
+import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -16,7 +16,7 @@ from replab.launchers.model.units import Cell, Delivery, Names, Standing, Unit
 
 
 def new_batch_id() -> str:
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{os.urandom(3).hex()}"
 
 
 @dataclass(frozen=True)

@@ -327,3 +327,9 @@ class Tests(unittest.TestCase):
     write(lab, top, "return 1", "unittest.main()")
     lab.run("mine.py")
     assert (lab.path / "log").read_text() == "x" and list(metrics(lab).values()) == [{"value": 1}]
+
+
+def test_a_project_may_have_its_own_statistics_py(lab):
+    lab.write("statistics.py", "SHIFT = 3")
+    lab.study("import statistics\nreturn run.seed * config.gain + statistics.SHIFT")("gain=1,2", "report=true")
+    assert sorted(attempt.metrics["value"] for attempt in lab.evidence("mine").attempts) == [3, 3, 4, 5]
