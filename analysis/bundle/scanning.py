@@ -1,16 +1,19 @@
 """Finds secrets in text: by the names that they go under, and by their shapes. It never asks a service about one."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from replab.launchers.model import secrets
 from replab.launchers.model.secrets import SHORTEST_SECRET, is_hidden
+from replab.launchers.provenance import user_cache
+from replab.launchers.provenance.environment import installed_versions
 
 #: The name that a secret was found under, or else where it was found, and the secret.
 Secret = tuple[str, str]
 
+HIDDEN = "(a secret)"
 SECRET_WORDS = sorted({*secrets.PASSWORDS, *secrets.AMBIGUOUS})
 #: A name that may be a secret's, and the value that a script, a config file or a log gives it.
 ASSIGNMENT = re.compile(
@@ -72,6 +75,21 @@ def secrets_in_code(text: str, name: str) -> Iterator[Secret]:
     for index, line in enumerate(lines):
         near = " ".join(lines[max(0, index + 1 - LINES_NEAR) : index + 1])
         yield from ((f"line {index + 1} of {name}", token) for token in _random_texts(line, near))
+
+
+def without_secrets(sources: Mapping[str, str], names: Mapping[str, str]) -> dict[str, str]:
+    """Files of code as they may be shown. Both are by any one key. Each launch writes its report, so this is cached."""
+
+    def hidden(code: str, name: str) -> str:
+        for secret in sorted({secret for _, secret in secrets_in_code(code, name)}, key=len, reverse=True):
+            code = code.replace(secret, HIDDEN)
+        return code
+
+    rules = [Path(__file__).read_text("utf-8"), Path(secrets.__file__).read_text("utf-8")]
+    question = repr([rules, installed_versions().get("detect-secrets"), names])
+    return user_cache.remembered(
+        "shown", question, repr(sources).encode(), lambda: {key: hidden(sources[key], names[key]) for key in sources}
+    )
 
 
 def secrets_in_file(path: Path) -> Iterator[Secret]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from replab.analysis.bundle.scanning import named_in, secrets_in_code
+from replab.analysis.bundle.scanning import HIDDEN, named_in, without_secrets
 from replab.analysis.tables.caveats import data_in_several_versions, versions_read
 from replab.analysis.tables.files import Row, Table
 from replab.analysis.verdicts.claim import Claim
@@ -22,7 +22,6 @@ from replab.launchers.provenance.stored_code import stored_in
 MOST_ATTEMPTS, MOST_CELLS_OF_CSV, MOST_BYTES_OF_CODE = 1000, 50_000, 1_000_000
 #: So many columns fit on a screen.
 NARROW = 5
-HIDDEN = "(a secret)"
 #: The folders of an absolute path, whose names may have spaces.
 FOLDERS = re.compile(r"""(?<![^\s'"=(\[,])/(?:[^/\n'"=]*[^/\s'"=]/)+""")
 
@@ -59,7 +58,8 @@ class Trail:
         for digest, path in sorted(stored_in(self.raw).items()):
             if digest in self.files and path.stat().st_size <= room and sha256_of(path) == digest:
                 text, room = path.read_text("utf-8", "replace"), room - path.stat().st_size
-                self.sources[digest] = "A compiled file." if "\0" in text else _without_keys(text, self.files[digest])
+                self.sources[digest] = "A compiled file." if "\0" in text else text
+        self.sources = without_secrets(self.sources, self.files)
 
     def selections_of(self, claim: Claim) -> list[Selection]:
         used = {attempt.id: attempt for attempt in claim.attempts}
@@ -149,12 +149,6 @@ class Trail:
     def portable(self, text: str) -> str:
         """A command or a message without the folders of this machine."""
         return FOLDERS.sub("…/", text.replace(str(self.raw), "runs/raw"))
-
-
-def _without_keys(code: str, name: str) -> str:
-    for secret in sorted({secret for _, secret in secrets_in_code(code, name)}, key=len, reverse=True):
-        code = code.replace(secret, HIDDEN)
-    return code
 
 
 def _metrics_in(rule: Mapping[str, Any]) -> list[str]:

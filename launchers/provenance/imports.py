@@ -1,4 +1,5 @@
 """Imports that would now lead elsewhere: to a module that was not there, or to the project's own copy of a library."""
+# ruff: noqa: PTH112, PTH118, PTH208
 
 import contextlib
 import importlib.util
@@ -8,13 +9,13 @@ from collections.abc import Collection, Iterable
 from functools import cache
 from importlib.machinery import PathFinder
 
-from replab.launchers.provenance.tree import Tree, modules_in
+from replab.launchers.provenance.tree import Tree, is_library, modules_in
 
 
 def is_importable(module: str, folders: Iterable[str]) -> bool:
     """By this Python, or from those folders. Nothing is imported. A mere folder of that name, as `wandb/`, is none."""
     *packages, last = module.split(".")
-    specs = [PathFinder.find_spec(last, [os.path.join(folder, *packages) for folder in folders])]  # noqa: PTH118
+    specs = [PathFinder.find_spec(last, [os.path.join(folder, *packages) for folder in folders])]
     if not packages:  # No folder leads to a package from `pip install -e`.
         with contextlib.suppress(ValueError):
             specs.append(importlib.util.find_spec(module))
@@ -35,8 +36,10 @@ def is_asked_for(module: str, name: str, source: bytes) -> bool:
 
 def now_own(loaded: Collection[str], tree: Tree, sites: list[str]) -> set[str]:
     """The top-level modules in those sites that an import in the `loaded` files now finds among the project's own."""
-    new = _top_modules(tree.reached_from(loaded)) - _top_modules(loaded)
-    return {module for module in new if module.isidentifier() and PathFinder.find_spec(module, sites)}
+    folders = [root for root in tree.roots if not is_library(root) and os.path.isdir(root)]
+    unloaded = _top_modules(name for folder in folders for name in os.listdir(folder)) - _top_modules(loaded)
+    twins = {module for module in unloaded if module.isidentifier() and PathFinder.find_spec(module, sites)}
+    return twins and twins & _top_modules(tree.reached_from(loaded))
 
 
 def _top_modules(names: Iterable[str]) -> set[str]:
