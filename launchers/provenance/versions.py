@@ -10,9 +10,11 @@ from replab.launchers.evidence.batch import Batch
 from replab.launchers.evidence.plan import Kept
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.attempt import Status
-from replab.launchers.model.source import UNSETTLED, Code, file_of
+from replab.launchers.model.source import ABSENT, UNSETTLED, Code, file_of
 from replab.launchers.model.units import Cell
+from replab.launchers.provenance.data import IMPORT, PRESENCE, PRESENT, split
 from replab.launchers.provenance.inputs import Input, Inputs, Kind, inputs_of, origin_of
+from replab.launchers.provenance.tree import files_of
 
 #: In place of an input's new version, where the unit was seen to need it no longer.
 UNUSED = "no longer used"
@@ -142,7 +144,8 @@ class Versions:
     ) -> frozenset[str | None]:
         """Those versions of one input for which an attempt counts."""
         later = self._leading_on(key, version, attempt.unit.cell, by_repetition)
-        return frozenset([version, *(kept.new for kept in later)])
+        versions = frozenset([version, *(kept.new for kept in later)])
+        return versions | {PRESENT} if version == ABSENT and len(versions) > 1 else versions
 
     def _leading_on(self, key: Input, version: str, cell: Cell, by_repetition: bool = False) -> Iterator[Kept]:
         """The records that lead from one version of an input to later ones."""
@@ -165,11 +168,31 @@ def _sharing_inputs(attempts: Iterable[Attempt]) -> Collection[list[Attempt]]:
     return groups.values()
 
 
+def _side_by_side(groups: Iterable[list[Attempt]]) -> list[Inputs]:
+    """The inputs of each group. What one found absent is on record under another name where one found it there."""
+    every = [inputs_of(group[0]) for group in groups]
+    absent = {key for own in every for key, version in own.items() if version == ABSENT and key.kind is Kind.DATA}
+    for key in absent if len(every) > 1 else ():
+        signs = _signs_of_presence(key.name)
+        for own in every:
+            if key not in own and not signs.isdisjoint(own):
+                own[key] = PRESENT
+    return every
+
+
+def _signs_of_presence(name: str) -> set[Input]:
+    kind, place = split(name)
+    if kind != IMPORT:
+        return {Input(Kind.DATA, PRESENCE + name)}
+    files = (Input(Kind.CODE, file) for file in files_of(place)[-2:])
+    return {*files, Input(Kind.LIBRARY, place.lower().replace("_", "-"))}
+
+
 def _differing(attempts: Iterable[Attempt]) -> dict[Input, dict[Attempt, str]]:
     """Each input, other than a config, that the attempts had in several versions, with the version of each."""
     if len(groups := _sharing_inputs(attempts)) < 2:
         return {}
-    inputs = [(inputs_of(group[0]), group) for group in groups]
+    inputs = list(zip(_side_by_side(groups), groups, strict=True))
     first: Inputs = {}
     keys = {key for own, _ in inputs for key, version in own.items() if first.setdefault(key, version) != version}
     return {
@@ -188,8 +211,8 @@ def in_several_versions(attempts: Iterable[Attempt], locked: Mapping[str, str] |
     if len(groups) == 1 and not locked and UNSETTLED not in next(iter(groups))[0].data.values():
         return {}
     seen: dict[Input, dict[str, None]] = defaultdict(dict)
-    for group in groups:
-        for key, version in inputs_of(group[0]).items():
+    for inputs in _side_by_side(groups):
+        for key, version in inputs.items():
             if key.kind is Kind.DATA and locked and key.name in locked:
                 seen[key][locked[key.name]] = None
             if key.kind not in (Kind.CODE, Kind.CONFIG):

@@ -153,6 +153,24 @@ def test_two_versions_of_a_library_set_groups_apart_until_they_are_kept(lab):
     assert "same version of fit-tools 1.0 and 1.1" in notes(lab)
 
 
+def test_what_one_group_found_absent_and_another_there_sets_them_apart_until_it_is_kept(lab):
+    body = """
+        try:
+            import local_settings
+        except ImportError:
+            pass
+        return run.seed + os.path.exists("flag")
+    """
+    sweep = lab.study(body)
+    sweep("gain=1", "seed=0")
+    for name in ("flag", "local_settings.py"):
+        lab.write(name, "")
+    sweep("gain=2", "seed=0")
+    assert differing(lab) == ["flag", "import of local_settings"]
+    sweep("gain=2", "seed=0", "code=keep")
+    assert differing(lab) == []
+
+
 def test_a_new_key_at_its_default_is_a_change_and_no_unit_counts_twice(lab):
     sweep = lab.study("return run.seed * config.gain")
     sweep("seed=2", "gain=1,2")
