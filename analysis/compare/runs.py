@@ -56,11 +56,9 @@ def runs_of_study(frame: pd.DataFrame, request: Request, declared: Mapping[str, 
     usable = runs.results["value"][succeeded & np.isfinite(runs.results["value"])]
     attempts = _attempts(frame.loc[usable.index], "the examples are needed (drop has_examples to count only seeds)")
     if column := measures.examples_column(attempts, str(runs.request.metric), usable.tolist()):
-        scores = pd.Series(measures.example_scores(attempts, column), usable.index, object)
+        scores = pd.Series(measures.example_scores(attempts, column, usable.tolist()), usable.index, object)
         return replace(runs, results=runs.results.assign(scores=scores))
-    return replace(
-        runs, notes=[*runs.notes, f"{runs.request.metric} is no mean of the examples, so only the seeds count."]
-    )
+    return replace(runs, notes=[*runs.notes, measures.only_seeds_note(str(runs.request.metric))])
 
 
 def runs_of_table(frame: pd.DataFrame, request: Request, declared: Mapping[str, str]) -> Runs:

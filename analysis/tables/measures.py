@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -12,7 +13,15 @@ from replab.analysis.statistics import curves
 from replab.analysis.statistics.curves import Curve
 from replab.analysis.statistics.examples import ExampleScores
 from replab.launchers.evidence.attempt import Attempt
-from replab.launchers.evidence.examples import CLUSTER, EXAMPLE, EXAMPLES_FILE, read_examples, scores_in
+from replab.launchers.evidence.examples import (
+    CLUSTER,
+    EXAMPLE,
+    EXAMPLES_FILE,
+    SCALES,
+    are_means,
+    read_examples,
+    scores_in,
+)
 from replab.launchers.model.config import Json, flatten
 from replab.launchers.model.errors import InputError, require
 from replab.launchers.model.metric_names import CurveSummary, curve_summary, is_better_lower
@@ -20,8 +29,6 @@ from replab.launchers.terminal.lists import abridged
 
 #: A run's curves by their part and then their name. Its own curves are the part None.
 Parts = Mapping[object, Mapping[str, Curve]]
-#: A metric this close to the mean of a column of examples is that mean, perhaps in single precision.
-SAME_MEAN = 1e-6
 #: Episodes end at different steps, so a curve that has this share of the longest one's is taken to be whole.
 NEARLY_ALL = 0.9
 
@@ -167,24 +174,28 @@ def _summary_of(logged: Mapping[str, Curve], summary: CurveSummary, lower_is_bet
 
 
 def examples_column(attempts: Sequence[Attempt], metric: str, values: Sequence[float]) -> str | None:
-    """The column of the attempts' examples that has these `values` as its means, be it under another name."""
+    """The column of the attempts' examples that has these `values` as its means, be it under another name or scale."""
     having = [(attempt, value) for attempt, value in zip(attempts, values, strict=True) if has_examples(attempt)]
     if not having:
         return None
     first = having[0][0]
     columns = read_examples(first.read(EXAMPLES_FILE))
     for name in sorted((name for name in first.metrics if name in columns), key=lambda name: name != metric):
-        if all(math.isclose(a.metrics.get(name, math.nan), value, rel_tol=SAME_MEAN) for a, value in having):
+        if are_means([value for _, value in having], [a.metrics.get(name, math.nan) for a, _ in having]):
             return name
     return None
+
+
+def only_seeds_note(metric: str) -> str:
+    return f"{metric} is no mean of the examples, so only the seeds count."
 
 
 def has_examples(attempt: Attempt) -> bool:
     return EXAMPLES_FILE in attempt.files
 
 
-def example_scores(attempts: Sequence[Attempt], column: str) -> list[ExampleScores]:
-    """Each attempt's scores in that column of its examples. Raises InputError where they cannot be compared."""
+def example_scores(attempts: Sequence[Attempt], column: str, values: Sequence[float]) -> list[ExampleScores]:
+    """Each attempt's scores in that column, on the scale of its value. Raises InputError where they do not compare."""
     numbering, runs = ExampleNumbering(), []
     for attempt in attempts:
         columns = read_examples(attempt.read(EXAMPLES_FILE)) if has_examples(attempt) else {}
@@ -194,7 +205,9 @@ def example_scores(attempts: Sequence[Attempt], column: str) -> list[ExampleScor
             [columns[name][place] for place in scored] for name in (EXAMPLE, column, CLUSTER) if name in columns
         )
         runs.append(numbering.scores(attempt.unit.name, examples, np.array(scores_in(scores)), *clusters))
-    return runs
+    means = np.array([run.values.mean() for run in runs])
+    offset, factor = min(SCALES, key=lambda scale: np.abs(scale[0] + scale[1] * means - values).sum())
+    return [replace(run, values=offset + factor * run.values) for run in runs]
 
 
 class ExampleNumbering:

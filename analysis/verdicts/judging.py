@@ -14,7 +14,9 @@ from replab.analysis.tables.measures import (
     Measured,
     example_scores,
     examples_column,
+    has_examples,
     measured,
+    only_seeds_note,
     require_same_examples,
     shortfall_note,
 )
@@ -27,6 +29,7 @@ from replab.analysis.verdicts.notes import VerdictNotes
 from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.model.errors import InputError
+from replab.launchers.model.metric_names import is_summary
 from replab.launchers.model.protocol import Protocol, Rule, arm_on_task, tasks_of
 from replab.launchers.registration.amendments import described_changes
 from replab.launchers.registration.protocol import (
@@ -207,11 +210,13 @@ class Judge(ArmResults):
         if column := examples_column(attempts, rule["metric"], values):
             if unfit := unfit_for_examples(rule):
                 raise LackingError(unfit)
-            scores = example_scores(attempts, column)
+            scores = example_scores(attempts, column, values)
             for attempt, first, second in zip(control, scores[:count], scores[count:], strict=True):
                 require_same_examples(first, second, f"on seed {attempt.unit.seed}, {pair[0][0]} and {pair[1][0]}")
                 examples.append(second.minus(first))
-        return ArmValues(values[:count], values[count:], examples, shortfall_note(found))
+        is_unexpected = not examples and any(map(has_examples, attempts)) and not is_summary(rule["metric"])
+        note = only_seeds_note(rule["metric"]) if is_unexpected else shortfall_note(found)
+        return ArmValues(values[:count], values[count:], examples, note)
 
     def _finding(self, rule: Rule, panels: dict[ArmCohort, Panel], level: float | None) -> rules.Finding:
         if "treated" in rule:

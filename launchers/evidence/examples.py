@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import zip_longest
 from pathlib import Path
@@ -14,6 +14,11 @@ from replab.launchers.model.errors import ReplabError
 EXAMPLES_FILE = "examples.csv"
 EXAMPLE, CLUSTER = "example", "cluster"
 TRUTH_VALUES = {"true": "1", "false": "0"}
+
+#: Offsets and factors. A metric may be a column's mean or, as an error rate, one less that, and either in per cent.
+SCALES = ((0, 1), (0, 100), (1, -1), (100, -100))
+#: A metric this close to that is that, perhaps in single precision.
+SAME_MEAN = 1e-6
 
 #: The cells of each column, as text.
 Columns = dict[str, tuple[str, ...]]
@@ -50,6 +55,18 @@ def example_means(folder: Path) -> dict[str, float]:
         if name and name not in (EXAMPLE, CLUSTER) and (scores := scores_in(filter(None, cells))):
             means[name] = math.fsum(scores) / len(scores) if all(map(math.isfinite, scores)) else math.nan
     return means
+
+
+def are_means(values: Sequence[float], means: Sequence[float], perhaps_rounded: bool = True) -> bool:
+    """Whether several runs' values of a metric are their means of a column, on one of the `SCALES`."""
+    decimals = next((n for n in range(7) if perhaps_rounded and all(round(v, n) == v for v in values)), None)
+    for offset, factor in SCALES:
+        # Rounded to less than whole per cent, any two metrics might look alike.
+        slack = 0 if decimals is None or 10**decimals * abs(factor) < 100 else 0.501 / 10**decimals
+        pairs = zip(values, (offset + factor * mean for mean in means), strict=True)
+        if all(math.isclose(*pair, rel_tol=SAME_MEAN, abs_tol=slack + SAME_MEAN * offset) for pair in pairs):
+            return True
+    return False
 
 
 def columns_in(folder: Path) -> list[str]:

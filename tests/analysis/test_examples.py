@@ -217,6 +217,28 @@ claims:
 
 
 @pytest.mark.parametrize(
+    ("values", "are_means"),
+    [
+        *((values, True) for values in ([1 / 3, 0.875], [0.333, 0.875], [0.33, 0.88], [33.3, 87.5], [33, 88])),
+        *((values, True) for values in ([2 / 3, 0.125], [66.67, 12.5], [float(np.float32(1 / 3)), 0.875])),
+        *((values, False) for values in ([0.3, 0.9], [0, 1], [0.334, 0.875], [33.3, 0.875], [1 / 3, 0.8751])),
+    ],
+)
+def test_which_metrics_are_a_columns_means(values, are_means):
+    assert examples.are_means(values, [1 / 3, 0.875]) == are_means
+
+
+def test_a_mean_in_per_cent_or_rounded_is_tested_over_the_examples_too(lab):
+    returned = '{"correct": 100 * sum(knows) / 40, "error": round(1 - sum(knows) / 40, 3), "other": run.seed}'
+    lab.study(BODY.replace('{"accuracy": sum(knows) / 40}', returned))("gain=1,2")
+    arms = {attempt.unit.config["gain"]: attempt for attempt in lab.evidence("mine").all_results}
+    p = stats.ttest_rel(*([int(row["correct"]) for row in a.rows("examples.csv")] for a in arms.values())).pvalue
+    runs = replab.load_runs(lab.outputs)
+    assert [replab.compare(runs, metric).pairs["p"][0] for metric in ("correct", "error")] == approx([p, p])
+    assert "only the seeds count" in str(replab.compare(runs, "other"))
+
+
+@pytest.mark.parametrize(
     ("source", "columns"),
     [
         (b"def f(run):\n    run.log_examples(example=ids, cluster=topics, correct=a, f1=b)", ["correct", "f1"]),

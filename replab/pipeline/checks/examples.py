@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 
 from replab.launchers.evidence.attempt import Attempt
-from replab.launchers.evidence.examples import CLUSTER, EXAMPLE, columns_in
+from replab.launchers.evidence.examples import CLUSTER, EXAMPLE, are_means, columns_in
 from replab.launchers.evidence.store import Evidence
 from replab.launchers.provenance.tree import Tree
 
@@ -16,7 +16,10 @@ def with_examples(attempt: Attempt) -> list[str]:
     means = [attempt.metrics[name] for name in columns if name in attempt.metrics]
     # A mean of 0 or 1 may equal another metric by chance. A verdict has all the units to tell that by.
     telling = [mean for mean in means if mean % 1]
-    return [*columns, *(name for name, value in attempt.metrics.items() if value in telling)]
+    for name, value in attempt.metrics.items():
+        if any(are_means([value], [mean], perhaps_rounded=False) for mean in telling):
+            columns.append(name)
+    return columns
 
 
 def known_before_a_lock(tree: Tree, files: Iterable[str], evidence: Evidence) -> set[str]:
