@@ -12,7 +12,8 @@ from replab.launchers.provenance.watcher import SCRIPT_SUFFIXES
 EXTENSION_MODULE = re.compile(r"\.(cpython-[^/]*|abi3)\.so$")
 SHARED_LIBRARY = re.compile(r"/lib[^/]*\.(so(\.[\d.]+)?|dylib)$")
 #: What Python looks for as it imports, starts or shows a traceback, and SQLite beside each database.
-ROUTINE_LOOKS = re.compile(r"/(__init__\.(?!py$)[^/]*|<[^/]*|pyvenv\.cfg|pybuilddir\.txt|[^/]*-wal)$")
+#: The import of transformers resolves the path `src`.
+ROUTINE_LOOKS = re.compile(r"/(__init__\.(?!py$)[^/]*|<[^/]*|pyvenv\.cfg|pybuilddir\.txt|src|[^/]*-wal)$")
 #: replab and SQLite keep these, and no unit's result comes from them.
 BOOKKEEPING = (".protocol.yaml", ".lock.json", "/mlflow.db", "-journal", "-shm")
 

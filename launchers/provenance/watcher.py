@@ -469,8 +469,8 @@ def _watch_this_child() -> None:
         seen_by, _, journal_file = os.environ[VARIABLE].partition("\n")
         watcher = PythonWatcher(program="python")
         watcher.write_to(journal_file)
-        if stamp_of(script := _absolute(getattr(sys, "argv", [""])[0])).endswith("file"):
-            watcher.note("ran", script)  # Its opening alone does not tell it from a file that is read as text.
+        if (script := sys.argv[0]).endswith(".py"):  # Its opening does not tell it from a file that is read as text.
+            watcher.note("ran", _absolute(script))
         if seen_by == "python":
             watcher.watch_files()
             watcher.watch_looks()

@@ -85,6 +85,7 @@ MISSED = did(Use.LOOKED, stamp="")
         ("/mnt/corpus/extra", MISSED, Role.ABSENCE),
         ("/mnt/other/extra", MISSED, Role.NONE),
         ("data/__init__.abi3.so", MISSED, Role.NONE),
+        ("src", MISSED, Role.NONE),
         ("download.zip", MISSED + did(Use.READ), Role.DATA),
         ("flag", did(Use.LOOKED), Role.PRESENCE),
         ("data", did(Use.LOOKED, stamp=FOLDER), Role.NONE),
