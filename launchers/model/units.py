@@ -13,6 +13,7 @@ from replab.launchers.model.values import entries
 EXPLORATORY = "exploratory"
 #: In a cell's settings, the start of each key that stands for an environment variable.
 ENV_SET = "hydra.job.env_set."
+SEED_AS_SETTING = "config.seed"
 #: It says which GPU a unit gets, and not what it computes.
 PLACEMENT = "CUDA_VISIBLE_DEVICES"
 #: So long that a unit of unknown length gets a cluster job of its own.
@@ -101,7 +102,9 @@ class Cell:
     def identity(self) -> Config:
         if self.stored_as is not None:
             return self.stored_as
-        return without(self.settings, self.added) if self.added else self.settings
+        identity = without(self.settings, self.added) if self.added else self.settings
+        # An application's key `seed` may not be the units' seed, which takes that name in their ids.
+        return identity | {SEED_AS_SETTING: identity["seed"]} if "seed" in identity else identity
 
     @cached_property
     def id(self) -> str:
@@ -242,7 +245,8 @@ class Unit:
 
     @property
     def config(self) -> Config:
-        return {**self.cell.settings, "seed": self.seed}
+        settings = {SEED_AS_SETTING if key == "seed" else key: value for key, value in self.cell.settings.items()}
+        return settings | {"seed": self.seed}
 
     @property
     def name(self) -> str:

@@ -16,6 +16,8 @@ from omegaconf import OmegaConf
 
 import replab
 from mirrored import Store
+from replab.launchers.evidence.plan import Plan
+from replab.launchers.model.config import fingerprint
 from replab.launchers.planning.hydra_internals import globals_kept
 from replab.launchers.planning.planner import Planner
 from replab.studies.application.config import rebuild
@@ -315,3 +317,29 @@ def test_config_groups_name_the_cells_and_are_columns(lab):
     assert "2 to run" in lab.run("app.py", *twins) and "0 to run" in lab.run("app.py", *twins)
     marks = [cell.implied for cell in lab.evidence("app").cells.values() if cell.implied]
     assert marks == [{"hydra.runtime.choices.model (as composed)": repr(option)} for option in ("small", "twin")]
+
+
+def test_a_key_named_seed_tells_units_apart_where_it_is_not_their_seed(lab):
+    lab.write("app.yaml", "seed: null\nmodel: {seed: 0}")
+    lab.write(
+        "app.py",
+        """
+        import hydra
+
+        @hydra.main(config_path=".", config_name="app", version_base=None)
+        def main(config):
+            return 99 if config.seed is None else 10 * config.seed + config.model.seed
+
+        main()
+        """,
+    )
+    lab.run("app.py", *LAUNCHER)
+    lab.run("app.py", *LAUNCHER, "seed=0")
+    lab.run("app.py", *LAUNCHER, "seed=1,2", "model.seed=3,4", "hydra.launcher.seed_key=model.seed")
+    assert sorted(attempt.metrics["value"] for attempt in lab.evidence("app").all_results) == [0, 13, 14, 23, 24, 99]
+
+
+def test_such_a_unit_keeps_the_id_that_format_3_gave_it():
+    cell = {"labels": {"method": "app"}, "config": {"seed": None, "rate": 1}, "standing": {}, "outputs": None}
+    stored = {"format": 3, "study": "app", "command": "", "cells": {"a": cell}, "units": [{"cell": "a", "seed": 0}]}
+    assert Plan.from_json(stored, "").units[0].id == fingerprint({"seed": 0, "rate": 1})[:16]

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
 
-from replab.launchers.model.config import Json
+from replab.launchers.model.config import Json, without
 from replab.launchers.model.environment import Environment
 from replab.launchers.model.errors import EvidenceError
 from replab.launchers.model.values import encode
@@ -67,6 +67,9 @@ def _taken(stored: Json, names: str) -> Json:
 def _in_parts(cell: Json) -> Json:
     delivery = _taken(cell, "exact variables secrets application_device")
     names = {"by_keys": cell.pop("name", ""), "by_choices": cell.pop("name_by_choices", "")}
+    settings = without(cell["config"] | cell.get("implied", {}), cell.get("added", []))
+    if "seed" in settings:  # Its units' ids were made without that setting.
+        cell["stored_as"] = settings
     return cell | {"delivery": delivery, "names": names}
 
 
