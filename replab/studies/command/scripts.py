@@ -52,6 +52,7 @@ def require_program(words: Sequence[str]) -> None:
                 "its interpreter before it, as in `python train.py`" if program.endswith(SUFFIXES) else "./ before it"
             )
             raise InputError(f"{program} cannot be started as a program: put {start}, or make it executable")
+        require(not re.match(r"\w+=", program), f"no shell sees the command, so put `env` before {program}")
         raise InputError(f"there is no program {program}, neither here nor on the PATH")
     for before, word in zip(words, arguments, strict=False):
         if before in NO_FILE_FOLLOWS or word.startswith("--"):

@@ -152,8 +152,10 @@ class CommandStudy(ScriptStudy):
         return Cell(labels, settings, outputs=None, resources=ignored, seconds=self.seconds, delivery=delivery)
 
     def config_change(self, stored: Cell, cell: Cell) -> str:
-        before, now = (entries(found.delivery.exact)[PATTERNS] for found in (stored, cell))
-        return "the patterns of `read`" if before != now else super().config_change(stored, cell)
+        before, now = (entries(found.delivery.exact) for found in (stored, cell))
+        if len(before[WORDS]) != len(now[WORDS]):  # Its identity has them as one line.
+            return "the command's words"
+        return "the patterns of `read`" if before[PATTERNS] != now[PATTERNS] else super().config_change(stored, cell)
 
     def _words_of(self, values: Config) -> list[str]:
         return filled(self.words, values | dict.fromkeys(GIVEN, "0"))
