@@ -12,7 +12,15 @@ from typing import NamedTuple
 
 from replab.launchers.evidence.attempt import Attempt
 from replab.launchers.evidence.examples import EXAMPLES_FILE
-from replab.launchers.evidence.files import RESULT_FILE, STDERR_FILE, STDOUT_FILE, files_under, replacing, text_blocks
+from replab.launchers.evidence.files import (
+    RESULT_FILE,
+    STDERR_FILE,
+    STDOUT_FILE,
+    files_under,
+    flush_to_disk,
+    replacing,
+    text_blocks,
+)
 from replab.launchers.execution.local.outcome import Outcome, outcome_of
 from replab.launchers.execution.local.task import report_file, signals_file, task_file_of
 from replab.launchers.model.config import Json
@@ -60,7 +68,10 @@ def examine(attempt: Attempt, ended: Exit, secrets: Mapping[str, str]) -> Ending
     conceal_secrets(attempt.folder, secrets)
     # A clean exit after that signal is no success, and so must not cost the unit its checkpoint.
     code = -signal.SIGTERM if terminated else ended.exit_code
-    return Ending(ended, outcome_of(attempt, code, ended.timed_out, bool(report)), report, events, terminated)
+    outcome = outcome_of(attempt, code, ended.timed_out, bool(report))
+    for name in [*files_under(attempt.folder), "."]:  # Their hashes are about to go on record.
+        flush_to_disk(attempt.folder / name)
+    return Ending(ended, outcome, report, events, terminated)
 
 
 def _was_terminated(attempt: Attempt, ended: Exit, events: Events) -> bool:

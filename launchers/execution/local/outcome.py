@@ -20,7 +20,6 @@ from replab.launchers.evidence.files import (
     STDERR_FILE,
     STDOUT_FILE,
     files_under,
-    flush_to_disk,
     tail_of,
 )
 from replab.launchers.execution.local.result import metrics_and_facts
@@ -89,7 +88,6 @@ def _completed(attempt: Attempt, result: Json, points: list[Json]) -> Outcome:
         facts = facts | {PARTS_FACT: ", ".join(parts)}
     if (whole := result | {"metrics": metrics, "facts": facts}) != result:
         (attempt.folder / RESULT_FILE).write_text(json.dumps(whole) + "\n")
-        flush_to_disk(attempt.folder / RESULT_FILE)
 
     finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
     if finite == metrics:  # One that diverged keeps it.

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from replab.launchers.evidence import checkpoints
-from replab.launchers.evidence.files import CURVE_FILE, files_under, flush_to_disk
+from replab.launchers.evidence.files import CURVE_FILE
 from replab.launchers.evidence.run import Run
 from replab.launchers.execution.local.orphans import adopt_orphans, end_adopted
 from replab.launchers.execution.local.result import write_result
@@ -105,9 +105,6 @@ class Worker:
         marks = [(points, round(then, 4)) for points, then in self.run.time_marks]
         report = {"notes": self.recorder.notes(), "time_marks": marks, "exit_code": code}
         finalise(self.inherited)
-        for name in files_under(self.run.folder):
-            flush_to_disk(self.run.folder / name)
-        flush_to_disk(self.run.folder)
         report_file(self.task_file).write_text(json.dumps(report))
 
 

@@ -34,13 +34,14 @@ def mlflow_variables(folder: Path) -> dict[str, str | None]:
     """The environment variables that send a unit's own MLflow calls to its folder. None removes a variable.
 
     Each unit has a store of its own, so parallel units cannot collide. MLflow makes it at the first call.
+    `folder` is resolved already.
     """
     variables: dict[str, str | None] = {"MLFLOW_DISABLE_TELEMETRY": os.environ.get("MLFLOW_DISABLE_TELEMETRY", "true")}
     # MLflow cannot find a run that lies below any folder named `artifacts`.
-    if os.environ.get("MLFLOW_TRACKING_URI") or "artifacts" in folder.resolve().parts:
+    if os.environ.get("MLFLOW_TRACKING_URI") or "artifacts" in folder.parts:
         return variables
     return variables | {
-        "MLFLOW_TRACKING_URI": (folder.resolve() / MLFLOW_FOLDER).as_uri(),
+        "MLFLOW_TRACKING_URI": (folder / MLFLOW_FOLDER).as_uri(),
         "MLFLOW_ALLOW_FILE_STORE": "true",
         # A `set_experiment` at the top of the script has left this in the launch. It is an id in another store.
         "MLFLOW_EXPERIMENT_ID": None,

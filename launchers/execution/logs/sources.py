@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from replab.launchers.evidence.files import files_under, flush_to_disk
+from replab.launchers.evidence.files import files_under
 from replab.launchers.execution.logs.files import COPIES_FOLDER, MLFLOW_FILE, is_log, kind_of_log
 from replab.launchers.terminal import warn
 
@@ -52,7 +52,6 @@ class LogFile:
             target.write(self.header())
             source.seek(self.start)
             shutil.copyfileobj(source, target)
-        flush_to_disk(copy)
 
 
 def logs_inside(folder: Path, growing: bool = False) -> list[LogFile]:

@@ -82,8 +82,8 @@ def prepare_server(config: Any) -> None:
 
     `config` is that of one of the server's units.
     """
-    if set(_plugins()) <= INERT_PLUGINS:
-        _plugins_when_first_scanned()
+    if {module.name for module in pkgutil.iter_modules(_plugin_folders())} <= INERT_PLUGINS:
+        _folders_when_first_scanned()
         Plugins.instance()
     # Each parser builds its tables as it goes.
     _parser().parse_overrides(["a.b=1", "+c=0.5", "d=text"])
@@ -105,7 +105,7 @@ def run_until_main(
 
     def instead(args: Any, task_function: Any, config_path: str | None, config_name: str | None, **_: Any) -> None:
         hydra_internals.intercept_main(hydras_own)
-        if _plugins() != _plugins_when_first_scanned():  # The script has put more on its search path.
+        if _plugin_folders() != _folders_when_first_scanned():  # The script has put more on its search path.
             hydra_internals.scan_plugins_again()
         hydra_internals.application_hydra(task_function, args.config_path or config_path, args.config_dir)
         called.append(then(task_function, args.config_name or config_name))
@@ -116,13 +116,13 @@ def run_until_main(
         raise InputError(f"{start.name} has no @replab.study function, and ended without calling a @hydra.main one")
 
 
-def _plugins() -> list[str]:
+def _plugin_folders() -> list[str]:
     import hydra_plugins
 
-    return [module.name for module in pkgutil.iter_modules(hydra_plugins.__path__)]
+    return list(hydra_plugins.__path__)
 
 
-_plugins_when_first_scanned = cache(_plugins)
+_folders_when_first_scanned = cache(_plugin_folders)
 _parser = cache(OverridesParser.create)
 
 
