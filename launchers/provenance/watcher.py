@@ -440,7 +440,8 @@ def _variables_spelt_in(constants: Iterable[object], present: list[str]) -> Iter
 
 def _only_passes_on(function: str, module: object) -> bool:
     by_name = function in ("get", "getenv", "getenvb", "__getitem__", "__contains__", "setdefault", "pop")
-    return (by_name and module in MAPPINGS) or (function, module) == ("expandvars", "posixpath")
+    expands = module == "posixpath" and function in ("expandvars", "repl")  # Newer Pythons have the second inside.
+    return expands or (by_name and module in MAPPINGS)
 
 
 class _Looking:
