@@ -105,3 +105,9 @@ def test_gpu_units_are_spread_over_the_devices_and_get_the_users_modules(lab, ov
     for gpu in (4, 7):
         own = [attempt for attempt in attempts if attempt.metrics["gpu"] == gpu]
         assert max(sum(b.started <= a.started < b.ended for b in own) for a in own) == at_once
+
+
+def test_a_function_that_only_logs_has_the_last_values_as_its_metrics(lab):
+    lab.study("for step in range(3):\n    run.log(step, loss=3 - step)")("seed=0")
+    [attempt] = lab.evidence("mine").attempts
+    assert (attempt.status, attempt.metrics, attempt.last_values) == ("succeeded", {"loss": 1}, ["loss"])

@@ -76,6 +76,8 @@ def _completed(attempt: Attempt, result: Json, points: list[Json]) -> Outcome:
     if plan.about.is_command:
         returned, facts = metrics_and_facts(last_object(attempt.folder / STDOUT_FILE), facts)
     means = example_means(attempt.folder)
+    if not (returned or means or points):  # What it gave to `run.log` is then all that it has found.
+        points = attempt.curve()
     last = last_values(points)
     logged = {name: last[name] for name in by_interest(last) if name not in returned and name not in means}
     vital = {*returned, *relied_on(plan)}
