@@ -35,7 +35,13 @@ from replab.launchers.provenance.hashes import Hashed, hash_files
 from replab.launchers.provenance.imports import is_importable
 from replab.launchers.provenance.places import COMPILED_FOLDERS, NO_INPUTS, TOOL_FOLDERS, Place, Places
 from replab.launchers.provenance.tree import NOT_OWN, Tree
-from replab.launchers.provenance.variables import A_PATH, key_of, variable_in, version_of_variable
+from replab.launchers.provenance.variables import (
+    A_PATH,
+    is_as_a_shell_sets_it,
+    key_of,
+    variable_in,
+    version_of_variable,
+)
 
 NAMES_IN, FILES_IN = "names in ", "files in "
 PRESENCE, MADE, LINK, VARIABLE = "presence of ", "made ", "link ", "variable "
@@ -133,6 +139,8 @@ class DataFiles:
         """Empty unless its value is one path. `org/model` is one only if it is there."""
         value = self.variables.get(variable, "")
         if "/" not in value or ":" in value or secrets.is_hidden(variable, value):
+            return ""
+        if is_as_a_shell_sets_it(variable, self.variables):
             return ""
         path = self.absolute(value)
         return path if value.startswith(("/", "~", ".")) or os.path.exists(path) else ""

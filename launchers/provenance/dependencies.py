@@ -230,10 +230,11 @@ class Dependencies:
         looked_at = self._looked_at(read)
         code = {os.path.normpath(path) for name in self.code if (path := files.tree.find(name))}
         read = {path: stamp for path, stamp in read.items() if path not in code}
+        texts = {os.path.normpath(path) for name in self.read_as_text() if (path := files.tree.find(name))}
         unread = [*self.unseen, *record.declared(self.named_inputs)]
         unread = [path for path in unread if path not in code and not (path in usages and usages[path].changed)]
         record.add_files({path: usages[path].stamp if path in usages else "" for path in unread} | read)
-        record.add_listings(self._listed(read), self._searched(code), read)
+        record.add_listings(self._listed(read), self._searched(code - texts), read, texts)
         record.add_looks(roles[Role.ABSENCE], "", ABSENT)
         record.add_looks(looked_at, PRESENCE, PRESENT)
         record.add_looks(made, MADE, ABSENT)

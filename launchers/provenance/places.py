@@ -54,7 +54,7 @@ COMPILED_VARIABLES = (
     *("CUPY_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR", "MPLCONFIGDIR", "PYTHONPYCACHEPREFIX"),
 )
 COMPILED_FOLDERS = re.compile(r"/(__pycache__|torchinductor_[^/]*)/")
-TOOL_FOLDERS = re.compile(r"/(\.git|\.hydra|\.dvc|\.locks|[^/]*\.(egg|dist)-info)/")
+TOOL_FOLDERS = re.compile(r"/(\.git|\.dvc|\.locks|[^/]*\.(egg|dist)-info)/")
 
 
 def is_never_an_input(path: str) -> bool:

@@ -33,8 +33,13 @@ class DataRecord:
         for (folder, pattern), paths in groups.items():
             self._add(f"{FILES_IN}{self.files.name_of(folder)}/{pattern}", {path: stamps[path] for path in paths})
 
-    def add_listings(self, listed: Mapping[str, list[str]], searched: Container[str], read: Iterable[str]) -> None:
-        """Each folder with the names that it had. Every import lists those in `searched`, whatever they hold."""
+    def add_listings(
+        self, listed: Mapping[str, list[str]], searched: Container[str], read: Iterable[str], texts: Iterable[str] = ()
+    ) -> None:
+        """Each folder with the names that it had. Every import lists those in `searched`, whatever they hold.
+
+        Python files are left out of a folder's names, unless some of them are among the `texts` that were only read.
+        """
         places = self.files.places
         by_type = {folder for folder in listed if folder in searched or places.holds_project(folder)}
         types = defaultdict(set)
@@ -45,6 +50,8 @@ class DataRecord:
         named, groups = folded([f"{folder}/_" for folder in listed.keys() - by_type], places.holds_project)
         for folder in (path.rpartition("/")[0] for path in named):
             types[folder] = {"*"}
+        for folder in (listed.keys() - by_type) & set(map(os.path.dirname, texts)):
+            types[folder].add("*.py")
         for folder, patterns in types.items():
             for pattern in patterns:
                 self._add_names(f"{self.files.name_of(folder)}/{pattern}", listed[folder])

@@ -136,6 +136,7 @@ ROUNDABOUT = """
     {name: value for name, value in os.environ.items() if name.startswith("MODEL_")}
     subprocess.run(["simulate"], check=True)
     subprocess.run([sys.executable, "tool.py"], check=True)
+    [path.read_text() for path in pathlib.Path("tasks").iterdir()], open("earlier/.hydra/config.yaml").read()
     return len(open("shots.py").read())
 """
 
@@ -147,7 +148,8 @@ def test_inputs_that_a_unit_reaches_in_a_roundabout_way(lab, watch):
     for program in ("../bin-1/simulate", "../bin-2/simulate"):
         lab.write(program, "#!/bin/sh\n")
         (lab.path / program).chmod(0o755)
-    lab.write("shots.py", "# Add the numbers.")
+    for name in ("shots.py", "tasks/first.py", "earlier/.hydra/config.yaml"):
+        lab.write(name, "# Add the numbers.")
     lab.write("tool.py", "# It does nothing.")
     lab.env["PYTHONPATH"] += f"{os.pathsep}{site}"
     lab.env |= {"PATH": f"{lab.path.parent}/bin-1:{lab.env['PATH']}", "MODEL_SIZE": "1", "OTHER": "1"}
@@ -157,12 +159,13 @@ def test_inputs_that_a_unit_reaches_in_a_roundabout_way(lab, watch):
     for name in ("never_reached", "extra"):
         (site / f"{name}.py").touch()
     lab.write("faster/README.md", "A folder of that name is no module.")
+    lab.write("plot.py", "")
     lab.edit("tool.py", "nothing", "little")
     lab.env["OTHER"] = "2"
     assert "0 to run" in changes(sweep, "seed=0")
 
     (site / "faster.py").touch()
-    for name in ("local_settings.py", "level.py"):
+    for name in ("local_settings.py", "level.py", "tasks/second.py", "earlier/.hydra/config.yaml"):
         lab.write(name, "")
     lab.edit("shots.py", "Add", "Multiply")
     lab.env |= {"PATH": lab.env["PATH"].replace("bin-1", "bin-2"), "DEPTH": "2", "WIDTH": "2", "MODEL_SIZE": "2"}
@@ -171,6 +174,7 @@ def test_inputs_that_a_unit_reaches_in_a_roundabout_way(lab, watch):
         *("import of faster (absent, now present)", "import of local_settings", "text of shots.py"),
         *("level (1.0, now a copy in the project)", "way to simulate (../bin-1/simulate, now ../bin-2/simulate)"),
         *("variable DEPTH", "variable WIDTH", "variable MODEL_SIZE (1, now 2)"),
+        *("tasks/second.py", "earlier/.hydra/config.yaml"),
     ]
     assert [text for text in expected if text not in said] == []
 
