@@ -257,7 +257,7 @@ class Dependencies:
         tree, asked = self.files.tree, set()
         for path in code if missed else ():
             if path.endswith(".py") and (name := tree.name_of(path)):
-                source = Path(path).read_bytes()
+                source = pinned(path, self.launch.batch)  # The file itself may have been edited or removed since.
                 asked |= {module for module in missed if is_asked_for(module, name, source)}
         return [module for module in asked if not is_importable(module, tree.roots)]
 

@@ -99,7 +99,12 @@ def _uses_of_changed(events: Iterable[Event], kinds: FileKinds) -> dict[str, lis
         elif event.use is Use.LOOKED and not event.stamp:  # Another unit may have tidied it away.
             if uses and (path := kinds.resolved(event.path)) in uses:
                 uses[path].append(event)
-        elif event.use in (Use.READ, Use.RAN, Use.MAPPED) and uses:
+        elif event.use is Use.MAPPED:
+            own = uses.get(kinds.resolved(event.path), [])
+            # Where units move a whole file into place, as caches do, each map stays with the file that it was made of.
+            if own and not any(earlier.use is Use.REPLACED and earlier.detail for earlier in own):
+                own.append(event)
+        elif event.use in (Use.READ, Use.RAN) and uses:
             for path in _with_parents(kinds.resolved(event.path)):
                 if path in uses:
                     uses[path].append(event)

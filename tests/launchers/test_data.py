@@ -293,6 +293,12 @@ def test_a_unit_whose_child_loads_an_edited_module_does_not_count_and_runs_again
     assert [attempt.metrics["value"] for attempt in lab.evidence("mine").all_results] == values
 
 
+def test_a_module_that_is_removed_under_a_sweep_does_not_stop_it(lab):
+    lab.write("helper.py", "try:\n    import faster\nexcept ImportError:\n    pass")
+    lab.study("import helper\nrun.seed and os.remove('helper.py')\nreturn 1")("workers=1")
+    assert [attempt.status for attempt in lab.evidence("mine").attempts] == ["succeeded"] * 2
+
+
 def test_a_checkpoint_from_other_data_is_not_resumed(lab):
     lab.write("in/data", "1")
     sweep = lab.study("run.checkpoint or (open('in/data').read(), run.save_checkpoint(b'1'), 1 / 0)\nreturn 1")

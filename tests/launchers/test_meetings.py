@@ -83,6 +83,8 @@ LISTING = Event(Use.LISTED, "/saved", 25)
         ([save("/saved/2.pt", 10), *move("/saved/2.pt", "/mine.pt", 30), read("/mine.pt", 35)], True),
         ([save("/saved/2.pt", 10), *move("/saved/2.pt", "/mine.pt", 30)], False),
         ([save("/saved/2.pt", 10), *move("/saved/2.pt", "/mine.pt", 11), read("/mine.pt", 35)], False),
+        ([save("/saved/2.pt", 10), Event(Use.MAPPED, "/saved/2.pt", 11)], True),
+        ([save("/draft", 9), *move("/draft", "/saved/2.pt", 10), Event(Use.MAPPED, "/saved/2.pt", 11)], False),
         ([save("/link/2.pt", 10), read("/saved/2.pt", 30)], True),
     ],
 )
