@@ -69,8 +69,7 @@ def examine(attempt: Attempt, ended: Exit, secrets: Mapping[str, str]) -> Ending
     # A clean exit after that signal is no success, and so must not cost the unit its checkpoint.
     code = -signal.SIGTERM if terminated else ended.exit_code
     outcome = outcome_of(attempt, code, ended.timed_out, bool(report))
-    for name in [*files_under(attempt.folder), "."]:  # Their hashes are about to go on record.
-        flush_to_disk(attempt.folder / name)
+    flush_files(attempt.folder)
     return Ending(ended, outcome, report, events, terminated)
 
 
@@ -91,6 +90,12 @@ def conceal_secrets(folder: Path, secrets: Mapping[str, str]) -> None:
             with replacing(path) as draft, draft.open("wb") as file:
                 for block in text_blocks(path):
                     file.write(concealed(block, secrets).encode(errors="surrogateescape"))
+
+
+def flush_files(folder: Path) -> None:
+    """Of an attempt, before their hashes go on record."""
+    for name in [*files_under(folder), "."]:
+        flush_to_disk(folder / name)
 
 
 def require_room(folder: Path) -> None:

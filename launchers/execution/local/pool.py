@@ -19,7 +19,7 @@ from replab.launchers.evidence.pulse import this_kernel
 from replab.launchers.evidence.writer import BatchWriter
 from replab.launchers.execution.links import link
 from replab.launchers.execution.local import variables
-from replab.launchers.execution.local.ending import Ending, Exit, conceal_secrets, examine, require_room
+from replab.launchers.execution.local.ending import Ending, Exit, conceal_secrets, examine, flush_files, require_room
 from replab.launchers.execution.local.messages import Order
 from replab.launchers.execution.local.neighbours import Neighbours
 from replab.launchers.execution.local.placement import Placement
@@ -233,6 +233,7 @@ class Pool:
             conceal_secrets(running.attempt.folder, self._secrets(running))
             with contextlib.suppress(OSError):
                 copy_logs(running.attempt)
+                flush_files(running.attempt.folder)
             self.writer.end(running.attempt, Status.INTERRUPTED, cause="the launch ended with an error")
         self._seal()
 
