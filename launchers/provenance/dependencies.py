@@ -230,7 +230,7 @@ class Dependencies:
         looked_at = self._looked_at(read)
         code = {os.path.normpath(path) for name in self.code if (path := files.tree.find(name))}
         read = {path: stamp for path, stamp in read.items() if path not in code}
-        texts = {os.path.normpath(path) for name in self.read_as_text() if (path := files.tree.find(name))}
+        texts = {os.path.normpath(path) for name in self.read_as_text if (path := files.tree.find(name))}
         unread = [*self.unseen, *record.declared(self.named_inputs)]
         unread = [path for path in unread if path not in code and not (path in usages and usages[path].changed)]
         record.add_files({path: usages[path].stamp if path in usages else "" for path in unread} | read)
@@ -245,6 +245,7 @@ class Dependencies:
         versions |= record.versions | self.notes["values"] | dict.fromkeys(self.edited, UNSETTLED)
         return dict(sorted(versions.items()))
 
+    @cached_property
     def read_as_text(self) -> list[str]:
         """The names in `code` of the files that Python was not seen to run. A comment in them may be a prompt."""
         not_run = (path for path in self.roles[Role.CODE] if not (self.usages[path].imported or self.usages[path].ran))

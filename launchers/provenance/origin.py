@@ -75,7 +75,7 @@ class OriginWriter:
             stored = stored_in(self.folder.raw)
             self._code |= {(name, sha): digests(stored[sha].read_bytes(), name) for name, sha in unknown}
         code = {name: self._code[name, sha] for name, sha in origin.code.items()}
-        return code | {name: with_text(code[name]) for name in origin.read_as_text()}
+        return code | {name: with_text(code[name]) for name in origin.read_as_text}
 
     def _data_of(self, origin: Dependencies, attempt: Attempt) -> VersionMap:
         if attempt.resumed_from:  # It rests on what its earlier attempts read, too.
